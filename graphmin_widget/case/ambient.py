@@ -1,0 +1,133 @@
+"""The state around a call: read it where the user is, set it where a candidate runs, print it."""
+
+import contextlib
+import functools
+import operator
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+
+from graphmin_widget.case import config
+from graphmin_widget.case.settings import Settings
+
+
+@dataclass(frozen=True)
+class Switch:
+    default: Any  # None if it depends on the machine
+    read: Callable[[], Any]
+    write: Callable[[Any], Any]  # for a block, returns a context manager
+    source: str  # with {} for the value
+    block: bool = False
+
+
+def _setter(default: Any, getter: str, setter: str) -> Switch:
+    read, write = operator.attrgetter(getter, setter)(torch)
+    return Switch(default, read, write, f"torch.{setter}({{}})")
+
+
+def _flag(default: Any, path: str) -> Switch:
+    holder_path, _, name = path.rpartition(".")
+    holder = operator.attrgetter(holder_path)(torch)
+    read, write = functools.partial(getattr, holder, name), functools.partial(setattr, holder, name)
+    return Switch(default, read, write, f"torch.{path} = {{}}")
+
+
+def _autocast(device: str) -> Switch:
+    return Switch(
+        False,
+        lambda: torch.is_autocast_enabled(device) and torch.get_autocast_dtype(device),
+        lambda dtype: torch.autocast(device, dtype=dtype or None, enabled=bool(dtype)),
+        f'torch.autocast("{device}", dtype={{}})',
+        block=True,
+    )
+
+
+def _matmul_precision() -> str:
+    try:
+        return torch.get_float32_matmul_precision()
+    except RuntimeError:  # set through `fp32_precision`, which the old getter refuses to read
+        return "high" if torch.backends.cuda.matmul.fp32_precision == "tf32" else "highest"
+
+
+SWITCHES: dict[str, Switch] = {
+    "threads": _setter(None, "get_num_threads", "set_num_threads"),
+    "default_dtype": _setter(torch.float32, "get_default_dtype", "set_default_dtype"),
+    "matmul_precision": Switch(
+        "highest",
+        _matmul_precision,
+        torch.set_float32_matmul_precision,
+        "torch.set_float32_matmul_precision({})",
+    ),
+    "deterministic": _setter(0, "get_deterministic_debug_mode", "set_deterministic_debug_mode"),
+    **{
+        name: _setter(True, f"backends.cuda.{name}_enabled", f"backends.cuda.enable_{name}")
+        for name in ("flash_sdp", "mem_efficient_sdp", "math_sdp", "cudnn_sdp")
+    },
+    "mha_fastpath": _setter(
+        True, "backends.mha.get_fastpath_enabled", "backends.mha.set_fastpath_enabled"
+    ),
+    "mkldnn": _flag(True, "backends.mkldnn.enabled"),
+    "cudnn": _flag(True, "backends.cudnn.enabled"),
+    "cudnn_benchmark": _flag(False, "backends.cudnn.benchmark"),
+    "cudnn_deterministic": _flag(False, "backends.cudnn.deterministic"),
+    "jit_cpu_fusion": _setter(
+        torch._C._jit_can_fuse_on_cpu(), "_C._jit_can_fuse_on_cpu", "_C._jit_override_can_fuse_on_cpu"
+    ),
+    "jit_needs_llvm": _setter(
+        True, "_C._jit_get_te_must_use_llvm_cpu", "_C._jit_set_te_must_use_llvm_cpu"
+    ),
+    # Inference mode sets grad mode too, so it comes first.
+    "inference_mode": Switch(
+        False, torch.is_inference_mode_enabled, torch.inference_mode, "torch.inference_mode()", True
+    ),
+    "no_grad": Switch(
+        False,
+        lambda: not torch.is_grad_enabled() and not torch.is_inference_mode_enabled(),
+        lambda off: torch.set_grad_enabled(not off),
+        "torch.no_grad()",
+        block=True,
+    ),
+    **{f"autocast_{device}": _autocast(device) for device in ("cpu", "cuda", "mps", "xpu")},
+}
+
+
+def read_state() -> dict[str, Any]:
+    """The switches of this thread that are not at their defaults."""
+    values = {name: switch.read() for name, switch in SWITCHES.items()}
+    return {name: value for name, value in values.items() if value != SWITCHES[name].default}
+
+
+@contextlib.contextmanager
+def applied(settings: Settings) -> Iterator[None]:
+    """Runs the block in exactly the state of `settings`, then puts everything back."""
+    with contextlib.ExitStack() as stack:
+        stack.enter_context(config.exactly(settings.config))
+        stack.enter_context(_own_rng(torch.device(settings.device)))
+        # A graph can hold a bare switch of these, whose partner was cut.
+        stack.callback(torch.set_grad_enabled, torch.is_grad_enabled())
+        stack.callback(torch.set_autocast_enabled, "cpu", torch.is_autocast_enabled("cpu"))
+        for name, switch in SWITCHES.items():
+            wanted, current = settings.state.get(name, switch.default), switch.read()
+            if wanted is None or wanted == current:
+                continue
+            if switch.block:
+                stack.enter_context(switch.write(wanted))
+            else:
+                switch.write(wanted)
+                stack.callback(switch.write, current)
+        yield
+
+
+def _own_rng(device: torch.device) -> contextlib.AbstractContextManager[None]:
+    if device.type in ("cpu", "meta"):
+        return torch.random.fork_rng(devices=[])
+    return torch.random.fork_rng(devices=[device.index or 0], device_type=device.type)
+
+
+def seed(value: int, device: str) -> None:
+    """Seeds only the generators that `applied` puts back."""
+    torch.default_generator.manual_seed(value)
+    if (kind := torch.device(device).type) not in ("cpu", "meta"):
+        torch.get_device_module(kind).manual_seed(value)

@@ -1,0 +1,58 @@
+"""The bytes of tensor storages, named by their hash.
+
+Small ones are held in memory. Large ones are files that each reader maps copy-on-write, so all
+processes share one copy of the weights and none of them can spoil it.
+"""
+
+import ctypes
+import hashlib
+import os
+import threading
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import torch
+
+LARGEST_IN_MEMORY = 64 * 1024
+
+
+@dataclass(frozen=True)
+class Blob:
+    key: str
+    nbytes: int
+    content: bytes | Path = field(compare=False, repr=False)
+
+    @staticmethod
+    def of(storage: torch.UntypedStorage, folder: Path | None) -> "Blob":
+        storage = storage.cpu()
+        view = _view(storage)
+        key = hashlib.sha256(view).hexdigest()[:24]
+        if folder is None or len(view) <= LARGEST_IN_MEMORY:
+            return Blob(key, len(view), bytes(view))
+        return Blob(key, len(view), _write(folder / key, view))
+
+    def storage(self) -> torch.UntypedStorage:
+        """A storage that the caller may change."""
+        if isinstance(self.content, Path):
+            return torch.UntypedStorage.from_file(str(self.content), False, self.nbytes)
+        storage = torch.UntypedStorage(self.nbytes, device="cpu")
+        ctypes.memmove(storage.data_ptr(), self.content, self.nbytes)
+        return storage
+
+    def save(self, folder: Path) -> None:
+        if not (folder / self.key).exists():
+            storage = self.storage()
+            _write(folder / self.key, _view(storage))
+
+
+def _view(storage: torch.UntypedStorage) -> memoryview:
+    return memoryview((ctypes.c_char * storage.nbytes()).from_address(storage.data_ptr()))
+
+
+def _write(path: Path, content: memoryview) -> Path:
+    if not path.exists():
+        # Renamed into place, so that a file under its hash is always whole.
+        partial = path.with_suffix(f".{os.getpid()}-{threading.get_ident()}")
+        partial.write_bytes(content)
+        partial.replace(path)
+    return path

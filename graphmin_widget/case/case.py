@@ -1,0 +1,87 @@
+"""The case, and the one order that says which of two cases is smaller."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any, NamedTuple
+
+from graphmin_widget.case.blobs import Blob
+from graphmin_widget.case.graph import Graph
+from graphmin_widget.case.settings import Settings
+from graphmin_widget.case.structure import leaves
+from graphmin_widget.case.values import DynamicInt, Pending, TensorValue, tensor_values
+
+
+class Size(NamedTuple):
+    """Compared field by field, in this order."""
+
+    calls: int
+    nodes: int
+    outputs: int
+    settings: int
+    elements: int
+    operands: int
+    oddities: int  # what is unusual about the inputs: recorded values, dtypes, strides
+    composites: int  # calls that are not ATen operators
+
+
+@dataclass(frozen=True, eq=False)
+class Case:
+    graph: Graph
+    inputs: dict[str, Any]  # by placeholder, in order
+    settings: Settings
+    # Cuts keep the revision. Within one revision, a name always stands for the same value.
+    revision: int = 0
+    # The earlier case that still computes those values, if a cut has dropped an in-place change.
+    origin: "Case | None" = None
+
+    @cached_property
+    def values(self) -> list[Any]:
+        """The inputs, then the attributes."""
+        held = (n.attribute for n in self.graph.walk() if n.attribute is not None and not n.subgraph)
+        return [*self.inputs.values(), *held]
+
+    @property
+    def pending(self) -> list[str]:
+        return [name for name, value in self.inputs.items() if isinstance(value, Pending)]
+
+    @property
+    def written(self) -> frozenset[str]:
+        """The storages that the graph changes in place."""
+        return frozenset().union(*(node.facts.writes for node in self.graph.nodes))
+
+    @property
+    def blobs(self) -> set[Blob]:
+        return {v.content for v in tensor_values(self.values) if isinstance(v.content, Blob)}
+
+    @cached_property
+    def size(self) -> Size:
+        nodes, tensors = self.graph.walk(), tensor_values(self.values)
+        calls = [node for node in nodes if node.is_call]
+        return Size(
+            calls=len(calls),
+            nodes=len(nodes),
+            outputs=len(self.graph.outputs),
+            settings=len(self.settings.droppable())
+            + len({mode for node in calls for mode in node.modes})
+            + sum(len(value.dynamic_dims) for value in tensors)
+            + len(leaves(self.values, DynamicInt)),
+            elements=sum(value.spec.numel for value in tensors),
+            operands=sum(node.arity for node in calls),
+            oddities=sum(map(_oddities, tensors)),
+            composites=sum(not node.path.startswith("torch.ops.aten.") for node in calls),
+        )
+
+    def with_inputs(self, values: dict[str, Any]) -> "Case":
+        return replace(self, inputs=self.inputs | values)
+
+
+def _oddities(value: TensorValue) -> int:
+    spec = value.spec
+    return (
+        isinstance(value.content, Blob)
+        + (str(spec.dtype) not in ("torch.float32", "torch.int64", "torch.bool"))
+        + (not value.fills_storage)
+        + spec.requires_grad
+        + (value.role != "plain")
+        + len(value.flags)
+    )

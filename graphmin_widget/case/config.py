@@ -1,0 +1,63 @@
+"""Reads and sets torch's compiler config by full path, such as `torch._inductor.config.freezing`."""
+
+import contextlib
+import copy
+import importlib
+import sys
+from collections.abc import Iterator
+from typing import Any
+
+MODULES = (
+    "torch._inductor.config",
+    "torch._dynamo.config",
+    "torch._functorch.config",
+    "torch.fx.experimental._config",
+    "torch.compiler.config",
+)
+# These drive PyTorch's own minifier, or are filled in by torch itself.
+_NOT_THE_USERS = {"repro_after", "repro_level", "compile_threads", "debug_dir_root"}
+
+
+def changes() -> dict[str, Any]:
+    """The entries that differ from their defaults. A module that is not loaded has none."""
+    found = {}
+    for name in MODULES:
+        module = sys.modules.get(name)
+        for key, entry in getattr(module, "_config", {}).items():
+            if entry.alias or entry.hide or key in _NOT_THE_USERS or module._is_default(key):  # type: ignore[union-attr]
+                continue
+            value = getattr(module, key)
+            if value != entry.default:
+                found[f"{name}.{key}"] = copy.copy(value) if _is_container(value) else value
+    return found
+
+
+def split(path: str) -> tuple[str, str]:
+    """(module, key)"""
+    name = next(name for name in MODULES if path.startswith(name + "."))
+    return name, path[len(name) + 1 :]
+
+
+@contextlib.contextmanager
+def patched(entries: dict[str, Any]) -> Iterator[None]:
+    """Sets `entries` for the block. Keys that this torch lacks are passed over."""
+    with contextlib.ExitStack() as stack:
+        for path, value in entries.items():
+            name, key = split(path)
+            module = importlib.import_module(name)
+            if key in module._config:
+                stack.enter_context(module.patch({key: value}))
+        yield
+
+
+def exactly(entries: dict[str, Any]) -> contextlib.AbstractContextManager[None]:
+    """Like `patched`, with every other entry back at its default."""
+    defaults = {}
+    for path in changes():
+        name, key = split(path)
+        defaults[path] = copy.deepcopy(sys.modules[name]._config[key].default)
+    return patched(defaults | entries)
+
+
+def _is_container(value: Any) -> bool:
+    return isinstance(value, list | set | dict)

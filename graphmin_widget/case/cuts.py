@@ -1,0 +1,110 @@
+"""Turns "take these calls away" into a complete edit: what must go with them, and what is returned."""
+
+from collections.abc import Collection, Iterable
+from typing import Any
+
+from graphmin_widget.case.edit import Edit
+from graphmin_widget.case.graph import Graph, Node, Ref
+from graphmin_widget.case.liveness import dead_calls
+from graphmin_widget.case.specs import OtherSpec, holds_tensors
+
+
+def keep(graph: Graph, calls: Collection[str], *, expose: bool = False) -> Edit:
+    """Keeps `calls` and removes the others."""
+    kept = set(calls)
+    return cut(graph, [name for name in graph.calls if name not in kept], expose=expose)
+
+
+def cut(
+    graph: Graph, calls: Iterable[str], *, expose: bool = False, keep_inputs: bool = False
+) -> Edit:
+    """Removes `calls`. A kept value that nothing reads any more is returned instead.
+
+    With `expose`, so is every kept value that a removed call read.
+    """
+    removed = _closed(graph, set(calls))
+    outputs = [name for name in graph.outputs if name not in removed]
+    exposed = _loose_ends(graph, removed, set(outputs), expose)
+    # The latest value comes first, where predicates written for PyTorch's minifier look for it.
+    outputs = outputs + exposed if outputs[:1] == list(graph.outputs[:1]) else exposed + outputs
+    edit = Edit(frozenset(removed), returning(graph, outputs or _last_resort(graph, removed)))
+    return edit if keep_inputs else without_unused_inputs(graph, edit)
+
+
+def only_outputs(graph: Graph, outputs: list[str]) -> Edit:
+    """Returns only `outputs`, and removes what served the others alone."""
+    removed = set(dead_calls(graph, outputs))
+    # Code that was dead before stays, unless what it reads is going.
+    for name in dead_calls(graph, graph.outputs):
+        if removed.isdisjoint(graph[name].operands):
+            removed.discard(name)
+    return without_unused_inputs(graph, Edit(frozenset(removed), returning(graph, outputs)))
+
+
+def without_unused_inputs(graph: Graph, edit: Edit) -> Edit:
+    """`edit`, also removing the inputs and attributes that it leaves unread."""
+    kept = (old for old in graph.nodes if old.name not in edit.remove)
+    nodes = [node for old in kept for node in edit.rewrite.get(old.name, (old,))]
+    used = {name for node in nodes for name in node.operands}
+    used.update(Graph((), graph.returns if edit.returns is None else edit.returns).outputs)
+    unused = {node.name for node in nodes if not node.is_call and node.name not in used}
+    return Edit(edit.remove | unused, edit.returns, edit.rewrite, edit.values, edit.settings)
+
+
+def returning(graph: Graph, outputs: list[str]) -> Any:
+    """The graph's own structure where `outputs` fit it, otherwise a tuple."""
+    if tuple(outputs) == graph.outputs:
+        return graph.returns
+    if isinstance(graph.returns, dict):
+        entries = {k: v for k, v in graph.returns.items() if isinstance(v, Ref) and v.name in outputs}
+        if [ref.name for ref in entries.values()] == outputs:
+            return entries
+    return tuple(map(Ref, outputs))
+
+
+def _closed(graph: Graph, removed: set[str]) -> set[str]:
+    """Adds the members of removed tuples, and takes out what is used but cannot be an input."""
+    for name in graph.calls:
+        node = graph[name]
+        if node.is_projection and node.operands[0] in removed:
+            spec = graph[node.operands[0]].facts.spec
+            if isinstance(spec, OtherSpec):
+                removed.add(name)
+    used: set[str] = set()
+    for node in reversed(graph.nodes):
+        if node.name in used and not _can_be_input(node):
+            removed.discard(node.name)
+        if node.name not in removed:
+            used.update(node.operands)
+    return removed
+
+
+def _can_be_input(node: Node) -> bool:
+    spec = node.facts.spec
+    return node.facts.runs and not (isinstance(spec, OtherSpec) and spec.kind == "object")
+
+
+def _loose_ends(graph: Graph, removed: set[str], outputs: set[str], expose: bool) -> list[str]:
+    """Latest first. A compiler would drop these as dead code if they were not returned."""
+    ends, consumed = [], set(outputs)
+    for name in reversed(graph.calls):
+        node = graph[name]
+        if name in removed or not holds_tensors(node.facts.spec):
+            continue
+        lost_a_user = not removed.isdisjoint(graph.users[name])
+        if lost_a_user and name not in outputs and (expose or name not in consumed):
+            ends.append(name)
+            consumed.add(name)
+        if name in consumed:
+            consumed.update(node.operands)
+    return ends
+
+
+def _last_resort(graph: Graph, removed: set[str]) -> list[str]:
+    """Something to return when no tensor is computed any more."""
+    kept = [graph[name] for name in graph.calls if name not in removed]
+    if kept:
+        changed = kept[-1].operands[:1] if kept[-1].facts.writes else ()
+        return list(changed) or [kept[-1].name]
+    candidates = (*graph.outputs, *graph.placeholders)
+    return [name for name in candidates if _can_be_input(graph[name])][:1]

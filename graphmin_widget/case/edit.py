@@ -1,0 +1,69 @@
+"""An edit is small data that turns a case into a candidate."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+from graphmin_widget.case.case import Case
+from graphmin_widget.case.graph import Graph, Node, Ref
+from graphmin_widget.case.settings import Settings
+from graphmin_widget.case.structure import leaves
+from graphmin_widget.case.values import Pending
+
+
+class Malformed(Exception):
+    """The edit does not give a well-formed case."""
+
+
+@dataclass(frozen=True, eq=False)
+class Edit:
+    remove: frozenset[str] = frozenset()  # those that are still used become inputs
+    returns: Any = None  # None leaves the outputs as they are
+    rewrite: dict[str, tuple[Node, ...]] = field(default_factory=dict)  # nodes in a node's place
+    values: dict[str, Any] = field(default_factory=dict)  # by placeholder
+    settings: Settings | None = None
+
+    @property
+    def is_cut(self) -> bool:
+        """True if it only removes nodes and outputs."""
+        return not (self.rewrite or self.values or self.settings)
+
+    def apply(self, case: Case, label: str = "") -> Case:
+        """`label` tells this edit from the other rewrites of `case`."""
+        returns = case.graph.returns if self.returns is None else self.returns
+        body = [
+            node
+            for old in case.graph.nodes
+            if old.name not in self.remove
+            for node in self.rewrite.get(old.name, (old,))
+        ]
+        used = {name for node in body for name in node.operands}
+        used.update(ref.name for ref in leaves(returns, Ref))
+        gone = [node for node in case.graph.nodes if node.name in self.remove]
+        nodes = [node for node in body if node.op == "placeholder"]
+        nodes += [node.as_input() for node in gone if node.name in used]
+        nodes += [node for node in body if node.op != "placeholder"]
+        graph = Graph(tuple(nodes), returns)
+        _lint(graph)
+        known = case.inputs | self.values
+        inputs = {name: known.get(name, Pending()) for name in graph.placeholders}
+        if not self.is_cut:
+            revision = hash((fingerprint(case), case.graph.placeholders, label))
+            return Case(graph, inputs, self.settings or case.settings, revision)
+        drops_an_effect = any(node.facts.writes or node.facts.effect for node in gone)
+        origin = case.origin or (case if drops_an_effect else None)
+        return Case(graph, inputs, case.settings, case.revision, origin)
+
+
+def fingerprint(case: Case) -> int:
+    """Equal for cases that differ at most in unused inputs."""
+    return hash((case.revision, case.graph.calls, case.graph.outputs))
+
+
+def _lint(graph: Graph) -> None:
+    defined: set[str] = set()
+    for node in graph.nodes:
+        if node.name in defined or not defined.issuperset(node.operands):
+            raise Malformed(f"{node.name} is defined twice, or before what it uses")
+        defined.add(node.name)
+    if not defined.issuperset(graph.outputs):
+        raise Malformed("an output is not defined")

@@ -1,0 +1,165 @@
+"""The immutable graph. Its words are torch.fx's, and a node keeps its name for a whole run."""
+
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Any, Literal, NamedTuple
+
+from graphmin_widget.case.functions import Function
+from graphmin_widget.case.specs import Spec
+from graphmin_widget.case.structure import leaves, map_leaves
+
+Op = Literal["placeholder", "get_attr", "call_function", "call_method", "call_module"]
+
+
+@dataclass(frozen=True)
+class Ref:
+    """Stands for a node's value among arguments and outputs."""
+
+    name: str
+
+
+class Mode(NamedTuple):
+    """A `with` block around a call. As part of the node, it cannot be cut in half."""
+
+    kind: Literal["grad", "autocast", "inference"]
+    args: tuple[Any, ...]
+
+
+@dataclass(frozen=True)
+class Facts:
+    """What is known about a node from capture and from running the graph once."""
+
+    spec: Spec | None = None
+    module: str = ""
+    source: str = ""
+    parameter: bool = False
+    aliases: frozenset[str] = frozenset()  # storages that its value lives in, by first owner
+    writes: frozenset[str] = frozenset()  # storages that it changes in place
+    effect: bool = False  # it acts in some other way, such as asserting
+    random: bool = False  # random or uninitialised: two runs need not agree
+    runs: bool = True  # False if it, or something that it needs, fails in eager mode
+
+
+@dataclass(frozen=True, eq=False)
+class Node:
+    name: str
+    op: Op
+    target: Any = ""  # a Function, a method's name, or an attribute's path
+    args: tuple[Any, ...] = ()
+    kwargs: dict[str, Any] = field(default_factory=dict)
+    attribute: Any = None  # what get_attr or call_module refers to: a value or a Graph
+    modes: tuple[Mode, ...] = ()
+    facts: Facts = Facts()
+
+    @cached_property
+    def operands(self) -> tuple[str, ...]:
+        return tuple(dict.fromkeys(ref.name for ref in leaves((self.args, self.kwargs), Ref)))
+
+    @cached_property
+    def arity(self) -> int:
+        """How many times it reads a node."""
+        return len(leaves((self.args, self.kwargs), Ref))
+
+    @property
+    def is_call(self) -> bool:
+        return self.op.startswith("call")
+
+    @property
+    def subgraph(self) -> "Graph | None":
+        return self.attribute if isinstance(self.attribute, Graph) else None
+
+    @property
+    def path(self) -> str:
+        """The dotted path of the function that it calls, or ""."""
+        return self.target.path if isinstance(self.target, Function) else ""
+
+    @property
+    def operator(self) -> str:
+        if self.op == "placeholder":
+            return "input"
+        if self.op == "get_attr":
+            return "subgraph" if self.subgraph else "attribute"
+        if self.op == "call_module":
+            return self.attribute.label
+        return self.target.label if isinstance(self.target, Function) else self.target
+
+    @property
+    def is_projection(self) -> bool:
+        """True if it picks one member of its first argument."""
+        return self.path in ("operator.getitem", "builtins.getattr") and len(self.operands) == 1
+
+    def as_input(self) -> "Node":
+        facts = replace(self.facts, writes=frozenset(), effect=False, random=False)
+        return Node(self.name, "placeholder", facts=facts)
+
+    def rewired(self, stand_ins: dict[str, Any]) -> "Node":
+        args, kwargs = substitute((self.args, self.kwargs), stand_ins)
+        return replace(self, args=args, kwargs=kwargs)
+
+
+@dataclass(frozen=True, eq=False)
+class Graph:
+    nodes: tuple[Node, ...]
+    returns: Any  # Refs in any containers
+
+    def __getitem__(self, name: str) -> Node:
+        return self.nodes[self.position[name]]
+
+    def __contains__(self, name: str) -> bool:
+        return name in self.position
+
+    @cached_property
+    def position(self) -> dict[str, int]:
+        return {node.name: index for index, node in enumerate(self.nodes)}
+
+    @cached_property
+    def outputs(self) -> tuple[str, ...]:
+        return tuple(ref.name for ref in leaves(self.returns, Ref))
+
+    @cached_property
+    def calls(self) -> tuple[str, ...]:
+        return tuple(node.name for node in self.nodes if node.is_call)
+
+    @cached_property
+    def placeholders(self) -> tuple[str, ...]:
+        return tuple(node.name for node in self.nodes if node.op == "placeholder")
+
+    @cached_property
+    def users(self) -> dict[str, list[str]]:
+        users: dict[str, list[str]] = {node.name: [] for node in self.nodes}
+        for node in self.nodes:
+            for operand in node.operands:
+                users[operand].append(node.name)
+        return users
+
+    @cached_property
+    def unused_inputs(self) -> tuple[str, ...]:
+        """Placeholders and attributes that nothing reads."""
+        used = {operand for node in self.nodes for operand in node.operands}.union(self.outputs)
+        return tuple(n.name for n in self.nodes if not n.is_call and n.name not in used)
+
+    def walk(self) -> list[Node]:
+        """Every node, with those of subgraphs."""
+        inner = [n for node in self.nodes if node.subgraph for n in node.subgraph.walk()]
+        return [*self.nodes, *inner]
+
+    def with_facts(self, facts: dict[str, Facts]) -> "Graph":
+        nodes = (replace(n, facts=facts[n.name]) if n.name in facts else n for n in self.nodes)
+        return Graph(tuple(nodes), self.returns)
+
+
+def substitute(tree: Any, stand_ins: dict[str, Any]) -> Any:
+    """`tree` with each Ref that `stand_ins` names replaced."""
+    return map_leaves(
+        lambda leaf: stand_ins.get(leaf.name, leaf) if isinstance(leaf, Ref) else leaf, tree
+    )
+
+
+def fresh_name(wanted: str, taken: set[str]) -> str:
+    """A name like `wanted` that was not in `taken`, and now is."""
+    name, count = wanted, 0
+    while name in taken:
+        count += 1
+        name = f"{wanted}_{count}"
+    taken.add(name)
+    return name

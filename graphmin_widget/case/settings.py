@@ -1,0 +1,47 @@
+"""How a graph is compiled and run."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+Backend = str | Callable[..., Any] | None
+_FLAG_DEFAULTS = {"mode": None, "dynamic": None, "fullgraph": False, "backward": False}
+_TABLES = ("options", "config", "state")
+
+
+@dataclass(frozen=True)
+class Settings:
+    backend: Backend = "inductor"
+    options: dict[str, Any] = field(default_factory=dict)
+    mode: str | None = None
+    dynamic: bool | None = None
+    fullgraph: bool = False
+    backward: bool = False
+    device: str = "cpu"
+    config: dict[str, Any] = field(default_factory=dict)  # by full path: torch._dynamo.config.x
+    state: dict[str, Any] = field(default_factory=dict)  # by name in `ambient.SWITCHES`
+
+    @property
+    def compile_keywords(self) -> dict[str, Any]:
+        """The keywords of `torch.compile` that differ from its defaults."""
+        keywords = {
+            "backend": None if self.backend == "inductor" else self.backend,
+            "options": self.options or None,
+            "mode": self.mode,
+            "dynamic": self.dynamic,
+            "fullgraph": self.fullgraph or None,
+        }
+        return {name: value for name, value in keywords.items() if value is not None}
+
+    def droppable(self) -> list[tuple[str, str]]:
+        """Every setting that is not at its default, as (field, key)."""
+        flags = [(name, name) for name, off in _FLAG_DEFAULTS.items() if getattr(self, name) != off]
+        return [(table, key) for table in _TABLES for key in getattr(self, table)] + flags
+
+    def without(self, dropped: list[tuple[str, str]]) -> "Settings":
+        changes: dict[str, Any] = {
+            table: {k: v for k, v in getattr(self, table).items() if (table, k) not in dropped}
+            for table in _TABLES
+        }
+        changes |= {name: off for name, off in _FLAG_DEFAULTS.items() if (name, name) in dropped}
+        return replace(self, **changes)

@@ -1,0 +1,172 @@
+"""A graph as a plain Python function. Workers compile this text, and repro scripts contain it."""
+
+import itertools
+from dataclasses import dataclass
+from typing import Any
+
+from graphmin_widget.case import modes
+from graphmin_widget.case.functions import Function
+from graphmin_widget.case.graph import Graph, Node, Ref, fresh_name
+from graphmin_widget.case.literals import Printer, identifier
+
+_INDENT = "    "
+_BINARY = {
+    **{"add": "+", "sub": "-", "mul": "*", "truediv": "/", "floordiv": "//", "mod": "%"},
+    **{"pow": "**", "matmul": "@", "lshift": "<<", "rshift": ">>"},
+    **{"and_": "&", "or_": "|", "xor": "^"},
+}
+_IN_PLACE = {f"i{name.rstrip('_')}": sign for name, sign in _BINARY.items()}
+_BINARY |= {"eq": "==", "ne": "!=", "lt": "<", "le": "<=", "gt": ">", "ge": ">="}
+_UNARY = {"neg": "-", "pos": "+", "invert": "~"}
+CHECKPOINT = "torch.ops.higher_order.tag_activation_checkpoint"
+AUTOGRAD_FUNCTION = "torch.ops.higher_order.autograd_function_apply"
+
+# Dynamo traces these operators' public spellings, and not the operators themselves.
+_SPELLINGS = {
+    CHECKPOINT: Function("torch.utils.checkpoint.checkpoint"),
+    "torch.ops.higher_order.cond": Function("torch.cond"),
+}
+_AUTOGRAD_CLASS = """\
+class {name}(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx, *args):
+        outputs, ctx.kept = {forward}(*args)
+        return outputs
+
+    @staticmethod
+    def backward(ctx, *grads):
+        return {backward}(*grads, *ctx.kept)
+"""
+
+Line = tuple[str, str | None]  # text, and the node that it belongs to
+
+
+@dataclass(frozen=True)
+class FunctionSource:
+    text: str  # defines `fn`
+    lines: dict[int, str]  # line number to node name
+    parameters: dict[str, Node]  # placeholders, then attributes, by the name that `fn` gives them
+    printer: Printer
+
+
+def function_source(graph: Graph) -> FunctionSource:
+    printer, helpers = Printer(), list[Line]()
+    writer = _Writer(graph, printer, helpers)
+    body = writer.function("fn", top=True)
+    lines = [*helpers, *body]
+    return FunctionSource(
+        "".join(f"{text}\n" for text, _ in lines),
+        {number: name for number, (_, name) in enumerate(lines, 1) if name},
+        writer.parameters,
+        printer,
+    )
+
+
+class _Writer:
+    def __init__(self, graph: Graph, printer: Printer, helpers: list[Line]) -> None:
+        self._graph, self._print, self._helpers = graph, printer, helpers
+        self._names = {n.name: fresh_name(identifier(n.name), printer.taken) for n in graph.nodes}
+        self._modules: dict[str, str] = {}
+        self.parameters = {self._names[name]: graph[name] for name in graph.placeholders}
+
+    def function(self, name: str, top: bool = False) -> list[Line]:
+        for node in self._graph.nodes:
+            if node.op in ("get_attr", "call_module"):
+                self._bind_attribute(node, top)
+        lines: list[Line] = [(f"def {name}({', '.join(self.parameters)}):", None)]
+        calls = (node for node in self._graph.nodes if node.is_call)
+        for blocks, nodes in itertools.groupby(calls, lambda node: node.modes):
+            if blocks:
+                managers = (self._call(*modes.as_call(mode)) for mode in blocks)
+                lines.append((f"{_INDENT}with {', '.join(managers)}:", None))
+            indent = _INDENT * (2 if blocks else 1)
+            lines += [(indent + text, n.name) for n in nodes for text in self._statements(n)]
+        returns = self._graph.returns
+        text = self._value(returns)
+        if isinstance(returns, tuple) and len(returns) > 1:
+            text = text[1:-1]
+        return [*lines, (f"{_INDENT}return {text}", None)]
+
+    def _bind_attribute(self, node: Node, top: bool) -> None:
+        if node.subgraph:
+            writer = _Writer(node.subgraph, self._print, self._helpers)
+            lines = writer.function(self._names[node.name])
+            self._helpers += [*((text, node.name) for text, _ in lines), ("", None), ("", None)]
+            return
+        if node.op == "get_attr":
+            name = self._names[node.name]
+        elif node.target in self._modules:
+            return
+        else:
+            wanted = identifier(f"{node.target}_module")
+            name = self._modules[node.target] = fresh_name(wanted, self._print.taken)
+        if top:
+            self.parameters[name] = node
+        else:  # a subgraph's signature is fixed by the operator that calls it
+            self._print.foreign[name] = node.attribute
+
+    def _statements(self, node: Node) -> list[str]:
+        name = self._names[node.name]
+        used = bool(self._graph.users[node.name]) or node.name in self._graph.outputs
+        function = node.path.removeprefix("operator.")
+        if function == "setitem":
+            target, index, value = node.args
+            statement = f"{self._operand(target)}[{self._index(index)}] = {self._value(value)}"
+            return [statement, *[f"{name} = None"] * used]
+        if function in _IN_PLACE:
+            left, right = map(self._value, node.args)
+            return [f"{name} = {left}", f"{name} {_IN_PLACE[function]} {right}"]
+        return [f"{name} = {self._expression(node)}" if used else self._expression(node)]
+
+    def _expression(self, node: Node) -> str:
+        args, function = node.args, node.path.removeprefix("operator.")
+        if node.op == "call_method":
+            arguments = self._print.arguments(args[1:], node.kwargs, self._ref)
+            return f"{self._member(args[0], node.target)}({arguments})"
+        if node.op == "call_module":
+            arguments = self._print.arguments(args, node.kwargs, self._ref)
+            return f"{self._modules[node.target]}({arguments})"
+        if function in _BINARY:
+            return f"{self._operand(args[0])} {_BINARY[function]} {self._operand(args[1])}"
+        if function in _UNARY:
+            return _UNARY[function] + self._operand(args[0])
+        if function == "getitem":
+            return f"{self._operand(args[0])}[{self._index(args[1])}]"
+        if node.path == "builtins.getattr" and len(args) == 2:
+            return self._member(*args)
+        if node.path == AUTOGRAD_FUNCTION:
+            return f"{self._autograd_class(node)}.apply({self._print.arguments(args[2:], {}, self._ref)})"
+        return self._call(_SPELLINGS.get(node.path, node.target), args, node.kwargs)
+
+    def _autograd_class(self, node: Node) -> str:
+        name = fresh_name("Function", self._print.taken)
+        forward, backward = map(self._value, node.args[:2])
+        text = _AUTOGRAD_CLASS.format(name=name, forward=forward, backward=backward)
+        self._helpers += [(line, node.name) for line in [*text.splitlines(), "", ""]]
+        return name
+
+    def _call(self, function: Function, args: tuple[Any, ...], kwargs: dict[str, Any]) -> str:
+        return f"{self._print(function)}({self._print.arguments(args, kwargs, self._ref)})"
+
+    def _member(self, holder: Any, name: str) -> str:
+        if identifier(name) == name or name == "float":
+            return f"{self._operand(holder)}.{name}"
+        return f"getattr({self._value(holder)}, {self._value(name)})"
+
+    def _index(self, index: Any) -> str:
+        if isinstance(index, slice):
+            bounds = (index.start, index.stop, *[index.step] * (index.step is not None))
+            return ":".join("" if bound is None else self._value(bound) for bound in bounds)
+        if type(index) is tuple and len(index) > 1:
+            return ", ".join(self._value(i) if type(i) is tuple else self._index(i) for i in index)
+        return self._value(index)
+
+    def _operand(self, value: Any) -> str:
+        text = self._value(value)
+        return f"({text})" if text.startswith("-") else text
+
+    def _value(self, value: Any) -> str:
+        return self._print(value, self._ref)
+
+    def _ref(self, value: Any) -> str | None:
+        return self._names[value.name] if isinstance(value, Ref) else None

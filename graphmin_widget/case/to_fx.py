@@ -1,0 +1,50 @@
+"""A case as an `fx.GraphModule` with live inputs, for predicates and results."""
+
+import itertools
+from typing import Any
+
+from torch import fx
+
+from graphmin_widget.case.case import Case
+from graphmin_widget.case.functions import Function
+from graphmin_widget.case.graph import Graph, Node, Ref
+from graphmin_widget.case.modes import enter_in_fx
+from graphmin_widget.case.structure import map_leaves
+from graphmin_widget.case.values import Restorer
+
+
+def to_fx(case: Case) -> tuple[fx.GraphModule, list[Any]]:
+    """Both are fresh copies, which the caller may change."""
+    restorer = Restorer(case.values, case.written)
+    inputs = restorer.restore(list(case.inputs.values()))
+    return graph_module(case.graph, restorer), inputs
+
+
+def graph_module(graph: Graph, restorer: Restorer) -> fx.GraphModule:
+    built, made = fx.Graph(), dict[str, fx.Node]()
+    attributes: dict[str, Any] = {}
+
+    def argument(leaf: Any) -> Any:
+        if isinstance(leaf, Ref):
+            return made[leaf.name]
+        return leaf.resolve() if isinstance(leaf, Function) else leaf
+
+    for modes, nodes in itertools.groupby(graph.nodes, lambda node: node.modes):
+        exits = [enter_in_fx(built, mode) for mode in modes]
+        for node in nodes:
+            if node.op in ("get_attr", "call_module") and node.target not in attributes:
+                attributes[node.target] = live_attribute(node, restorer)
+            target = node.name if node.op == "placeholder" else argument(node.target)
+            args = map_leaves(argument, node.args)
+            kwargs = map_leaves(argument, node.kwargs) if node.kwargs else None
+            made[node.name] = built.create_node(node.op, target, args, kwargs, node.name)
+        for leave, args in reversed(exits):
+            built.call_function(leave, args)
+    built.output(map_leaves(argument, graph.returns))
+    return fx.GraphModule(attributes, built)
+
+
+def live_attribute(node: Node, restorer: Restorer) -> Any:
+    if node.subgraph:
+        return graph_module(node.subgraph, restorer)
+    return restorer.restore(node.attribute)

@@ -1,0 +1,9 @@
+"""The errors that users see. Each message says what to do next."""
+
+
+class GraphminError(Exception):
+    """The search cannot start or go on."""
+
+
+class NothingFails(GraphminError):
+    """The model ran without the failure that was asked for."""
