@@ -1,0 +1,40 @@
+import type { ComponentChildren } from "preact";
+
+const ICONS = {
+  step: "M3 3l7 5-7 5zM13 3v10",
+  run: "M4.5 2.5l9 5.5-9 5.5z",
+  pause: "M5 3v10M11 3v10",
+  undo: "M6 2.5L2.5 6 6 9.5M3 6h6.5a3.7 3.7 0 010 7.4H7",
+  export: "M8 2v8M4.5 7L8 10.5 11.5 7M3 13.5h10",
+  fit: "M2.5 6V2.5H6M10 2.5h3.5V6M13.5 10v3.5H10M6 13.5H2.5V10",
+  fold: "M5 2.5l3 3 3-3M5 13.5l3-3 3 3M2.5 8h11",
+};
+
+interface Props {
+  icon: keyof typeof ICONS;
+  hint: string;
+  enabled?: boolean;
+  primary?: boolean;
+  expanded?: boolean;
+  onClick(): void;
+  children: ComponentChildren;
+}
+
+export function Button({ icon, hint, enabled = true, primary, expanded, ...props }: Props) {
+  // Unlike `disabled`, `aria-disabled` lets Step keep the keyboard's focus while it works.
+  return (
+    <button
+      type="button"
+      class={primary ? "gm-button gm-primary" : "gm-button"}
+      title={hint}
+      aria-disabled={!enabled}
+      aria-expanded={expanded}
+      onClick={() => enabled && props.onClick()}
+    >
+      <svg viewBox="0 0 16 16" aria-hidden="true">
+        <path d={ICONS[icon]} />
+      </svg>
+      {props.children}
+    </button>
+  );
+}

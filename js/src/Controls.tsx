@@ -1,0 +1,111 @@
+import { useRef } from "preact/hooks";
+import { Button } from "./Button";
+import { ExportMenu } from "./ExportMenu";
+import type { Session } from "./session";
+import type { Choice, Command } from "./types";
+
+export interface ControlProps {
+  session: Session;
+  busy: boolean;
+  send(command: Command): void;
+}
+
+const AUTOMATIC = "auto";
+
+export function Controls({ session, busy, send }: ControlProps) {
+  const { snapshot } = session;
+  const { phase, checkpoint, pending, strategies } = snapshot;
+
+  // Until Python has heard of a choice, showing the snapshot's would make the control jump back.
+  const sent = useRef<Choice | null>(null);
+  if (!session.awaitingCommand) sent.current = null;
+  const choice = sent.current ?? snapshot.choice;
+  const choose = (change: Partial<Choice>) => {
+    sent.current = { ...choice, ...change };
+    send({ name: "choose", ...sent.current });
+  };
+  if (!checkpoint) return null;
+
+  const connected = session.connection !== "gone";
+  const free = connected && !busy;
+  const searching = phase === "running" || pending !== null;
+  const choosable = connected && !searching;
+  const followed = phase === "running" && strategies.find((s) => s.name === pending?.strategy);
+  const strategy = followed || strategies.find(({ name }) => name === choice.strategy);
+  const granularity = sent.current?.granularity ?? snapshot.granularity;
+
+  return (
+    <div class="gm-controls">
+      <div class="gm-buttons">
+        <Button
+          icon="step"
+          hint="Try one smaller graph"
+          enabled={free && phase !== "done"}
+          onClick={() => send({ name: "step" })}
+        >
+          Step
+        </Button>
+        <Button
+          primary
+          icon={searching ? "pause" : "run"}
+          hint={searching ? "Stop, and keep the smallest graph so far" : "Keep trying until done"}
+          enabled={searching ? connected : free && phase !== "done"}
+          onClick={() => send({ name: searching ? "pause" : "run" })}
+        >
+          {searching ? "Pause" : "Run"}
+        </Button>
+        <Button
+          icon="undo"
+          hint="Go back one checkpoint"
+          enabled={free && checkpoint.canUndo}
+          onClick={() => send({ name: "undo" })}
+        >
+          Undo
+        </Button>
+      </div>
+      <label class="gm-field" title={strategy?.summary ?? "Let the search pick its next move"}>
+        <span class="gm-optional">Strategy</span>
+        <select
+          aria-label="Strategy"
+          value={strategy?.name ?? AUTOMATIC}
+          disabled={!choosable}
+          onChange={({ currentTarget: { value } }) =>
+            choose({ strategy: value === AUTOMATIC ? null : value })
+          }
+        >
+          <option value={AUTOMATIC}>Automatic</option>
+          {strategies.map(({ name, title, summary }) => (
+            <option key={name} value={name} title={summary}>
+              {title}
+            </option>
+          ))}
+        </select>
+      </label>
+      <div class="gm-field" title="How many nodes to try taking away at once">
+        Granularity
+        <input
+          type="range"
+          aria-label="Granularity"
+          aria-valuetext={String(granularity)}
+          min={0}
+          max={Math.log2(Math.max(checkpoint.largestGranularity, granularity))}
+          value={Math.round(Math.log2(granularity))}
+          disabled={!choosable}
+          onInput={(event) => choose({ granularity: 2 ** event.currentTarget.valueAsNumber })}
+        />
+        <b class="gm-granularity">{granularity}</b>
+        {choice.granularity !== null && choosable && (
+          <button
+            type="button"
+            class="gm-link"
+            title="Let the search pick the granularity"
+            onClick={() => choose({ granularity: null })}
+          >
+            Reset
+          </button>
+        )}
+      </div>
+      <ExportMenu session={session} />
+    </div>
+  );
+}

@@ -1,0 +1,65 @@
+import { useMemo, useState } from "preact/hooks";
+import { count } from "../words";
+import { diffText, type Line, readFailure } from "./diff";
+
+const CONTEXT = 4;
+const SIGNS = { same: "", removed: "−", added: "+" };
+
+/** The message first, then the traceback, which stays closed until it is asked for. */
+export function DiffView({ before, after }: { before: string; after: string }) {
+  const [message, traceback] = useMemo(() => {
+    const [old, now] = [readFailure(before), readFailure(after)];
+    return [diffText(old.message, now.message), diffText(old.traceback, now.traceback)];
+  }, [before, after]);
+  const [open, setOpen] = useState(false);
+  const changed = traceback.filter(({ change }) => change !== "same").length;
+  return (
+    <section class="gm-listing" aria-label="Exception diff">
+      <Lines lines={message} />
+      {traceback.length > 0 && (
+        <button type="button" class="gm-more" aria-expanded={open} onClick={() => setOpen(!open)}>
+          {open ? "▾" : "▸"} Traceback,{" "}
+          {count(changed || traceback.length, changed ? "changed line" : "line")}
+        </button>
+      )}
+      {open && <Lines lines={traceback} />}
+    </section>
+  );
+}
+
+function Lines({ lines }: { lines: Line[] }) {
+  const [unfolded, unfold] = useState<Line[] | null>(null);
+  const unchanged = lines.every(({ change }) => change === "same");
+  const far = lines.map(
+    (_, at) =>
+      !unchanged &&
+      unfolded !== lines &&
+      at >= CONTEXT &&
+      lines.slice(at - CONTEXT, at + CONTEXT + 1).every(({ change }) => change === "same"),
+  );
+  return (
+    <>
+      {lines.map((line, at) => {
+        if (!far[at]) return <Row key={at} line={line} />;
+        if (far[at - 1]) return null;
+        const end = far.indexOf(false, at);
+        return (
+          <button key={at} type="button" class="gm-more" onClick={() => unfold(lines)}>
+            ▸ {count((end < 0 ? lines.length : end) - at, "unchanged line")}
+          </button>
+        );
+      })}
+    </>
+  );
+}
+
+function Row({ line: { change, words } }: { line: Line }) {
+  const Changed = change === "added" ? "ins" : "del";
+  return (
+    <div class="gm-line" data-change={change} data-sign={SIGNS[change]}>
+      {words.map(({ text, changed }, at) =>
+        changed && text.trim() ? <Changed key={at}>{text}</Changed> : text,
+      )}
+    </div>
+  );
+}

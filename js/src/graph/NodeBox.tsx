@@ -1,0 +1,85 @@
+import type { NodeState } from "../types";
+import { isFold } from "./fold";
+import { GAP, label } from "./label";
+import type { Box } from "./layout";
+import { type Item, isInput } from "./tree";
+
+export interface Marks {
+  state: NodeState;
+  /** How many of the item's nodes the edit takes away. */
+  lost: number;
+  suspect: boolean;
+}
+
+export function marksOf(item: Item, states: Map<string, NodeState>, suspects: string[]): Marks {
+  const lost = item.nodes.filter(({ name }) => states.has(name)).length;
+  const foldState = lost ? "removed" : "kept";
+  return {
+    state: isFold(item) ? foldState : (states.get(item.id) ?? "kept"),
+    lost,
+    suspect: item.nodes.some(({ name }) => suspects.includes(name)),
+  };
+}
+
+function badge(item: Item, { state, lost, suspect }: Marks): string {
+  if (state === "input") return "now an input";
+  if (state === "removed") {
+    return isFold(item) && lost < item.nodes.length ? `${lost} removed` : "removed";
+  }
+  if (suspect) return "named in the error";
+  return item.nodes.some((node) => node.output) ? "output" : "";
+}
+
+interface Props {
+  box: Box;
+  marks: Marks;
+  selected: boolean;
+  onActivate(): void;
+}
+
+export function NodeBox({ box: { item, x, y, width, height }, marks, ...props }: Props) {
+  const [node] = item.nodes;
+  const folded = isFold(item);
+  const { title, detail } = label(item);
+  const tag = badge(item, marks);
+  const tagWidth = tag.length * 5.5 + 10;
+  const round = marks.state === "input" || (!folded && isInput(node));
+  const description = folded ? `${item.label}: click to open` : `${node.name} = ${node.operator}`;
+  return (
+    // biome-ignore lint/a11y/useSemanticElements: SVG has no button element
+    <g
+      class="gm-node"
+      transform={`translate(${x},${y})`}
+      role="button"
+      tabindex={0}
+      aria-label={[description, detail, tag].filter(Boolean).join(", ")}
+      data-node={item.id}
+      data-target={item.label}
+      data-state={marks.state}
+      data-kind={folded ? "fold" : isInput(node) ? "input" : "call"}
+      data-partly={folded && marks.lost > 0 && marks.lost < item.nodes.length}
+      data-suspect={marks.suspect}
+      data-selected={props.selected}
+      onClick={props.onActivate}
+      onKeyDown={(event) => event.key === "Enter" && props.onActivate()}
+    >
+      <title>{description}</title>
+      {folded && <rect class="gm-box" x={3} y={3} width={width} height={height} rx={6} />}
+      <rect class="gm-box" width={width} height={height} rx={round ? height / 2 : 6} />
+      <text x={width / 2} y={height / 2 + 4.5}>
+        <tspan class="gm-operator">{title}</tspan>
+        <tspan class="gm-spec" dx={GAP}>
+          {detail}
+        </tspan>
+      </text>
+      {tag && (
+        <g class="gm-badge" transform={`translate(${width - tagWidth + 8},-8)`}>
+          <rect width={tagWidth} height={13} rx={6.5} />
+          <text x={tagWidth / 2} y={9.5}>
+            {tag}
+          </text>
+        </g>
+      )}
+    </g>
+  );
+}

@@ -1,0 +1,26 @@
+import type { Session } from "../session";
+
+// Each widget is its own copy of this module, so the one worker is kept on the page.
+const page = globalThis as { graphminGraphviz?: Worker };
+
+/** Lays out DOT source, and gives Graphviz's JSON. */
+export async function runGraphviz(session: Session, dot: string): Promise<string> {
+  if (!page.graphminGraphviz) {
+    const source = new Blob([await session.graphvizSource()], { type: "text/javascript" });
+    page.graphminGraphviz ??= new Worker(URL.createObjectURL(source));
+  }
+  const worker = page.graphminGraphviz;
+  const { port1, port2 } = new MessageChannel();
+  return new Promise((resolve, reject) => {
+    worker.onerror = () => {
+      page.graphminGraphviz = undefined;
+      reject(new Error("this page did not let Graphviz start"));
+    };
+    port1.onmessage = ({ data }) => {
+      port1.close();
+      if (data.error) reject(new Error(data.error));
+      else resolve(data.json);
+    };
+    worker.postMessage(dot, [port2]);
+  });
+}

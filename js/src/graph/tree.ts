@@ -1,0 +1,93 @@
+// Nests a graph's nodes by module path, and by runs where that leaves too many siblings.
+// Groups only ever hold consecutive nodes, so folding them cannot make a cycle.
+import type { GraphNode } from "../types";
+
+export interface Item {
+  id: string;
+  label: string;
+  /** For a single node: the node, then the parameters that are drawn as part of it. */
+  nodes: GraphNode[];
+  /** Empty for a single node. */
+  children: Item[];
+}
+
+interface Placed {
+  item: Item;
+  path: string[];
+}
+
+const MAX_SIBLINGS = 9;
+const RUNS_PER_GROUP = 5;
+const MAX_NODES_WITH_PARAMETERS = 24;
+const MAX_LOOSE_INPUTS = 4;
+
+export const isInput = ({ op }: GraphNode) => op === "placeholder" || op === "get_attr";
+
+export function buildTree(nodes: GraphNode[]): Item[] {
+  return nest(place(nodes), 0);
+}
+
+/** One item a node. In a large graph, parameters join their first user, and inputs sit by it. */
+function place(nodes: GraphNode[]): Placed[] {
+  const used = new Set(nodes.flatMap((node) => node.operands));
+  const manyInputs = nodes.filter((n) => isInput(n) && !n.parameter).length > MAX_LOOSE_INPUTS;
+  const waits = (node: GraphNode) =>
+    nodes.length > MAX_NODES_WITH_PARAMETERS &&
+    isInput(node) &&
+    used.has(node.name) &&
+    (node.parameter || manyInputs);
+
+  const waiting = new Map<string, GraphNode>();
+  const placed: Placed[] = [];
+  for (const node of nodes) {
+    if (waits(node)) {
+      waiting.set(node.name, node);
+      continue;
+    }
+    const path = node.module && !isInput(node) ? node.module.split(".") : [];
+    const item = single(node);
+    for (const name of node.operands) {
+      const input = waiting.get(name);
+      waiting.delete(name);
+      if (input?.parameter) item.nodes.push(input);
+      else if (input) placed.push({ item: single(input), path });
+    }
+    placed.push({ item, path });
+  }
+  return placed;
+}
+
+function single(node: GraphNode): Item {
+  return { id: node.name, label: node.operator, nodes: [node], children: [] };
+}
+
+function nest(placed: Placed[], depth: number): Item[] {
+  const items: Item[] = [];
+  for (let start = 0, end = 1; start < placed.length; start = end++) {
+    const { item, path } = placed[start];
+    if (path.length <= depth) {
+      items.push(item);
+      continue;
+    }
+    while (placed[end]?.path[depth] === path[depth]) end++;
+    items.push(
+      group(path.slice(0, depth + 1).join("."), nest(placed.slice(start, end), depth + 1)),
+    );
+  }
+  return intoRuns(items);
+}
+
+function intoRuns(items: Item[]): Item[] {
+  if (items.length <= MAX_SIBLINGS) return items;
+  const length = Math.ceil(items.length / RUNS_PER_GROUP);
+  return Array.from({ length: Math.ceil(items.length / length) }, (_, index) => {
+    const run = items.slice(index * length, (index + 1) * length);
+    return group(`${run[0].label} … ${run[run.length - 1].label}`, intoRuns(run));
+  });
+}
+
+function group(label: string, children: Item[]): Item {
+  if (children.length === 1) return children[0];
+  const nodes = children.flatMap((child) => child.nodes);
+  return { id: `${nodes[0].name}..${nodes[nodes.length - 1].name}`, label, nodes, children };
+}

@@ -1,0 +1,126 @@
+import type { Connection, Session } from "../session";
+import type { Command, Details, Snapshot } from "../types";
+
+/** The part of anywidget's model that we use. */
+export interface Model {
+  get(name: "snapshot"): Snapshot;
+  on(event: string, callback: (message: Message) => void): void;
+  send(message: object): void;
+}
+
+type Message = { key: string; value?: unknown; error?: string };
+type Waiter = { resolve(value: string): void; reject(error: Error): void };
+
+const POLL_MS = 1000;
+const POLLS_UNTIL_SILENT = 4;
+
+/** A session whose run lives in a Jupyter kernel. Every view of one widget shares it. */
+export class KernelSession implements Session {
+  snapshot: Snapshot;
+  connection: Connection = "live";
+  private commandsSent = 0;
+  private unansweredPolls = 0;
+  private readonly details = new Map<string, unknown>();
+  private readonly waiters = new Map<string, Waiter[]>();
+  private readonly listeners = new Set<() => void>();
+  private readonly timer = setInterval(() => this.pollIfWaiting(), POLL_MS);
+
+  constructor(private readonly model: Model) {
+    this.snapshot = model.get("snapshot");
+    model.on("change:snapshot", () => {
+      this.receive({ key: "snapshot", value: model.get("snapshot") });
+    });
+    model.on("msg:custom", (message) => this.receive(message));
+    model.on("comm_live_update", () => {
+      // The event does not say which way the connection went; an answer will.
+      this.setConnection("gone");
+      this.ask("snapshot");
+    });
+  }
+
+  get awaitingCommand() {
+    return this.snapshot.commands < this.commandsSent;
+  }
+
+  detail<Kind extends keyof Details>(kind: Kind, number: number) {
+    const key = `${kind}/${number}`;
+    if (!this.details.has(key)) {
+      this.details.set(key, undefined);
+      this.ask(key);
+    }
+    return this.details.get(key) as Details[Kind] | undefined;
+  }
+
+  script() {
+    return this.fetchText("script");
+  }
+
+  graphvizSource() {
+    return this.fetchText("graphviz");
+  }
+
+  send(command: Command) {
+    this.commandsSent = Math.max(this.commandsSent, this.snapshot.commands) + 1;
+    this.model.send({ command });
+    this.notify();
+  }
+
+  subscribe(listener: () => void) {
+    this.listeners.add(listener);
+    return () => void this.listeners.delete(listener);
+  }
+
+  close() {
+    clearInterval(this.timer);
+  }
+
+  private ask(key: string) {
+    try {
+      this.model.send({ ask: key });
+    } catch {
+      this.setConnection("gone");
+    }
+  }
+
+  private fetchText(key: string) {
+    return new Promise<string>((resolve, reject) => {
+      this.waiters.set(key, [...(this.waiters.get(key) ?? []), { resolve, reject }]);
+      this.ask(key);
+    });
+  }
+
+  private receive({ key, value, error }: Message) {
+    if (key === "snapshot") {
+      const snapshot = value as Snapshot;
+      if (snapshot.revision > this.snapshot.revision) this.snapshot = snapshot;
+    } else if (this.waiters.has(key)) {
+      for (const { resolve, reject } of this.waiters.get(key) ?? []) {
+        if (error) reject(new Error(error));
+        else resolve(value as string);
+      }
+      this.waiters.delete(key);
+    } else if (this.details.get(key) === undefined) {
+      this.details.set(key, value);
+    }
+    this.unansweredPolls = 0;
+    this.setConnection("live");
+  }
+
+  // Some hosts drop what a background thread sends, but deliver the answer to a question.
+  private pollIfWaiting() {
+    const working = ["starting", "working", "running"].includes(this.snapshot.phase);
+    const waiting = working || this.awaitingCommand || this.waiters.size > 0;
+    if (!waiting || this.connection !== "live") return;
+    if (this.unansweredPolls++ >= POLLS_UNTIL_SILENT) this.setConnection("silent");
+    this.ask("snapshot");
+  }
+
+  private setConnection(connection: Connection) {
+    this.connection = connection;
+    this.notify();
+  }
+
+  private notify() {
+    for (const listener of this.listeners) listener();
+  }
+}

@@ -1,0 +1,17 @@
+import type { Command, Details, Snapshot } from "./types";
+
+export type Connection = "live" | "silent" | "gone";
+
+/** All that the components know of where a run comes from. */
+export interface Session {
+  readonly snapshot: Snapshot;
+  readonly connection: Connection;
+  /** True from a command being sent until a snapshot reflects it. */
+  readonly awaitingCommand: boolean;
+  /** The detail if it is here. If not it is fetched, and subscribers hear when it arrives. */
+  detail<Kind extends keyof Details>(kind: Kind, number: number): Details[Kind] | undefined;
+  script(): Promise<string>;
+  graphvizSource(): Promise<string>;
+  send(command: Command): void;
+  subscribe(listener: () => void): () => void;
+}

@@ -1,0 +1,24 @@
+import type { Verdict } from "./types";
+
+export const VERDICTS: Record<Verdict, { symbol: string; words: string; outcome: string }> = {
+  same: { symbol: "✓", words: "Same failure: kept", outcome: "It still fails." },
+  passes: { symbol: "✗", words: "No failure: put back", outcome: "The failure went away." },
+  other: { symbol: "≠", words: "A different failure: put back", outcome: "It fails differently." },
+  invalid: { symbol: "!", words: "Not a valid graph: put back", outcome: "The edit broke it." },
+};
+
+export function count(amount: number, one: string, many = `${one}s`): string {
+  return `${amount.toLocaleString("en")} ${amount === 1 ? one : many}`;
+}
+
+export function duration(seconds: number): string {
+  if (seconds < 10) return `${seconds.toFixed(1)} s`;
+  const whole = Math.round(seconds);
+  return whole < 60 ? `${whole} s` : `${Math.floor(whole / 60)} min ${whole % 60} s`;
+}
+
+export function shorten(text: string, length: number): string {
+  if (text.length <= length) return text;
+  const head = Math.floor((length - 1) / 2);
+  return `${text.slice(0, head)}…${text.slice(head + 1 - length)}`;
+}
