@@ -1,7 +1,7 @@
 """The errors that users see. Each message says what to do next."""
 
 
-class GraphminError(Exception):
+class GraphminError(RuntimeError):
     """The search cannot start or go on."""
 
 

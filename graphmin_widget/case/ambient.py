@@ -73,7 +73,9 @@ SWITCHES: dict[str, Switch] = {
     "cudnn_benchmark": _flag(False, "backends.cudnn.benchmark"),
     "cudnn_deterministic": _flag(False, "backends.cudnn.deterministic"),
     "jit_cpu_fusion": _setter(
-        torch._C._jit_can_fuse_on_cpu(), "_C._jit_can_fuse_on_cpu", "_C._jit_override_can_fuse_on_cpu"
+        torch._C._jit_can_fuse_on_cpu(),
+        "_C._jit_can_fuse_on_cpu",
+        "_C._jit_override_can_fuse_on_cpu",
     ),
     "jit_needs_llvm": _setter(
         True, "_C._jit_get_te_must_use_llvm_cpu", "_C._jit_set_te_must_use_llvm_cpu"
@@ -131,3 +133,10 @@ def seed(value: int, device: str) -> None:
     torch.default_generator.manual_seed(value)
     if (kind := torch.device(device).type) not in ("cpu", "meta"):
         torch.get_device_module(kind).manual_seed(value)
+
+
+def rng_state(device: str) -> torch.Tensor:
+    state = torch.default_generator.get_state()
+    if (kind := torch.device(device).type) in ("cpu", "meta"):
+        return state
+    return torch.cat([state, torch.get_device_module(kind).get_rng_state(device)])

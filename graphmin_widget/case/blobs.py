@@ -14,6 +14,7 @@ from pathlib import Path
 import torch
 
 LARGEST_IN_MEMORY = 64 * 1024
+KEY_LENGTH = 24
 
 
 @dataclass(frozen=True)
@@ -26,7 +27,7 @@ class Blob:
     def of(storage: torch.UntypedStorage, folder: Path | None) -> "Blob":
         storage = storage.cpu()
         view = _view(storage)
-        key = hashlib.sha256(view).hexdigest()[:24]
+        key = hashlib.sha256(view).hexdigest()[:KEY_LENGTH]
         if folder is None or len(view) <= LARGEST_IN_MEMORY:
             return Blob(key, len(view), bytes(view))
         return Blob(key, len(view), _write(folder / key, view))

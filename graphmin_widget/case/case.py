@@ -8,7 +8,13 @@ from graphmin_widget.case.blobs import Blob
 from graphmin_widget.case.graph import Graph
 from graphmin_widget.case.settings import Settings
 from graphmin_widget.case.structure import leaves
-from graphmin_widget.case.values import DynamicInt, Pending, TensorValue, tensor_values
+from graphmin_widget.case.values import (
+    COMMON_DTYPES,
+    DynamicInt,
+    Pending,
+    TensorValue,
+    tensor_values,
+)
 
 
 class Size(NamedTuple):
@@ -37,7 +43,9 @@ class Case:
     @cached_property
     def values(self) -> list[Any]:
         """The inputs, then the attributes."""
-        held = (n.attribute for n in self.graph.walk() if n.attribute is not None and not n.subgraph)
+        held = (
+            n.attribute for n in self.graph.walk() if n.attribute is not None and not n.subgraph
+        )
         return [*self.inputs.values(), *held]
 
     @property
@@ -59,7 +67,7 @@ class Case:
         calls = [node for node in nodes if node.is_call]
         return Size(
             calls=len(calls),
-            nodes=len(nodes),
+            nodes=len(nodes) + 1,  # fx counts the output node
             outputs=len(self.graph.outputs),
             settings=len(self.settings.droppable())
             + len({mode for node in calls for mode in node.modes})
@@ -79,7 +87,7 @@ def _oddities(value: TensorValue) -> int:
     spec = value.spec
     return (
         isinstance(value.content, Blob)
-        + (str(spec.dtype) not in ("torch.float32", "torch.int64", "torch.bool"))
+        + (spec.dtype not in COMMON_DTYPES)
         + (not value.fills_storage)
         + spec.requires_grad
         + (value.role != "plain")

@@ -1,6 +1,7 @@
 """Turns "take these calls away" into a complete edit: what must go with them, and what is returned."""
 
 from collections.abc import Collection, Iterable
+from dataclasses import replace
 from typing import Any
 
 from graphmin_widget.case.edit import Edit
@@ -43,12 +44,15 @@ def only_outputs(graph: Graph, outputs: list[str]) -> Edit:
 
 def without_unused_inputs(graph: Graph, edit: Edit) -> Edit:
     """`edit`, also removing the inputs and attributes that it leaves unread."""
-    kept = (old for old in graph.nodes if old.name not in edit.remove)
-    nodes = [node for old in kept for node in edit.rewrite.get(old.name, (old,))]
+    nodes = edit.body(graph)
     used = {name for node in nodes for name in node.operands}
     used.update(Graph((), graph.returns if edit.returns is None else edit.returns).outputs)
     unused = {node.name for node in nodes if not node.is_call and node.name not in used}
-    return Edit(edit.remove | unused, edit.returns, edit.rewrite, edit.values, edit.settings)
+    rewrite = {
+        name: tuple(node for node in new if node.name not in unused)
+        for name, new in edit.rewrite.items()
+    }
+    return replace(edit, remove=edit.remove | (unused & graph.position.keys()), rewrite=rewrite)
 
 
 def returning(graph: Graph, outputs: list[str]) -> Any:
@@ -56,7 +60,9 @@ def returning(graph: Graph, outputs: list[str]) -> Any:
     if tuple(outputs) == graph.outputs:
         return graph.returns
     if isinstance(graph.returns, dict):
-        entries = {k: v for k, v in graph.returns.items() if isinstance(v, Ref) and v.name in outputs}
+        entries = {
+            k: v for k, v in graph.returns.items() if isinstance(v, Ref) and v.name in outputs
+        }
         if [ref.name for ref in entries.values()] == outputs:
             return entries
     return tuple(map(Ref, outputs))

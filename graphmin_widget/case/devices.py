@@ -25,7 +25,9 @@ def checked(device: str | torch.device) -> str:
     for known in (*present(), "meta"):
         if name == known.removesuffix(":0"):
             return known
-    raise GraphminError(f"There is no device {str(device)!r} here. Use one of: {', '.join(present())}.")
+    raise GraphminError(
+        f"There is no device {str(device)!r} here. Use one of: {', '.join(present())}."
+    )
 
 
 def moved(case: Case, device: str) -> Case:
@@ -71,4 +73,11 @@ def _makes_a_tensor_on_the_cpu(node: Node) -> bool:
     if not node.path or node.kwargs.get("device") is not None:
         return False
     factories = {function.__name__ for function in _device_constructors()}
-    return node.path.removeprefix("torch.").removeprefix("ops.aten.").split(".")[0] in factories
+    return node.family in factories
+
+
+def label(device: str) -> str:
+    """With the card's name, where asking for it would not start a context in this process."""
+    if device.startswith("cuda") and torch.cuda.is_initialized():
+        return f"{device} ({torch.cuda.get_device_name(device)})"
+    return device

@@ -27,28 +27,30 @@ class Edit:
         """True if it only removes nodes and outputs."""
         return not (self.rewrite or self.values or self.settings)
 
-    def apply(self, case: Case, label: str = "") -> Case:
-        """`label` tells this edit from the other rewrites of `case`."""
-        returns = case.graph.returns if self.returns is None else self.returns
-        body = [
-            node
-            for old in case.graph.nodes
-            if old.name not in self.remove
-            for node in self.rewrite.get(old.name, (old,))
-        ]
+    def applied_to(self, graph: Graph) -> Graph:
+        returns = graph.returns if self.returns is None else self.returns
+        body = self.body(graph)
         used = {name for node in body for name in node.operands}
         used.update(ref.name for ref in leaves(returns, Ref))
-        gone = [node for node in case.graph.nodes if node.name in self.remove]
         nodes = [node for node in body if node.op == "placeholder"]
-        nodes += [node.as_input() for node in gone if node.name in used]
+        nodes += [n.as_input() for n in graph.nodes if n.name in self.remove and n.name in used]
         nodes += [node for node in body if node.op != "placeholder"]
-        graph = Graph(tuple(nodes), returns)
-        _lint(graph)
+        return _linted(Graph(tuple(nodes), returns))
+
+    def body(self, graph: Graph) -> list[Node]:
+        """The nodes that stay, as rewritten."""
+        kept = (node for node in graph.nodes if node.name not in self.remove)
+        return [new for old in kept for new in self.rewrite.get(old.name, (old,))]
+
+    def apply(self, case: Case, label: str = "") -> Case:
+        """`label` tells this edit from the other rewrites of `case`."""
+        graph = self.applied_to(case.graph)
         known = case.inputs | self.values
         inputs = {name: known.get(name, Pending()) for name in graph.placeholders}
         if not self.is_cut:
             revision = hash((fingerprint(case), case.graph.placeholders, label))
             return Case(graph, inputs, self.settings or case.settings, revision)
+        gone = (node for node in case.graph.nodes if node.name in self.remove)
         drops_an_effect = any(node.facts.writes or node.facts.effect for node in gone)
         origin = case.origin or (case if drops_an_effect else None)
         return Case(graph, inputs, case.settings, case.revision, origin)
@@ -59,7 +61,7 @@ def fingerprint(case: Case) -> int:
     return hash((case.revision, case.graph.calls, case.graph.outputs))
 
 
-def _lint(graph: Graph) -> None:
+def _linted(graph: Graph) -> Graph:
     defined: set[str] = set()
     for node in graph.nodes:
         if node.name in defined or not defined.issuperset(node.operands):
@@ -67,3 +69,4 @@ def _lint(graph: Graph) -> None:
         defined.add(node.name)
     if not defined.issuperset(graph.outputs):
         raise Malformed("an output is not defined")
+    return graph

@@ -9,9 +9,9 @@ from torch import fx
 
 from graphmin_widget.case.functions import Function
 from graphmin_widget.case.graph import Facts, Graph, Node, Ref
+from graphmin_widget.case.recording import Recorder
 from graphmin_widget.case.specs import CONSTANT_TYPES
 from graphmin_widget.case.structure import map_leaves
-from graphmin_widget.case.values import Recorder
 
 _FRAME = re.compile(r'File "(.+)", line (\d+), in .*\n(?: {4}(.*))?')
 _TORCH_FOLDER = torch.__path__[0]

@@ -33,6 +33,7 @@ class Facts:
     module: str = ""
     source: str = ""
     parameter: bool = False
+    dynamic_dims: tuple[int, ...] = ()  # symbolic when captured; (0,) for a symbolic integer
     aliases: frozenset[str] = frozenset()  # storages that its value lives in, by first owner
     writes: frozenset[str] = frozenset()  # storages that it changes in place
     effect: bool = False  # it acts in some other way, such as asserting
@@ -82,6 +83,10 @@ class Node:
         if self.op == "call_module":
             return self.attribute.label
         return self.target.label if isinstance(self.target, Function) else self.target
+
+    @property
+    def family(self) -> str:
+        return family_of(self.operator)
 
     @property
     def is_projection(self) -> bool:
@@ -146,6 +151,12 @@ class Graph:
     def with_facts(self, facts: dict[str, Facts]) -> "Graph":
         nodes = (replace(n, facts=facts[n.name]) if n.name in facts else n for n in self.nodes)
         return Graph(tuple(nodes), self.returns)
+
+
+def family_of(operator: str) -> str:
+    """`add` for the method, the function and `aten.add.Tensor` alike."""
+    parts = operator.split(".")
+    return parts[min(1, len(parts) - 1)]
 
 
 def substitute(tree: Any, stand_ins: dict[str, Any]) -> Any:

@@ -59,7 +59,9 @@ class Printer:
         parts = [self(arg, special) for arg in args]
         for key, value in kwargs.items():
             plain = key.isidentifier() and not keyword.iskeyword(key)
-            parts.append(f"{key}={self(value, special)}" if plain else f"**{self({key: value}, special)}")
+            parts.append(
+                f"{key}={self(value, special)}" if plain else f"**{self({key: value}, special)}"
+            )
         return ", ".join(parts)
 
     def name_for(self, value: Any, wanted: str) -> str:

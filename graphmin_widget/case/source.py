@@ -5,9 +5,11 @@ from dataclasses import dataclass
 from typing import Any
 
 from graphmin_widget.case import modes
+from graphmin_widget.case.case import Case
 from graphmin_widget.case.functions import Function
 from graphmin_widget.case.graph import Graph, Node, Ref, fresh_name
 from graphmin_widget.case.literals import Printer, identifier
+from graphmin_widget.case.values import DynamicInt
 
 _INDENT = "    "
 _BINARY = {
@@ -49,10 +51,11 @@ class FunctionSource:
     printer: Printer
 
 
-def function_source(graph: Graph) -> FunctionSource:
+def function_source(graph: Graph, types: dict[str, str] | None = None) -> FunctionSource:
+    """`types` annotates parameters, by node name."""
     printer, helpers = Printer(), list[Line]()
     writer = _Writer(graph, printer, helpers)
-    body = writer.function("fn", top=True)
+    body = writer.function("fn", types or {}, top=True)
     lines = [*helpers, *body]
     return FunctionSource(
         "".join(f"{text}\n" for text, _ in lines),
@@ -62,6 +65,22 @@ def function_source(graph: Graph) -> FunctionSource:
     )
 
 
+def case_source(case: Case) -> FunctionSource:
+    """With the annotations that TorchScript needs."""
+    if case.settings.backend != "torchscript":
+        return function_source(case.graph)
+    types = {name: _type_of(value) for name, value in case.inputs.items()}
+    return function_source(case.graph, {n: t for n, t in types.items() if t != "torch.Tensor"})
+
+
+def _type_of(value: Any) -> str:
+    if isinstance(value, list | tuple):
+        return f"list[{_type_of(value[0]) if value else 'int'}]"
+    if isinstance(value, DynamicInt):
+        return "int"
+    return type(value).__name__ if isinstance(value, int | float | str) else "torch.Tensor"
+
+
 class _Writer:
     def __init__(self, graph: Graph, printer: Printer, helpers: list[Line]) -> None:
         self._graph, self._print, self._helpers = graph, printer, helpers
@@ -69,11 +88,15 @@ class _Writer:
         self._modules: dict[str, str] = {}
         self.parameters = {self._names[name]: graph[name] for name in graph.placeholders}
 
-    def function(self, name: str, top: bool = False) -> list[Line]:
+    def function(self, name: str, types: dict[str, str], top: bool = False) -> list[Line]:
         for node in self._graph.nodes:
             if node.op in ("get_attr", "call_module"):
                 self._bind_attribute(node, top)
-        lines: list[Line] = [(f"def {name}({', '.join(self.parameters)}):", None)]
+        parameters = (
+            f"{text}: {types[node.name]}" if node.name in types else text
+            for text, node in self.parameters.items()
+        )
+        lines: list[Line] = [(f"def {name}({', '.join(parameters)}):", None)]
         calls = (node for node in self._graph.nodes if node.is_call)
         for blocks, nodes in itertools.groupby(calls, lambda node: node.modes):
             if blocks:
@@ -90,7 +113,7 @@ class _Writer:
     def _bind_attribute(self, node: Node, top: bool) -> None:
         if node.subgraph:
             writer = _Writer(node.subgraph, self._print, self._helpers)
-            lines = writer.function(self._names[node.name])
+            lines = writer.function(self._names[node.name], {})
             self._helpers += [*((text, node.name) for text, _ in lines), ("", None), ("", None)]
             return
         if node.op == "get_attr":

@@ -9,8 +9,8 @@ from graphmin_widget.case.case import Case
 from graphmin_widget.case.functions import Function
 from graphmin_widget.case.graph import Graph, Node, Ref
 from graphmin_widget.case.modes import enter_in_fx
+from graphmin_widget.case.restoring import Restorer
 from graphmin_widget.case.structure import map_leaves
-from graphmin_widget.case.values import Restorer
 
 
 def to_fx(case: Case) -> tuple[fx.GraphModule, list[Any]]:

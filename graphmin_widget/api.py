@@ -1,0 +1,52 @@
+"""The ways in."""
+
+import sys
+from typing import TYPE_CHECKING, Any
+
+from graphmin_widget import progress_bar
+from graphmin_widget.search import Minimizer, Result
+from graphmin_widget.sources.caught import Caught
+
+if TYPE_CHECKING:
+    from graphmin_widget.widget import Debugger
+
+
+def debug(model: Any, inputs: Any = None, **keywords: Any) -> "Debugger":
+    """Opens the widget on a failing model. Takes a `Minimizer`, or the arguments of one."""
+    from graphmin_widget.widget import Debugger  # the engine works without Jupyter
+
+    return Debugger(_minimizer(model, inputs, keywords))
+
+
+def minimize(model: Any, inputs: Any = None, **keywords: Any) -> Result:
+    """Shrinks a failing model as far as it goes. Takes a `Minimizer`, or the arguments of one.
+
+    Ctrl-C returns the smallest failing graph found so far.
+    """
+    minimizer = _minimizer(model, inputs, keywords)
+    try:
+        with progress_bar.showing(minimizer):
+            minimizer.run()
+    except KeyboardInterrupt:
+        if minimizer.progress.checkpoint is None:
+            raise
+        print("Interrupted. This is the smallest failing graph so far.", file=sys.stderr)
+    finally:
+        minimizer.close()
+    return minimizer.result
+
+
+def capture() -> Caught:
+    """Records the compiled call that fails inside a `with` block, for `debug` or `minimize`.
+
+    An exception from that call, or from backward, ends the block quietly and is kept as `.error`.
+    """
+    return Caught()
+
+
+def _minimizer(model: Any, inputs: Any, keywords: dict[str, Any]) -> Minimizer:
+    if not isinstance(model, Minimizer):
+        return Minimizer.unstarted(model, inputs, **keywords)
+    if inputs is not None or keywords:
+        raise TypeError("A Minimizer already has its inputs and settings. Pass it alone.")
+    return model

@@ -1,0 +1,88 @@
+"""Pickles what users hand us, for our own workers. Nothing read from a saved file comes here."""
+
+import io
+import pickle
+import types
+from pathlib import Path
+from typing import Any
+
+import cloudpickle
+import torch
+from torch._library.custom_ops import CustomOpDef
+from torch._ops import OpOverload, OpOverloadPacket
+
+from graphmin_widget.case import custom_ops
+from graphmin_widget.case.functions import Function
+from graphmin_widget.case.recording import Recorder, is_plain_tensor
+from graphmin_widget.case.restoring import Everything, Restorer
+
+
+class _Pickler(cloudpickle.Pickler):
+    def reducer_override(self, value: Any) -> Any:
+        if isinstance(value, Function) and (op := custom_ops.behind(value.path)):
+            return _after_defining, (op, value.path)
+        if isinstance(value, OpOverload | OpOverloadPacket):
+            return Function.resolve, (Function.of(value),)
+        if isinstance(value, CustomOpDef):
+            return _caller_of, tuple(value._qualname.split("::"))
+        if isinstance(value, types.FunctionType) and value.__code__.co_name == "compile_wrapper":
+            return _itself, (vars(value)["_torchdynamo_orig_callable"],)
+        return super().reducer_override(value)
+
+
+class _TensorPickler(_Pickler):
+    """Puts tensors in the run's folder, where each is stored once."""
+
+    def __init__(self, file: io.BytesIO, folder: Path | None) -> None:
+        super().__init__(file)
+        self._recorder = Recorder(folder)
+        self._seen: dict[int, tuple[Any, Any]] = {}
+
+    def persistent_id(self, value: Any) -> Any:
+        if not is_plain_tensor(value):
+            return None
+        if id(value) not in self._seen:
+            self._seen[id(value)] = value, (self._recorder.record(value, "tensor"), vars(value))
+        return self._seen[id(value)][1]
+
+
+class _TensorUnpickler(pickle.Unpickler):
+    def __init__(self, content: bytes) -> None:
+        super().__init__(io.BytesIO(content))
+        self._restorer = Restorer((), Everything())
+
+    def persistent_load(self, pid: Any) -> Any:
+        value, attributes = pid
+        tensor = self._restorer.restore(value)
+        vars(tensor).update(attributes)
+        return tensor
+
+
+def dumps(value: Any) -> bytes:
+    file = io.BytesIO()
+    _Pickler(file).dump(value)
+    return file.getvalue()
+
+
+def dumps_with_tensors(value: Any, folder: Path | None) -> bytes:
+    file = io.BytesIO()
+    _TensorPickler(file, folder).dump(value)
+    return file.getvalue()
+
+
+def loads_with_tensors(content: bytes) -> Any:
+    return _TensorUnpickler(content).load()
+
+
+def _after_defining(op: custom_ops.CustomOp, path: str) -> Function:
+    op.define()
+    return Function(path)
+
+
+def _itself(value: Any) -> Any:
+    return value
+
+
+def _caller_of(namespace: str, name: str) -> Any:
+    """Finds the operator only when called, since its own functions may refer to it."""
+    return lambda *args, **kwargs: getattr(getattr(torch.ops, namespace), name)(*args, **kwargs)

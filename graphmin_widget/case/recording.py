@@ -1,0 +1,79 @@
+"""Live objects become values."""
+
+import copy
+from collections import Counter
+from pathlib import Path
+from typing import Any
+
+import torch
+from torch.multiprocessing.reductions import StorageWeakRef
+
+from graphmin_widget.case.blobs import Blob
+from graphmin_widget.case.specs import CONSTANT_TYPES, tensor_spec
+from graphmin_widget.case.structure import map_leaves
+from graphmin_widget.case.values import ObjectValue, TensorValue, cloned
+
+
+def is_plain_tensor(value: Any) -> bool:
+    return (
+        type(value) in (torch.Tensor, torch.nn.Parameter)
+        and value.layout == torch.strided
+        and not (value.is_nested or value.is_quantized)
+    )
+
+
+class Owners:
+    """Names each storage after the first value that was seen in it."""
+
+    def __init__(self) -> None:
+        self._names: dict[StorageWeakRef, str] = {}
+        self._count: Counter[str] = Counter()
+
+    def of(self, tensor: torch.Tensor, name: str) -> str:
+        key = StorageWeakRef(tensor.untyped_storage())
+        if key not in self._names:
+            self._names[key] = f"{name}.{self._count[name]}" if self._count[name] else name
+            self._count[name] += 1
+        return self._names[key]
+
+    def assign(self, tensor: torch.Tensor, owner: str) -> None:
+        self._names[StorageWeakRef(tensor.untyped_storage())] = owner
+
+
+class Recorder:
+    """Takes values as they are now, keeping layout, flags and aliasing."""
+
+    def __init__(self, folder: Path | None, owners: Owners | None = None) -> None:
+        self._folder = folder
+        self._owners = owners or Owners()
+
+    def record(self, tree: Any, name: str) -> Any:
+        return map_leaves(lambda leaf: self._leaf(leaf, name), tree)
+
+    def _leaf(self, leaf: Any, name: str) -> Any:
+        if is_plain_tensor(leaf):
+            return self._tensor(leaf, name)
+        if isinstance(leaf, torch.Tensor):
+            return ObjectValue(cloned(leaf))
+        if isinstance(leaf, CONSTANT_TYPES):
+            return leaf
+        state = [*leaf.parameters(), *leaf.buffers()] if isinstance(leaf, torch.nn.Module) else []
+        tensors = {id(t): self._tensor(t, name) for t in state if is_plain_tensor(t)}
+        return ObjectValue(copy.deepcopy(leaf, dict(tensors)), tuple(tensors.values()))
+
+    def _tensor(self, tensor: torch.Tensor, name: str) -> TensorValue:
+        if tensor._is_zerotensor():
+            return TensorValue(tensor_spec(tensor), name, "zeros", flags=("zero",))
+        is_parameter = isinstance(tensor, torch.nn.Parameter)
+        strict_dims = tuple(sorted(getattr(tensor, "_dynamo_dynamic_indices", ())))
+        weak_dims = tuple(sorted(getattr(tensor, "_dynamo_weak_dynamic_indices", ())))
+        return TensorValue(
+            tensor_spec(tensor),
+            self._owners.of(tensor, name),
+            "zeros" if tensor.is_meta else Blob.of(tensor.untyped_storage(), self._folder),
+            int(tensor.storage_offset()),
+            "parameter" if is_parameter else "plain" if tensor.is_leaf else "activation",
+            ("conj",) * tensor.is_conj() + ("neg",) * tensor.is_neg(),  # type: ignore[arg-type]
+            strict_dims or weak_dims,
+            bool(strict_dims),
+        )

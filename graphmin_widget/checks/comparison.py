@@ -1,0 +1,202 @@
+"""Compares a compiled run with an eager one, and describes the first real difference."""
+
+import functools
+from collections.abc import Callable
+from typing import Any
+
+import torch
+
+from graphmin_widget.case.case import Case
+from graphmin_widget.case.liveness import downstream
+from graphmin_widget.case.restoring import widened
+from graphmin_widget.case.specs import TensorSpec
+from graphmin_widget.checks.check import Check
+from graphmin_widget.checks.failure import Difference, Failure
+from graphmin_widget.checks.nonfinite import first_indices
+from graphmin_widget.checks.observation import Observation, Place
+from graphmin_widget.checks.rounding import precise_runs
+
+# By the coarsest float in the graph. Smaller differences are never looked into.
+_TOLERANCES = {torch.float64: 1e-7, torch.float32: 1e-4, torch.float16: 4e-3, torch.bfloat16: 2e-2}
+# A difference is a bug when it is this many times what rounding was seen to cause.
+_NOISE_FACTOR = 4
+_EXAMPLES = 3
+Key = tuple[Place, str]
+
+
+def find(case: Case, expected: Observation, actual: Observation, check: Check) -> list[Failure]:
+    """The first mismatch of each class: dtype, shape, nan and values."""
+    precise = functools.cache(lambda: precise_runs(case))
+    tolerance, random = _tolerance(case), _random_keys(case, expected)
+    gradients = [t for (place, _), ts in expected.items() if place == "gradient" for t in ts]
+    # A gradient that is zero on paper is noise, of the size of the gradients around it.
+    floor = 0.1 * sum(map(_typical, gradients)) / max(len(gradients), 1)
+    found: dict[tuple[str, ...], Failure] = {}
+    for key in sorted(expected, key=functools.partial(_nearest_the_cause, case)):
+        if len(expected[key]) != len(actual[key]):
+            text = f"{len(actual[key])} values, expected {len(expected[key])}"
+            found.setdefault(("shape",), _failure(case, "shape", Difference(*key), text))
+            continue
+        for index, pair in enumerate(zip(expected[key], actual[key], strict=True)):
+            want, got = map(_as_tensor, pair)
+            failure = _compare_form(case, key, pair, want, got)
+            if not failure and key not in random and want is not None and got is not None:
+                if torch.equal(want, got):
+                    continue
+
+                def references(key: Key = key, index: int = index) -> list[torch.Tensor | None]:
+                    return [_as_tensor(run[key][index]) for run in precise()]
+
+                scale = max(_typical(want), floor if key[0] == "gradient" else 0)
+                where = _tolerances(key, want, tolerance, min(scale, 1), check)
+                given = check.rtol is not None or check.atol is not None
+                failure = _compare_values(case, where, want, got, None if given else references)
+            if failure:
+                found.setdefault(failure.identity, failure)
+    return list(found.values())
+
+
+def _compare_form(
+    case: Case, key: Key, pair: tuple[Any, Any], want: torch.Tensor | None, got: torch.Tensor | None
+) -> Failure | None:
+    where = Difference(*key)
+    if want is None or got is None:
+        same = want is None and got is None
+        return (
+            None if same else _failure(case, "dtype", where, f"{pair[1]!r}, expected {pair[0]!r}")
+        )
+    dtypes = [getattr(value, "dtype", type(value).__name__) for value in pair]
+    if dtypes[0] != dtypes[1]:
+        return _failure(case, "dtype", where, f"dtype {dtypes[1]}, expected {dtypes[0]}")
+    if want.shape != got.shape:
+        return _failure(
+            case, "shape", where, f"shape {list(got.shape)}, expected {list(want.shape)}"
+        )
+    return None
+
+
+def _compare_values(
+    case: Case,
+    where: Difference,
+    want: torch.Tensor,
+    got: torch.Tensor,
+    references: Callable[[], list[torch.Tensor | None]] | None,
+) -> Failure | None:
+    exact = not _is_inexact(want)
+    want, got = _wide(want), _wide(got)
+    close = functools.partial(torch.isclose, rtol=where.rtol, atol=where.atol, equal_nan=True)
+    bad = want != got if exact and references else ~close(got, want)
+    if bad.any() and references:
+        runs = [_wide(run) for run in references() if run is not None and run.shape == want.shape]
+        if runs:
+            bad &= _beyond_rounding(want, got, runs, exact) & ~close(got.to(runs[0].dtype), runs[0])
+        elif not exact:  # no reference: only a gross difference is believed
+            bad &= ~torch.isclose(got, want, 10 * where.rtol, 10 * where.atol, equal_nan=True)
+    if not bad.any():
+        return None
+    nonfinite = bad & ~(want.isfinite() & got.isfinite())
+    kind, shown = ("nan", nonfinite) if nonfinite.any() else ("values", bad)
+    distance = _distance(got, want)[bad].max()
+    extent = "in NaN or infinity" if kind == "nan" else f"by up to {distance:.4g}"
+    lines = [f"{int(bad.sum())} of {bad.numel()} elements differ, {extent}"]
+    for index in first_indices(shown, _EXAMPLES):
+        expected, actual = (_number(tensor[tuple(index)].item()) for tensor in (want, got))
+        lines.append(f"  at {index}: expected {expected}, got {actual}")
+    return _failure(case, kind, where, "\n".join(lines))
+
+
+def _beyond_rounding(
+    want: torch.Tensor, got: torch.Tensor, runs: list[torch.Tensor], exact: bool
+) -> torch.Tensor:
+    reference, samples = runs[0], [want, *runs[1:]]
+    if exact:  # rounding flips whole elements here, at near ties
+        flips = max(int((sample != reference).sum()) for sample in samples)
+        wrong = got != reference
+        return wrong & (wrong.sum() > _NOISE_FACTOR * flips)
+    noise = max(_distance(sample, reference).max() for sample in samples)
+    finite = got.isfinite() & reference.isfinite()
+    return ~finite | (_distance(got, reference) > _NOISE_FACTOR * noise)
+
+
+def _failure(case: Case, kind: str, where: Difference, details: str) -> Failure:
+    graph, name = case.graph, where.name
+    if where.place == "output":
+        subject, suspects = f"output {graph.outputs.index(name)} ({name})", [name]
+    elif where.place == "input":
+        subject = f"input {name} after the call"
+        owners = graph[name].facts.aliases
+        suspects = [node.name for node in reversed(graph.nodes) if node.facts.writes & owners]
+    else:
+        subject, suspects = f"the gradient of {name}", graph.users[name][::-1]
+    what = {"nan": "NaN or infinity"}.get(kind, kind)
+    text, title = f"mismatch in {subject}: {details}", f"Wrong {what} in {subject}"
+    return Failure("mismatch", text, title, (kind,), tuple(suspects), "run", "mismatch", where)
+
+
+def _nearest_the_cause(case: Case, key: Key) -> tuple[int, int]:
+    """Errors spread forward through values, and backward through gradients."""
+    place, name = key
+    position = case.graph.position
+    if place == "gradient":
+        return 2, -max((position[user] for user in case.graph.users[name]), default=position[name])
+    return int(place == "output"), position[name]
+
+
+def _tolerances(
+    key: Key, want: torch.Tensor, tolerance: float, scale: float, check: Check
+) -> Difference:
+    if check.rtol is not None or check.atol is not None:
+        rtol = tolerance if check.rtol is None else check.rtol
+        return Difference(*key, rtol, tolerance * scale if check.atol is None else check.atol)
+    if not _is_inexact(want):
+        return Difference(*key)
+    return Difference(*key, tolerance, float(f"{tolerance * scale:.0e}"))
+
+
+def _tolerance(case: Case) -> float:
+    specs = (node.facts.spec for node in case.graph.nodes)
+    dtypes = {spec.dtype.to_real() for spec in specs if isinstance(spec, TensorSpec)}
+    if "matmul_precision" in case.settings.state or case.settings.device != "cpu":
+        dtypes |= {torch.float16} if torch.float32 in dtypes else set()  # TF32 has its 10 bits
+    floats = (_TOLERANCES.get(dtype, 0.1) for dtype in dtypes if dtype.is_floating_point)
+    return max(floats, default=_TOLERANCES[torch.float32])
+
+
+def _random_keys(case: Case, seen: Observation) -> set[Key]:
+    """Compilers draw their own random numbers, so what depends on any is not comparable."""
+    random = downstream(case.graph, (node.name for node in case.graph.nodes if node.facts.random))
+    in_outputs = not random.isdisjoint(case.graph.outputs)
+    return {key for key in seen if key[1] in random or (key[0] == "gradient" and in_outputs)}
+
+
+def _as_tensor(value: Any) -> torch.Tensor | None:
+    if isinstance(value, bool | int | float | complex):
+        return torch.tensor(value, device="cpu")
+    if not isinstance(value, torch.Tensor):
+        return None
+    value = value.detach()
+    if value.is_meta:
+        return torch.zeros_like(value, device="cpu")
+    if value.is_nested:
+        value = torch.nested.to_padded_tensor(value, 0)
+    return (value.dequantize() if value.is_quantized else value).to_dense().cpu()
+
+
+def _is_inexact(tensor: torch.Tensor) -> bool:
+    return tensor.is_floating_point() or tensor.is_complex()
+
+
+def _wide(tensor: torch.Tensor) -> torch.Tensor:
+    return tensor.to(widened(tensor.dtype) if _is_inexact(tensor) else torch.int64)
+
+
+def _distance(a: torch.Tensor, b: torch.Tensor) -> torch.Tensor:
+    return (a - b).abs().double().nan_to_num(0, 0, 0)
+
+
+def _typical(tensor: torch.Tensor) -> float:
+    return float(_wide(tensor).abs().double().nan_to_num(0, 0, 0).mean()) if tensor.numel() else 0
+
+
+def _number(value: Any) -> str:
+    return str(value) if isinstance(value, int) else f"{value:.6g}"

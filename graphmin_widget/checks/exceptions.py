@@ -1,0 +1,159 @@
+"""Describes an exception: its text, what makes it the same one later, and the nodes that it names."""
+
+import dis
+import re
+import traceback
+from collections.abc import Iterator
+from pathlib import Path
+from types import FrameType
+from typing import Any
+
+import torch
+from torch import fx
+from torch._ops import OperatorBase, OpOverloadPacket
+
+from graphmin_widget.case.functions import Function
+from graphmin_widget.case.graph import Node, family_of
+from graphmin_widget.checks.failure import Failure, Stage, shortened, skeleton
+from graphmin_widget.checks.program import FILENAME, Program
+
+_OUR_FOLDER = str(Path(__file__).parents[1])
+_ADVICE = re.compile(r"\s*Set TORCHDYNAMO_VERBOSE=1 for the internal stack trace.*")
+_DIAGNOSTIC = re.compile(r"\berror\b[^:\n]*: (.*)")
+_PLAIN_WORDS = {"to", "size", "type", "all", "any", "where", "index", "float", "dim"}
+_WRAPPERS = ("BackendCompilerFailed", "InductorError", "InternalTorchDynamoError")
+
+
+def describe(error: BaseException, stage: Stage, program: Program | None = None) -> Failure:
+    chain = _chain(error)
+    inner = chain[-1]
+    frames = [frame for link in chain for frame, _ in traceback.walk_tb(link.__traceback__)]
+    message = _ADVICE.sub("", f"{type(error).__name__}: {error}").rstrip()
+    trace = "".join(traceback.format_list(_outside_frames(inner)))
+
+    suspects, operator = [], _operator(frames)
+    if program:
+        origins = [node.stack_trace or "" for node in _fx_nodes(frames)]
+        traced = program.nodes_in("\n".join([*origins, message, trace]))
+        named_ones = _named_in(f"{operator} {str(inner).strip()}".partition("\n")[0], program)
+        suspects = [node for node in traced if node in named_ones] or [*named_ones[:1] * (len(named_ones) == 1), *traced]
+        if not operator and (raising := program.nodes_in(trace)):
+            operator = raising[0].operator
+
+    cpp_output = next((getattr(e, "output", "") for e in chain if "CompileError" in _name(e)), "")
+    if diagnostic := _DIAGNOSTIC.search(cpp_output):
+        headline, operator = skeleton(diagnostic[1]), ""
+        identity: tuple[str, ...] = ("CppCompileError", headline)
+    else:
+        headline = skeleton(f"{_name(inner)} {str(inner).strip()}".partition("\n")[0])
+        identity = (_name(inner), _place(inner), family_of(operator))
+
+    named = next((_name(link) for link in chain if _name(link) not in _WRAPPERS), _name(inner))
+    text = f"{message}\n\nTraceback (most recent call last):\n{trace}" if trace else message
+    return Failure(
+        "exception",
+        shortened(FILENAME.sub("<graph>", text).rstrip()),
+        f"{named} in {operator}" if operator else named,
+        identity,
+        tuple(node.name for node in suspects),
+        stage,
+        headline,
+    )
+
+
+def _named_in(message: str, program: Program) -> list[Node]:
+    """The calls whose operator the message mentions."""
+    words, graph = set(re.findall(r"\w+", message)) - _PLAIN_WORDS, program.case.graph
+    return [node for node in map(graph.__getitem__, graph.calls) if node.family in words]
+
+
+def _name(error: BaseException) -> str:
+    return type(error).__name__
+
+
+def _chain(error: BaseException) -> list[BaseException]:
+    """From the exception that was caught to the one that started it."""
+    chain = [error]
+    while True:
+        outer = chain[-1]
+        # torch's wrappers hide their cause with `from None`; elsewhere a context may be unrelated.
+        wraps = type(outer).__module__.startswith("torch") and _raised_within(outer.__context__)
+        inner = getattr(outer, "inner_exception", None) or outer.__cause__
+        inner = inner or (outer.__context__ if wraps else None)
+        if not isinstance(inner, BaseException) or inner in chain or not inner.__traceback__:
+            return chain
+        chain.append(inner)
+
+
+def _raised_within(error: BaseException | None) -> bool:
+    """False for one that the user's own code was handling when it called us."""
+    trace = error and error.__traceback__
+    return bool(trace and trace.tb_frame.f_code.co_filename.startswith(torch.__path__[0]))
+
+
+def _outside_frames(error: BaseException) -> list[traceback.FrameSummary]:
+    frames = traceback.extract_tb(error.__traceback__)
+    return [frame for frame in frames if not frame.filename.startswith(_OUR_FOLDER)]
+
+
+def _place(error: BaseException) -> str:
+    """Where it was raised. Native code has no frames, so its message's first words stand in."""
+    trace = error.__traceback__
+    while trace and trace.tb_next:
+        trace = trace.tb_next
+    assert trace
+    code = trace.tb_frame.f_code
+    words = " ".join(skeleton(_last_message(str(error))).split()[:3])
+    if _is_generated(trace.tb_frame):
+        return words
+    place = f"{Path(code.co_filename).name}:{code.co_name}:{trace.tb_lineno}"
+    return place if dis.opname[code.co_code[trace.tb_lasti]] == "RAISE_VARARGS" else f"{place} {words}"
+
+
+def _last_message(text: str) -> str:
+    """TorchScript puts its own traceback first."""
+    lines = text.strip().splitlines() or [""]
+    return lines[-1] if "TorchScript" in lines[0] else lines[0]
+
+
+def _is_generated(frame: FrameType) -> bool:
+    filename = frame.f_code.co_filename
+    is_wrapper = frame.f_globals.get("__name__", "").startswith(
+        "torch._inductor.runtime.compile_tasks."
+    )
+    is_graph = FILENAME.match(filename) or filename.startswith("<eval_with_key>")
+    return bool(is_graph or is_wrapper or filename.startswith(_OUR_FOLDER))
+
+
+def _operator(frames: list[FrameType]) -> str:
+    """The operator of the innermost node being run or lowered, or else the one being called."""
+    for frame in reversed(frames):
+        if frame.f_code.co_name == "run_node":
+            for node in _locals(frame, fx.Node):
+                if node.op == "call_function":
+                    return Function.of(node.target).label
+                if node.op == "call_method":
+                    return node.target
+    calls = (frame for frame in frames if frame.f_code.co_name == "__call__")
+    operators = (op for frame in calls for op in _locals(frame, OperatorBase | OpOverloadPacket))
+    return next((Function.of(op).label for op in operators if _is_aten_like(op)), "")
+
+
+def _is_aten_like(op: Any) -> bool:
+    return not isinstance(op, torch._ops.HigherOrderOperator)
+
+
+def _fx_nodes(frames: list[FrameType]) -> Iterator[fx.Node]:
+    """The nodes that torch was working on, innermost first."""
+    for frame in reversed(frames):
+        module = frame.f_globals.get("__name__", "")
+        if module.startswith("torch") or frame is frames[-1]:
+            yield from _locals(frame, fx.Node)
+        if module == "torch._inductor.scheduler":
+            for held in _locals(frame, object):
+                buffer = getattr(held, "__dict__", {}).get("node")
+                yield from getattr(buffer, "origins", ())
+
+
+def _locals(frame: FrameType, kind: Any) -> list[Any]:
+    return [value for value in frame.f_locals.values() if issubclass(type(value), kind)]

@@ -1,0 +1,53 @@
+"""What went wrong in one run."""
+
+import re
+from dataclasses import dataclass
+from typing import Literal
+
+Kind = Literal["exception", "mismatch", "nan", "crash", "hang", "warning", "custom"]
+Verdict = Literal["same", "passes", "other", "invalid"]
+# "compile" ends where generated code is first built.
+Stage = Literal["eager", "compile", "run"]
+LONGEST_TEXT = 100_000
+
+
+@dataclass(frozen=True)
+class Difference:
+    """Where a wrong or non-finite value was seen, and the tolerances that it exceeds."""
+
+    place: Literal["output", "input", "gradient"]
+    name: str
+    rtol: float = 0.0
+    atol: float = 0.0
+
+
+@dataclass(frozen=True)
+class Failure:
+    kind: Kind
+    text: str
+    title: str
+    identity: tuple[str, ...] = ()  # equal for the same failure, however the message changes
+    suspects: tuple[str, ...] = ()  # nodes that it points at, likeliest first
+    stage: Stage = "run"
+    headline: str = ""  # words that a script's output must contain to count as reproducing it
+    difference: Difference | None = None
+    optimized_graph: str | None = None
+
+    def is_same_as(self, other: "Failure") -> bool:
+        return (self.kind, self.identity) == (other.kind, other.identity)
+
+    def __repr__(self) -> str:
+        return f"<Failure {self.kind}: {self.title}>"
+
+
+def skeleton(message: str) -> str:
+    """A message less the names, numbers and addresses that change from run to run."""
+    bare = re.sub(r"['‘\"`][^\n]*?['’\"`]|\[[^\n]*?\]|0x[0-9a-f]+|\w*\d\w*", " ", message)  # noqa: RUF001
+    return " ".join(re.findall(r"[A-Za-z_]+", bare))
+
+
+def shortened(text: str) -> str:
+    if len(text) <= LONGEST_TEXT:
+        return text
+    half = LONGEST_TEXT // 2
+    return f"{text[:half]}\n… {len(text) - 2 * half} characters left out …\n{text[-half:]}"

@@ -1,0 +1,44 @@
+"""NaN or infinity that comes out of a graph though none went in."""
+
+from collections.abc import Iterable
+from typing import Any
+
+import torch
+
+from graphmin_widget.case.case import Case
+from graphmin_widget.case.restoring import Restorer
+from graphmin_widget.checks.failure import Difference, Failure
+from graphmin_widget.checks.observation import Observation
+
+
+def find(case: Case, seen: Observation) -> Failure | None:
+    restorer = Restorer(case.values)
+    restorer.restore(case.values)
+    if not all(tensor.isfinite().all() for tensor in _floats(restorer.tensors.values())):
+        return None
+    # A masking -inf on the way is a different thing from the NaN that it may later cause.
+    for word, test in (("NaN", torch.isnan), ("infinity", torch.isinf)):
+        for (place, name), values in seen.items():
+            for tensor in _floats(values):
+                if (bad := test(tensor)).any():
+                    text = (
+                        f"nan: {word} in {int(bad.sum())} of {bad.numel()} elements of {place} "
+                        f"{name}, though every input is finite\n"
+                        f"first at {first_indices(bad, 1)[0]}"
+                    )
+                    title, where = f"{word} in {place} {name}", Difference(place, name)
+                    return Failure("nan", text, title, (word,), (name,), "run", "nan", where)
+    return None
+
+
+def first_indices(mask: torch.Tensor, count: int) -> list[list[int]]:
+    return mask.nonzero()[:count].tolist()
+
+
+def _floats(values: Iterable[Any]) -> list[torch.Tensor]:
+    tensors = (value.detach() for value in values if isinstance(value, torch.Tensor))
+    return [
+        t if t.element_size() > 1 else t.float()
+        for t in tensors
+        if t.is_floating_point() or t.is_complex()
+    ]

@@ -1,0 +1,152 @@
+"""One run of one candidate: the job that a worker does, and the reading of its report."""
+
+import contextlib
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import torch
+
+from graphmin_widget.case import ambient, devices
+from graphmin_widget.case.case import Case
+from graphmin_widget.case.graph import Facts
+from graphmin_widget.case.to_fx import to_fx
+from graphmin_widget.checks import comparison, deaths, exceptions, nonfinite, stages, survey, warned
+from graphmin_widget.checks.check import Check, Predicate
+from graphmin_widget.checks.failure import Failure, Stage
+from graphmin_widget.checks.observation import Observation
+from graphmin_widget.checks.program import Program, optimized_graph
+from graphmin_widget.checks.report import Emit, Report
+
+
+@dataclass(frozen=True)
+class Outcome:
+    case: Case  # with the values and facts that the worker filled in
+    failure: Failure | None
+    broken: bool  # it could not be put together, or the predicate raised
+    seconds: float
+    output: str
+
+
+@dataclass(frozen=True)
+class Query:
+    case: Case
+    check: Check
+    chased: Failure | None = None
+    origin: Case | None = None  # computes the values of the case's pending inputs
+    resurvey: bool = False  # the edit changed what nodes compute
+    folder: Path | None = None
+
+    def __call__(self, emit: Emit) -> None:
+        case = self.case
+        if not self.chased:
+            _require_parts(case, self.check)
+        if self.origin and case.pending:
+            values = survey.record(self.origin, case.pending, self.folder)
+            emit("values", values)
+            case = case.with_inputs(values)
+        if self.resurvey:
+            found: list[tuple[str, Facts]] = []
+            survey.survey(case, (), lambda _, facts: found.append(facts))
+            emit("surveyed", dict(found))
+            case = replace(case, graph=case.graph.with_facts(dict(found)))
+        emit("stage", "eager")
+        with ambient.applied(case.settings):
+            if predicate := self.check.predicate:
+                failures = [predicate_failure(predicate)] if predicate(*to_fx(case)) else []
+            else:
+                failures = _Run(case, self, emit).failures()
+        emit("failure", max(failures, key=self._preference, default=None))
+
+    def outcome(self, report: Report) -> Outcome:
+        case = self.case.with_inputs(report.last("values", {}))
+        if facts := report.last("surveyed"):
+            case = replace(case, graph=case.graph.with_facts(facts))
+        failure, broken = report.last("failure"), False
+        if report.ending == "error":
+            failure, broken = report.last("error"), True
+        elif report.ending != "finished":
+            failure, broken = deaths.describe(report, Program(case)), bool(case.pending)
+        return Outcome(case, failure, broken, report.seconds, report.output)
+
+    def _preference(self, failure: Failure) -> tuple[bool, bool]:
+        return self.check.wants(failure), bool(self.chased and failure.is_same_as(self.chased))
+
+
+def _require_parts(case: Case, check: Check) -> None:
+    """An operator or backend that is missing here must not be taken for the user's bug."""
+    for node in case.graph.walk():
+        if node.path:
+            node.target.resolve()
+    if case.settings.backend not in (None, "torchscript") and not check.predicate:
+        torch.compile(lambda: None, **case.settings.compile_keywords)
+
+
+def predicate_failure(predicate: Predicate) -> Failure:
+    name = getattr(predicate, "__name__", "").replace("<lambda>", "") or "the check"
+    return Failure("custom", f"{name} returned True", "Your check fails", headline="check fails")
+
+
+class _Run:
+    """Eager mode first: what fails there is not the compiler's doing."""
+
+    def __init__(self, case: Case, query: Query, emit: Emit) -> None:
+        self._case, self._query, self._emit = case, query, emit
+        self._program = Program(case)
+        self._kinds = (query.chased.kind,) if query.chased else query.check.kinds
+        self._stage: Stage = "eager"
+
+    def failures(self) -> list[Failure]:
+        with self._program.loaded():
+            try:
+                found = self._look()
+            except stages.PastTheFailure:
+                return []
+            except Exception as error:
+                found = [exceptions.describe(error, self._stage, self._program)]
+        if self._case.settings.backend == "torchscript" and self._stage != "eager":
+            graph = optimized_graph()
+            return [replace(failure, optimized_graph=graph) for failure in found]
+        return found
+
+    def _look(self) -> list[Failure]:
+        case, program = self._case, self._program
+        if "warning" in self._kinds:
+            with warned.collecting(program) as warnings:
+                self._compiled()
+            return warnings
+        if case.settings.backend is not None:
+            expected = program.run_eagerly()
+        elif case.settings.device not in ("cpu", "meta") and "mismatch" in self._kinds:
+            case = devices.moved(case, "cpu")
+            with ambient.applied(case.settings), (on_cpu := Program(case)).loaded():
+                expected = on_cpu.run_eagerly()
+        else:
+            expected = None
+        actual = self._compiled()
+        if "nan" in self._kinds:
+            return list(filter(None, [nonfinite.find(case, actual)]))
+        if "mismatch" in self._kinds and expected is not None:
+            return comparison.find(case, expected, actual, self._query.check)
+        return []
+
+    def _compiled(self) -> Observation:
+        settings = self._case.settings
+        with contextlib.ExitStack() as stack:
+            if settings.backend == "inductor":
+                self._enter("compile")
+                stack.enter_context(stages.before_building(self._building))
+            elif settings.backend is not None:
+                self._enter("run")
+            seen = self._program.run_compiled()
+        if settings.device not in ("cpu", "meta"):  # or the error would land on the next candidate
+            torch.accelerator.synchronize(settings.device)
+        return seen
+
+    def _building(self) -> None:
+        if self._query.chased and self._query.chased.stage == "compile":
+            raise stages.PastTheFailure
+        self._enter("run")
+
+    def _enter(self, stage: Stage) -> None:
+        self._stage = stage
+        self._emit("stage", stage)

@@ -1,0 +1,58 @@
+"""How far rounding alone can move a result.
+
+The graph is run in float64, and a few more times with each node's real rounding error scaled by
+a random factor. Values that need no rounding stay exact, so ties and integers excuse nothing.
+"""
+
+from dataclasses import replace
+from typing import Any
+
+import torch
+
+from graphmin_widget.case.case import Case
+from graphmin_widget.case.graph import Node
+from graphmin_widget.case.restoring import Restorer, widened
+from graphmin_widget.case.specs import TensorSpec
+from graphmin_widget.case.structure import map_leaves
+from graphmin_widget.checks.interpreter import Interpreter
+from graphmin_widget.checks.observation import Observation, observe
+
+_SAMPLES = 3
+_NARROWING_METHODS = ("half", "bfloat16", "float")
+
+
+def precise_runs(case: Case) -> list[Observation]:
+    """The float64 reference, then the perturbed runs. Empty if float64 cannot run this graph."""
+    try:
+        return [_run(case, None), *(_run(case, seed) for seed in range(_SAMPLES))]
+    except Exception:
+        return []
+
+
+def _run(case: Case, seed: int | None) -> Observation:
+    restorer = Restorer(case.values, case.written, widen=True)
+    interpreter = Interpreter(case, restorer)
+    generator = torch.Generator().manual_seed(seed or 0)
+    for node in interpreter.nodes():
+        value = interpreter.run(_in_float64(node))
+        spec = node.facts.spec
+        is_new = node.is_call and node.facts.aliases == {node.name} and not node.facts.writes
+        if is_new and isinstance(spec, TensorSpec) and spec.dtype.is_floating_point:
+            value = value.double()
+            if seed is not None:
+                error = (value.to(spec.dtype).double() - value).detach().nan_to_num(0, 0, 0)
+                factor = torch.rand(value.shape, generator=generator, device="cpu") * 4 - 2
+                value = value + error * factor.to(value.device)
+            interpreter.values[node.name] = value
+    return observe(case, interpreter.load(case.graph.returns), restorer)
+
+
+def _in_float64(node: Node) -> Node:
+    if node.op == "call_method" and node.target in _NARROWING_METHODS:
+        return replace(node, target="double")
+    args, kwargs = map_leaves(_wide_dtype, (node.args, node.kwargs))
+    return replace(node, args=args, kwargs=kwargs)
+
+
+def _wide_dtype(leaf: Any) -> Any:
+    return widened(leaf) if isinstance(leaf, torch.dtype) else leaf

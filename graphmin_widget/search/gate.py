@@ -1,0 +1,120 @@
+"""The one gate. Every edit is applied, linted, skipped or queried, and judged here."""
+
+from collections import deque
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from functools import partial
+
+from graphmin_widget.case.case import Case
+from graphmin_widget.case.edit import Edit, Malformed, fingerprint
+from graphmin_widget.checks.failure import Verdict
+from graphmin_widget.checks.query import Outcome, Query
+from graphmin_widget.search.history import Checkpoint, Trial
+from graphmin_widget.search.moves import Lead, Move
+from graphmin_widget.search.runner import Runner
+from graphmin_widget.workers.pool import Ticket
+
+
+@dataclass
+class Admitted:
+    trial: Trial
+    candidate: Case
+    query: Query
+    key: int
+    lead: Lead
+    ticket: Ticket | None = None
+
+
+class Gate:
+    def __init__(self, runner: Runner) -> None:
+        self._runner = runner
+        self._rejected: set[int] = set()
+        self._line: deque[Admitted] = deque()
+        self._moves: Iterator[Move] = iter(())
+        self._held: Move | None = None  # taken from the schedule, and not yet admitted or skipped
+        self._base: Checkpoint | None = None
+
+    def open(self, base: Checkpoint, moves: Iterator[Move]) -> None:
+        self.clear()
+        self._base, self._moves = base, moves
+
+    def clear(self) -> None:
+        self.recall()
+        self._line.clear()
+        self._moves, self._held = iter(()), None
+
+    def recall(self) -> None:
+        """Cancels the queries that were started ahead."""
+        for waiting in self._line:
+            if waiting.ticket:
+                waiting.ticket.cancel()
+                waiting.ticket = None
+
+    def forget(self) -> None:
+        """Verdicts hold only for one failure."""
+        self._rejected.clear()
+
+    def peek(self, ahead: int = 1) -> Trial | None:
+        while len(self._line) < ahead and (move := self._held or next(self._moves, None)):
+            self._held = move
+            if admitted := self._admit(move):
+                self._line.append(admitted)
+            self._held = None
+        return self._line[0].trial if self._line else None
+
+    def judge(self, speculate: bool) -> tuple[Verdict, Outcome, Lead]:
+        """Queries the trial that `peek` gave. Verdicts come in order, however many are running."""
+        runner, first = self._runner, self._line[0]
+        if speculate and runner.pool.size > 1:
+            first.ticket = first.ticket or runner.submit(first.query)
+            self.peek(runner.pool.size)
+            for waiting in self._line:
+                waiting.ticket = waiting.ticket or runner.submit(waiting.query)
+        ticket, first.ticket = first.ticket, None
+        outcome = runner.ask(first.query, ticket)
+        self._line.popleft()
+        chased = first.trial.base.failure
+        verdict = "invalid" if outcome.broken else runner.check.verdict(outcome.failure, chased)
+        if verdict != "same":
+            self._rejected.add(first.key)
+        case = replace(outcome.case, origin=first.candidate.origin)
+        return verdict, replace(outcome, case=case), first.lead
+
+    def _admit(self, move: Move) -> Admitted | None:
+        assert self._base
+        base, proposal = self._base.case, move.proposal
+        edit, is_detour = proposal.edit, not isinstance(proposal.edit, Edit)
+        if not isinstance(edit, Edit):
+            edit = self._runner.run(partial(edit, base, self._runner.folder)).last("edit")
+            if edit is None:
+                return None
+        assert isinstance(edit, Edit)
+        try:
+            candidate = edit.apply(base, proposal.explanation)
+        except Malformed:
+            return None
+        key = fingerprint(candidate)
+        if key == fingerprint(base):  # only unused inputs differ
+            key = hash((key, candidate.graph.unused_inputs))
+        if key in self._rejected or any(key == waiting.key for waiting in self._line):
+            return None
+        if not (is_detour or candidate.size < base.size):
+            return None
+        if not all(base.graph[name].facts.runs for name in candidate.pending):
+            return None
+        calls = set(candidate.graph.calls)
+        gone = (
+            n for n in base.graph.nodes if n.name not in (calls if n.is_call else candidate.graph)
+        )
+        trial = Trial(
+            move.strategy,
+            move.granularity,
+            proposal.explanation,
+            tuple(node.name for node in gone),
+            tuple(candidate.pending),
+            candidate.size,
+            self._base,
+            edit,
+        )
+        query = self._runner.query(candidate, self._base.failure, base)
+        return Admitted(trial, candidate, query, key, move.lead)

@@ -1,0 +1,115 @@
+"""Finds the calls that a failure needs in about log2(n) queries each.
+
+Each round finds the last needed call by binary search. At first a candidate is only one half, with
+the calls just before it, so candidates shrink fast. If the needed calls turn out to be far apart,
+the round starts again with whole prefixes.
+"""
+
+from collections.abc import Generator, Iterable, Iterator
+from dataclasses import replace
+
+from graphmin_widget.case.cuts import keep
+from graphmin_widget.case.graph import Graph
+from graphmin_widget.search.moves import Lead, Move, power_of_two_within
+from graphmin_widget.search.neighbours import ancestors, descendants, is_member
+from graphmin_widget.strategies import delta_debugging, truncate_suffix
+from graphmin_widget.strategies.strategy import Proposal, naming
+
+# With this few calls in doubt, removing them one at a time is as quick.
+FEW = 3
+_REACH = 3
+# After this many misses in a row, check that the failure really is in what is left.
+_PATIENCE = 3
+
+
+def around_the_error(graph: Graph, named: tuple[str, ...], lead: Lead) -> Iterator[Move]:
+    """The call that the error points at, alone and then with more and more around it."""
+    calls = [name for name in named if name in graph and graph[name].is_call]
+    if not calls:
+        return
+    first, lead = calls[0], replace(lead, heard_the_error=True)
+    yield _keeping(graph, [first], f"Keep only {first}, which the failure points at.", lead)
+    for depth in (2, 5):
+        near = ancestors(graph, calls[:3], depth) | descendants(graph, calls[:3], depth // 2)
+        sentence = f"Keep only the {len(near)} nodes around {first}, which the failure points at."
+        yield _keeping(graph, near, sentence, lead)
+
+
+def by_halves(graph: Graph, lead: Lead) -> Iterator[Move]:
+    calls = [name for name in graph.calls if not is_member(graph, graph[name])]
+    lead = replace(lead, heard_the_error=True, needed=lead.needed.intersection(calls))
+    while True:
+        doubtful = [name for name in calls if name not in lead.needed]
+        suspects = sorted(set(lead.suspects).intersection(doubtful), key=graph.position.__getitem__)
+        if not suspects and len(doubtful) <= FEW:
+            return
+        suspects = suspects or doubtful
+        last = (yield from _among_halves(graph, doubtful, suspects, lead)) if lead.local else None
+        if last is None:
+            last = yield from _among_prefixes(graph, doubtful, suspects, replace(lead, local=False))
+        lead = replace(lead, needed=lead.needed | {last}, suspects=(), local=True)
+        yield from _gallop(graph, last, lead)
+
+
+def _among_halves(
+    graph: Graph, doubtful: list[str], suspects: list[str], lead: Lead
+) -> Generator[Move, None, str | None]:
+    """Returns the last needed call, or None if no single stretch of the graph fails."""
+
+    def stretch(names: list[str]) -> Move:
+        start = doubtful.index(names[0])
+        overlap = doubtful[max(start - _REACH, 0) : start]
+        kept = ancestors(graph, names, _REACH).union(overlap, lead.needed)
+        sentence = f"Keep only {naming(names)}, with the nodes just before."
+        return _keeping(graph, kept, sentence, replace(lead, suspects=tuple(names)))
+
+    for _ in range(_PATIENCE):
+        if len(suspects) == 1:
+            break
+        half = len(suspects) // 2
+        yield stretch(suspects[:half])
+        suspects = suspects[half:]
+    check = stretch(suspects)
+    if check.granularity == 0:  # nothing else is left, so it must be here
+        return (yield from _among_prefixes(graph, doubtful, suspects, lead))
+    if len(lead.suspects) == 1:
+        return suspects[0]
+    yield check
+    return None
+
+
+def _among_prefixes(
+    graph: Graph, doubtful: list[str], suspects: list[str], lead: Lead
+) -> Generator[Move, None, str]:
+    while len(suspects) > 1:
+        half = len(suspects) // 2
+        first, suspects = suspects[:half], suspects[half:]
+        kept = lead.needed.union(doubtful[: doubtful.index(suspects[0])])
+        sentence = f"Cut everything after {first[-1]}{_but(lead)}."
+        move = _keeping(graph, kept, sentence, replace(lead, suspects=tuple(first)))
+        yield replace(move, strategy=truncate_suffix.STRATEGY.name)
+    return suspects[0]
+
+
+def _gallop(graph: Graph, last: str, lead: Lead) -> Iterator[Move]:
+    """What else is needed is most likely what `last` reads."""
+    found = naming(sorted(lead.needed, key=graph.position.__getitem__))
+    yield _keeping(graph, lead.needed, f"Keep only {found}.", lead)
+    for depth in (1, _REACH) if len(graph.calls) > 4 * _REACH else range(1, _REACH + 1):
+        kept = ancestors(graph, [last], depth) | lead.needed
+        sentence = f"Keep only {found}, with what {last} reads, {depth} deep."
+        yield _keeping(graph, kept, sentence, replace(lead, needed=frozenset(kept)))
+
+
+def _but(lead: Lead) -> str:
+    return " but what is known to be needed" if lead.needed else ""
+
+
+def _keeping(graph: Graph, names: Iterable[str], sentence: str, lead: Lead) -> Move:
+    """Its granularity is 0 if it keeps every call."""
+    kept = set(names)
+    removed = sum(name not in kept and not is_member(graph, graph[name]) for name in graph.calls)
+    granularity = removed and power_of_two_within(removed)
+    return Move(
+        delta_debugging.STRATEGY.name, granularity, Proposal(keep(graph, kept), sentence), lead
+    )

@@ -1,0 +1,71 @@
+"""What a run has done. The widget, the progress bar and the run folder all read this."""
+
+from dataclasses import dataclass, field
+
+from graphmin_widget.case.case import Case, Size
+from graphmin_widget.case.edit import Edit
+from graphmin_widget.checks.failure import Failure, Verdict
+
+
+@dataclass(frozen=True, eq=False)
+class Checkpoint:
+    number: int
+    case: Case = field(repr=False)
+    failure: Failure
+    parent: "Checkpoint | None" = field(default=None, repr=False)
+
+    def lineage(self) -> list["Checkpoint"]:
+        """From this one back to the original."""
+        line = [self]
+        while parent := line[-1].parent:
+            line.append(parent)
+        return line
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Trial:
+    """A candidate that has no verdict yet. It holds the edit, and none of the recorded values."""
+
+    strategy: str
+    granularity: int
+    explanation: str
+    removed: tuple[str, ...]
+    new_inputs: tuple[str, ...]  # those of `removed` that became inputs
+    size: Size
+    base: Checkpoint
+    edit: Edit
+
+    def candidate(self) -> Case:
+        return self.edit.apply(self.base.case, self.explanation)
+
+    def __repr__(self) -> str:
+        return f"<Trial {self.strategy} at {self.granularity}: {self.explanation}>"
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Attempt(Trial):
+    number: int
+    verdict: Verdict
+    accepted: bool
+    failure: Failure | None
+    seconds: float
+    output: str  # what the worker printed
+
+    def __repr__(self) -> str:
+        return f"<Attempt {self.number} {self.verdict}, {self.strategy} at {self.granularity}: {self.explanation}>"
+
+
+@dataclass(frozen=True)
+class Progress:
+    activity: str = ""
+    running: bool = False
+    original: Checkpoint | None = None
+    checkpoint: Checkpoint | None = None
+    pending: Trial | None = None
+    queries: int = 0
+    seconds: float = 0.0
+    notes: tuple[str, ...] = ()
+    devices: tuple[tuple[str, str], ...] = ()
+    device: str = "cpu"
+    done: bool = False
+    script: str | None = None

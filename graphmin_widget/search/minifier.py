@@ -1,0 +1,75 @@
+"""A replacement for `torch._functorch.fx_minifier.minifier`."""
+
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Any
+
+from torch import fx
+
+from graphmin_widget.case.specs import spec_of
+from graphmin_widget.case.to_fx import to_fx
+from graphmin_widget.checks.check import Check, Predicate
+from graphmin_widget.checks.query import predicate_failure
+from graphmin_widget.errors import GraphminError, NothingFails
+from graphmin_widget.search.runner import Runner
+from graphmin_widget.search.search import Choice, Search
+from graphmin_widget.sources import graphs
+from graphmin_widget.sources.call import call_of
+from graphmin_widget.strategies import CLASSIC
+
+
+def print_state(module: fx.GraphModule, inputs: Sequence[Any]) -> None:
+    specs = ", ".join(str(spec_of(value)) for value in inputs)
+    print(
+        f"# Fails with {len(module.graph.nodes)} nodes, on inputs {specs}\n{module.code.strip()}\n"
+    )
+
+
+def minifier(
+    fail_f: fx.GraphModule,
+    inps: Sequence[Any],
+    module_fails: Predicate,
+    dump_state: Callable[[fx.GraphModule, Sequence[Any]], None] = print_state,
+    *,
+    save_dir: str | None = None,
+    offload_to_disk: bool = False,
+    skip_offload: bool = False,
+    skip_sanity: bool = False,
+    max_granularity: int | None = None,
+) -> tuple[fx.GraphModule, list[Any]]:
+    """Removes nodes and outputs from `fail_f` for as long as `module_fails(gm, inputs)` is true.
+
+    `module_fails` runs in this process, on copies. `dump_state` gets the graph at the start and
+    after each success. With `max_granularity`, the classic scan is used, from that granularity.
+    """
+    if max_granularity is not None and (max_granularity < 1 or max_granularity.bit_count() != 1):
+        raise GraphminError(f"max_granularity {max_granularity} not power of two. Pass 1, 2, 4, …")
+    if offload_to_disk and save_dir is None:
+        raise AssertionError("offload_to_disk=True needs a save_dir.")  # as PyTorch's raises
+    if not isinstance(fail_f, fx.GraphModule):
+        raise TypeError(
+            f"minifier takes an fx.GraphModule. For a {type(fail_f).__name__}, use minimize."
+        )
+    folder = Path(save_dir, "tensors") if save_dir and offload_to_disk else None
+    if folder:
+        folder.mkdir(parents=True, exist_ok=True)
+
+    case = graphs.case_of(call_of(fail_f, tuple(inps), None), folder)
+    runner = Runner(Check(("custom",), predicate=module_fails), folder=folder)
+    case = runner.surveyed(case)
+    if not skip_sanity:
+        report = runner.run(runner.query(case))
+        if error := report.last("raised"):
+            raise error
+        if not report.last("failure"):
+            raise NothingFails(
+                "Input graph did not fail the tester. It must return True for this graph."
+            )
+
+    search = Search(case, predicate_failure(module_fails), runner, CLASSIC)
+    choice = Choice("classic", most=max_granularity) if max_granularity else Choice()
+    dump_state(*to_fx(case))
+    while attempt := search.step(choice):
+        if attempt.accepted:
+            dump_state(*to_fx(search.best.case))
+    return to_fx(search.best.case)

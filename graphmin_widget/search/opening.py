@@ -1,0 +1,192 @@
+"""Finds the failure to chase, and the graph that shows it."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+from functools import partial
+
+from graphmin_widget.case import devices
+from graphmin_widget.case.case import Case
+from graphmin_widget.case.cuts import cut
+from graphmin_widget.checks import deaths
+from graphmin_widget.checks.failure import Failure
+from graphmin_widget.checks.query import Query
+from graphmin_widget.checks.report import Report
+from graphmin_widget.errors import GraphminError
+from graphmin_widget.search import advice
+from graphmin_widget.search.runner import Runner
+from graphmin_widget.sources import capture, graphs, tracer
+from graphmin_widget.sources.call import Call
+from graphmin_widget.workers.pool import CannotSend
+
+# Importing and tracing a model take time that a limit meant for one candidate does not allow for.
+_TIME_TO_TRACE = 60
+_MOST_REPEATED_CALLS = 8
+
+
+@dataclass(frozen=True)
+class Found:
+    case: Case
+    failure: Failure
+    notes: tuple[str, ...] = ()
+
+
+class Opening:
+    """Takes what it needs from the user's objects at once, so that they are free to change."""
+
+    def __init__(self, source: Call | Case, runner: Runner, device: str) -> None:
+        self._runner, self._device = runner, device
+        self._cases: list[Case] | None = None
+        self._packed: capture.PackedCall | None = None
+        self._obstacle = ""  # why workers could not be used
+        self._seen: list[Failure] = []  # failures of kinds that were not asked for
+        self._stopped: Report | None = None  # how the user's code ended, if it did not finish
+        self._notes: list[str] = []
+        self.settings = source.settings
+        if isinstance(source, Case):
+            self._cases = [source]
+            return
+        self._call = source
+        if graphs.is_graph(source.model):
+            self._cases = [graphs.case_of(source, runner.folder)]
+        elif runner.pool.isolated:
+            try:
+                self._packed = capture.PackedCall.of(source, runner.folder)
+            except Exception as error:
+                self._obstacle = f"the model cannot be sent to another process ({error})"
+
+    def find(self, announce: Callable[[str], None]) -> Found:
+        runner = self._runner
+        if runner.pool.isolated:
+            try:
+                if not self._obstacle and (found := self._search(announce)):
+                    return found
+            except CannotSend as error:
+                self._obstacle = str(error)
+            if self._could_kill_this_process():
+                raise self._no_failure()
+            self._try_whole(announce)
+            runner.stay_in_process()
+            self._notes = [advice.in_process(self._obstacle)]
+            self._obstacle, self._stopped = "", None
+        if found := self._search(announce):
+            return found
+        raise self._no_failure()
+
+    def _search(self, announce: Callable[[str], None]) -> Found | None:
+        cases = self._cases
+        if cases is None:
+            announce("Capturing the graph")
+            cases = self._captured()
+        for number, case in enumerate(cases, 1):
+            announce(
+                "Confirming the failure" + f" in graph {number} of {len(cases)}" * (len(cases) > 1)
+            )
+            if found := self._confirm(case):
+                return found
+        if self._cases is None and (self._stopped or not cases):
+            announce("Tracing the model without Dynamo")
+            return self._confirm_traced()
+        self._cases = cases if not self._obstacle else self._cases
+        return None
+
+    def _captured(self) -> list[Case]:
+        runner = self._runner
+        job = partial(capture.capture, self._source(), runner.folder, runner.timeout)
+        ticket = runner.submit(job, _TIME_TO_TRACE)
+        self._warm_up()
+        report = runner.run(job, ticket, _TIME_TO_TRACE)
+        runs = report.all("case")
+        repeats = [case for count, case in runs if count][-_MOST_REPEATED_CALLS:]
+        cases = [case for count, case in runs if not count] + repeats
+        if report.ending != "finished":
+            self._stopped = report
+            last = [case for _, case in runs[-1:]]
+            cases = last + [case for case in cases if case not in last]
+        return cases
+
+    def _confirm(self, case: Case) -> Found | None:
+        runner = self._runner
+        self._warm_up()
+        case = runner.surveyed(devices.moved(case, self._device))
+        for query in self._queries(case):
+            outcome = runner.ask(query)
+            failure = outcome.failure
+            if failure and outcome.broken:
+                if not runner.pool.isolated:
+                    raise advice.cannot_run(failure, runner.check)
+                self._obstacle = f"a worker lacks something ({failure.text.splitlines()[0]})"
+            elif failure and (error := advice.missing_tool(failure)):
+                raise error
+            elif failure and runner.check.wants(failure):
+                return self._found(outcome.case, failure)
+            elif failure:
+                self._seen.append(failure)
+        return None
+
+    def _queries(self, case: Case) -> Iterator[Query]:
+        runner = self._runner
+        yield runner.query(case)
+        random = [node.name for node in case.graph.nodes if node.facts.random]
+        if random and "mismatch" in runner.check.kinds:
+            # What depends on random numbers can be compared once they are inputs.
+            pinned = cut(case.graph, random).apply(case)
+            yield runner.query(pinned, base=case)
+
+    def _confirm_traced(self) -> Found | None:
+        report = self._runner.run(partial(capture.trace, self._source(), self._runner.folder))
+        case = tracer.traced_case(report, self.settings)
+        dynamo_failure = self._stopped and self._stopped.last("error")
+        if report.ending != "finished":
+            self._stopped, dynamo_failure = report, None
+        found = case and self._stopped and self._confirm(case)
+        if found and (not dynamo_failure or found.failure.headline == dynamo_failure.headline):
+            return found
+        return None
+
+    def _found(self, case: Case, failure: Failure) -> Found:
+        if failure.stage == "eager" and case.settings.backend is not None:
+            self._notes.append("It fails in eager mode too, so no compiler is used.")
+            compiling = [
+                part for part in case.settings.droppable() if part[0] not in ("state", "backward")
+            ]
+            case = replace(case, settings=replace(case.settings.without(compiling), backend=None))
+        return Found(case, failure, tuple(self._notes))
+
+    def _try_whole(self, announce: Callable[[str], None]) -> None:
+        is_compiled = self.settings.backend not in (None, "torchscript")
+        is_usual = "exception" in self._runner.check.kinds and not self._seen
+        if self._packed and is_compiled and is_usual and not (self._stopped or self._obstacle):
+            announce("No graph fails alone; running the whole model")
+            report = self._runner.run(
+                partial(capture.run_whole, self._packed), None, _TIME_TO_TRACE
+            )
+            if report.ending != "finished" or report.last("differs"):
+                raise advice.fails_only_whole(_failure_of(report), report.last("differs"))
+
+    def _could_kill_this_process(self) -> bool:
+        fatal = ("crash", "hang")
+        return (
+            set(self._runner.check.kinds) <= set(fatal)
+            or any(failure.kind in fatal for failure in self._seen)
+            or bool(self._stopped and self._stopped.ending != "error")
+        )
+
+    def _no_failure(self) -> GraphminError:
+        if self._stopped and (failure := _failure_of(self._stopped)):
+            return advice.no_graph(failure, self._stopped.last("line", ""))
+        if self._obstacle:
+            return advice.needs_a_worker(self._obstacle)
+        return advice.nothing_fails(
+            self.settings, self._runner.check, self._seen, bool(self._cases)
+        )
+
+    def _source(self) -> Call | capture.PackedCall:
+        return self._packed if self._packed and self._runner.pool.isolated else self._call
+
+    def _warm_up(self) -> None:
+        if self.settings.backend == "inductor":
+            self._runner.pool.warm_up()
+
+
+def _failure_of(report: Report) -> Failure | None:
+    return deaths.describe(report) if report.ending in ("died", "timeout") else report.last("error")

@@ -1,0 +1,56 @@
+"""The smallest failing case that a run has found."""
+
+import os
+import warnings
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from torch import fx
+
+from graphmin_widget.case.to_fx import to_fx
+from graphmin_widget.search.history import Checkpoint
+from graphmin_widget.storage.repro import Repro, ReproWriter
+
+
+class Result:
+    def __init__(
+        self, checkpoint: Checkpoint, queries: int, run_dir: Path, writer: ReproWriter
+    ) -> None:
+        self._checkpoint, self._writer = checkpoint, writer
+        self.failure = checkpoint.failure
+        self.settings = checkpoint.case.settings
+        self.queries = queries
+        self.run_dir = run_dir
+
+    @property
+    def graph_module(self) -> fx.GraphModule:
+        return self._live[0]
+
+    @property
+    def inputs(self) -> list[Any]:
+        return self._live[1]
+
+    @property
+    def optimized_graph(self) -> str | None:
+        """With `backend="torchscript"`, the graph that the executor ran in the end."""
+        return self.failure.optimized_graph
+
+    def write_repro(self, path: str | os.PathLike[str] = "repro.py") -> Repro:
+        """Writes a script that needs only torch, and checks it in a new process.
+
+        Warns, and says so in the script, if it could not be seen to reproduce the failure.
+        """
+        line = [(point.case, point.failure) for point in self._checkpoint.lineage()]
+        repro = self._writer.write(Path(path), line)
+        if repro.note:
+            warnings.warn(f"{path}: {repro.note}", stacklevel=2)
+        return repro
+
+    @cached_property
+    def _live(self) -> tuple[fx.GraphModule, list[Any]]:
+        return to_fx(self._checkpoint.case)
+
+    def __repr__(self) -> str:
+        calls = self._checkpoint.case.size.calls
+        return f"<Result {self.failure.title}: {calls} call{'s' * (calls != 1)}>"

@@ -1,0 +1,116 @@
+"""Hands jobs to workers, with timeouts, cancellation and a second try for a lost worker."""
+
+import threading
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+
+from graphmin_widget.case.case import Case
+from graphmin_widget.checks import survey
+from graphmin_widget.checks.check import Check
+from graphmin_widget.checks.failure import Failure
+from graphmin_widget.checks.query import Outcome, Query
+from graphmin_widget.checks.report import Job, Report
+from graphmin_widget.workers.choice import pool_for
+from graphmin_widget.workers.in_process import InProcess
+from graphmin_widget.workers.pool import Cancelled, Pool, Setup, Ticket, WorkerLost
+
+_FIRST_TIMEOUT, _SHORTEST_TIMEOUT, _TIMES_THE_SLOWEST = 600.0, 60.0, 10
+_TRIES = 5
+_MOST_FATAL_NODES = 8
+
+
+class Runner:
+    def __init__(
+        self,
+        check: Check,
+        workers: int | None = 0,
+        timeout: float | None = None,
+        setup: Setup = None,
+        folder: Path | None = None,
+    ) -> None:
+        self.check, self.folder, self.setup = check, folder, setup
+        self.queries, self.device = 0, "cpu"
+        self._workers, self._timeout = workers, timeout
+        self._slowest: float | None = None
+        self._pool: Pool | None = None
+        self._awaited: Ticket | None = None
+        self.stopping = threading.Event()
+
+    @property
+    def pool(self) -> Pool:
+        self._pool = self._pool or pool_for(self._workers, self.device, self.setup)
+        return self._pool
+
+    @property
+    def timeout(self) -> float:
+        if self._timeout is not None or self._slowest is None:
+            return self._timeout or _FIRST_TIMEOUT
+        return max(_SHORTEST_TIMEOUT, _TIMES_THE_SLOWEST * self._slowest)
+
+    def use_device(self, device: str) -> None:
+        if device != self.device and self._workers != 0:
+            self.close()
+            self._pool = None
+        self.device = device
+
+    def stay_in_process(self) -> None:
+        """`setup` is for workers, so it is not run here."""
+        self.close()
+        self._workers, self._pool = 0, InProcess()
+
+    def submit(self, job: Job, extra_time: float = 0) -> Ticket:
+        return self.pool.submit(job, self.timeout + extra_time, self.device)
+
+    def run(self, job: Job, ticket: Ticket | None = None, extra_time: float = 0) -> Report:
+        """`ticket` is for a job that was submitted ahead."""
+        for _ in range(_TRIES):
+            self._awaited = ticket = ticket or self.submit(job, extra_time)
+            try:
+                if self.stopping.is_set():
+                    ticket.cancel()
+                    raise Cancelled
+                return ticket.wait()
+            except WorkerLost as error:
+                lost, ticket = error, None
+            finally:
+                self._awaited = None
+        raise WorkerLost(
+            f"{lost} That happened {_TRIES} times. Free some memory, or pass workers=1."
+        )
+
+    def query(self, case: Case, chased: Failure | None = None, base: Case | None = None) -> Query:
+        """`base` is the case that this one was edited from."""
+        origin = base and case.pending and (base.origin or base)
+        resurvey = base is not None and base.revision != case.revision
+        # Workers get the origin only when they need it, since it can be the whole model.
+        light = replace(case, origin=None)
+        return Query(light, self.check, chased, origin or None, resurvey, self.folder)
+
+    def ask(self, query: Query, ticket: Ticket | None = None) -> Outcome:
+        report = self.run(query, ticket)
+        self.queries += 1
+        self._slowest = max(self._slowest or 0, report.seconds * (report.ending != "timeout"))
+        return query.outcome(report)
+
+    def surveyed(self, case: Case) -> Case:
+        """`case` with the facts about its nodes, found around any that kill the worker."""
+        fatal: set[str] = set()
+        while True:
+            report = self.run(partial(survey.survey, case, fatal))
+            facts = dict(report.all("facts"))
+            unreached = [node for node in case.graph.nodes if node.name not in facts]
+            if not unreached or report.ending == "error" or len(fatal) == _MOST_FATAL_NODES:
+                facts |= {node.name: replace(node.facts, runs=False) for node in unreached}
+                return replace(case, graph=case.graph.with_facts(facts))
+            fatal.add(unreached[0].name)
+
+    def stop(self) -> None:
+        """Cancels the job being waited for, and those after it until `stopping` is cleared."""
+        self.stopping.set()
+        if ticket := self._awaited:
+            ticket.cancel()
+
+    def close(self) -> None:
+        if self._pool:
+            self._pool.close()

@@ -1,0 +1,1 @@
+"""Turns the user's code, or someone's file, into cases."""

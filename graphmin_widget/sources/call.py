@@ -1,0 +1,84 @@
+"""The call that the user asks about: a model, its arguments, and the settings around it."""
+
+import sys
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from typing import Any
+
+import torch
+from torch.utils._pytree import tree_leaves
+
+from graphmin_widget.case import ambient, config
+from graphmin_widget.case.settings import Settings
+from graphmin_widget.sources import compiled
+
+
+@dataclass(frozen=True)
+class Call:
+    model: Any
+    args: tuple[Any, ...]
+    kwargs: dict[str, Any]
+    settings: Settings
+    seen_shapes: Any = None  # Dynamo's memory of earlier calls, which makes a recompile dynamic
+
+    def with_settings(self, given: dict[str, Any]) -> "Call":
+        """`given` overrides what the model was compiled with."""
+        if "options" in given:
+            given = given | {"options": dict(given["options"] or {})}
+        if given.get("options") or given.get("mode"):  # torch.compile takes only one of them
+            given = {"options": {}, "mode": None} | given
+        settings = replace(self.settings, **given)
+        if settings.backward:
+            off = ("no_grad", "inference_mode")
+            settings = settings.without([("state", name) for name in off])
+        return replace(self, settings=replace(settings, backend=_own_backend(settings.backend)))
+
+
+def call_of(model: Any, inputs: Any, kwargs: Mapping[str, Any] | None) -> Call:
+    """Reads the state of this thread, so it must be called where the user called us."""
+    is_exported = type(model).__name__ == "ExportedProgram"
+    if not (callable(model) or is_exported):
+        raise TypeError(
+            f"Cannot debug a {type(model).__name__}. Pass a function, an nn.Module, "
+            "an fx.GraphModule or an ExportedProgram, then its inputs."
+        )
+    if is_exported and inputs is None and kwargs is None and model.example_inputs:
+        inputs, kwargs = model.example_inputs
+    args, keywords = _arguments(inputs, kwargs or {})
+    model, defaults = compiled.unwrap(model)
+    settings = Settings(
+        **(defaults or {}),
+        device=_device_of(model, args, keywords),
+        config=config.changes(),
+        state=ambient.read_state(),
+    )
+    return Call(model, args, keywords, settings, defaults and compiled.seen_shapes())
+
+
+def _arguments(inputs: Any, kwargs: Mapping[str, Any]) -> tuple[tuple[Any, ...], dict[str, Any]]:
+    if inputs is None:
+        return (), dict(kwargs)
+    if isinstance(inputs, Mapping):
+        return (), {**inputs, **kwargs}
+    if isinstance(inputs, torch.Tensor):
+        return (inputs,), dict(kwargs)
+    if isinstance(inputs, tuple | list):
+        return tuple(inputs), dict(kwargs)
+    raise TypeError(
+        f"inputs is a {type(inputs).__name__}. Pass a tuple of arguments, a dict of keyword "
+        "arguments or one tensor; write (value,) for any other single argument."
+    )
+
+
+def _device_of(model: Any, args: Any, kwargs: Any) -> str:
+    weights = model.parameters() if isinstance(model, torch.nn.Module) else ()
+    tensors = (t for t in (*tree_leaves((args, kwargs)), *weights) if isinstance(t, torch.Tensor))
+    return next((str(t.device) for t in tensors if t.device.type != "cpu"), "cpu")
+
+
+def _own_backend(backend: Any) -> Any:
+    """A name that was registered in this process means nothing to a worker; its function does."""
+    registry = sys.modules.get("torch._dynamo.backends.registry")
+    function = isinstance(backend, str) and registry and registry._COMPILER_FNS.get(backend)
+    is_torchs = getattr(function, "__module__", "torch").partition(".")[0] in ("torch", "functools")
+    return function if function and not is_torchs else backend

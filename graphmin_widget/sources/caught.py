@@ -1,0 +1,64 @@
+"""`with capture() as caught:` records the compiled call that fails deep inside a loop."""
+
+import contextlib
+import sys
+import traceback
+from dataclasses import replace
+from types import TracebackType
+from typing import Any
+
+from graphmin_widget.errors import GraphminError
+from graphmin_widget.sources import compiled
+from graphmin_widget.sources.call import Call, call_of
+from graphmin_widget.sources.protection import private_copy
+
+
+class Caught:
+    """The last compiled call made in a `capture()` block, and the exception that ended the block."""
+
+    def __init__(self) -> None:
+        self.error: Exception | None = None
+        self._call: Call | None = None
+        self._stack = contextlib.ExitStack()
+
+    def __enter__(self) -> "Caught":
+        self._stack.enter_context(compiled.watching(self._notice))
+        return self
+
+    def __exit__(
+        self, kind: object, error: BaseException | None, trace: TracebackType | None
+    ) -> bool:
+        self._stack.close()
+        if self._call is None:
+            return False
+        self._call = replace(self._call, seen_shapes=compiled.seen_shapes())
+        places = _places(trace)
+        in_backward = "_engine_run_backward" in places
+        if not isinstance(error, Exception) or not (in_backward or "compile_wrapper" in places):
+            return False
+        self.error, self._call = error, self._call.with_settings({"backward": in_backward})
+        summary = f"{type(error).__name__}: {error}".strip().partition("\n")[0]
+        print(f"Caught {summary}\nOpen it with graphmin_widget.debug(caught).", file=sys.stderr)
+        return True
+
+    @property
+    def call(self) -> Call:
+        if self._call is None:
+            raise GraphminError(
+                "Nothing that torch.compile returned was called inside the `with capture()` block. "
+                "Put the failing step inside it, or pass the model and its inputs to debug()."
+            )
+        return self._call
+
+    def _notice(self, context: Any, function: Any, args: Any, kwargs: Any) -> None:
+        if getattr(function, "__code__", None) and function.__code__.co_name == "inner":
+            function = getattr(function, "__wrapped__", function)  # Dynamo's wrapper of a module
+        if getattr(function, "__name__", "") in ("_wrapped_call_impl", "_call_impl"):
+            function = function.__self__
+        # The call may change its arguments in place before it fails.
+        args, kwargs = private_copy((args, kwargs))
+        self._call = call_of(function, args, kwargs).with_settings(compiled.settings_of(context))
+
+
+def _places(trace: TracebackType | None) -> set[str]:
+    return {frame.f_code.co_name for frame, _ in traceback.walk_tb(trace)}

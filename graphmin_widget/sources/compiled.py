@@ -1,0 +1,81 @@
+"""Looks inside what `torch.compile` returns. These are torch's private parts."""
+
+import contextlib
+import copy
+import inspect
+from collections.abc import Callable, Iterator
+from typing import Any
+from unittest import mock
+
+import torch
+
+
+def unwrap(model: Any) -> tuple[Any, dict[str, Any] | None]:
+    """The model without `torch.compile`, and the settings that it was given, if it was."""
+    if type(model).__name__ == "OptimizedModule":
+        return model._orig_mod, settings_of(model.dynamo_ctx)
+    if wrapper := isinstance(model, torch.nn.Module) and model._compiled_call_impl:
+        return model, unwrap(wrapper)[1]  # copies of a module leave `Module.compile` behind
+    if getattr(getattr(model, "__code__", None), "co_name", "") != "compile_wrapper":
+        return model, None
+    closure = inspect.getclosurevars(model).nonlocals
+    original = model._torchdynamo_orig_callable
+    if inspect.ismethod(model):
+        original = original.__get__(model.__self__)
+    return original, settings_of(closure["self"])
+
+
+def settings_of(context: Any) -> dict[str, Any]:
+    backend = context.callback
+    while hasattr(backend, "_torchdynamo_orig_backend"):
+        backend = backend._torchdynamo_orig_backend
+    common = {"dynamic": context._dynamic, "fullgraph": bool(context.fullgraph)}
+    if isinstance(backend, torch._TorchCompileInductorWrapper):
+        modes = torch._inductor.list_mode_options()
+        mode = next((name for name, options in modes.items() if options == backend.config), None)
+        if mode and backend.config:
+            return {"mode": mode, **common}
+        return {"options": dict(backend.config), **common}
+    if not isinstance(backend, torch._TorchCompileWrapper):
+        return {"backend": backend, **common}
+    name = backend.compiler_name
+    registered = torch._dynamo.backends.registry._COMPILER_FNS.get(name) is backend.compiler_fn
+    return {"backend": name if registered else backend.compiler_fn, **backend.kwargs, **common}
+
+
+def seen_shapes() -> Any:
+    from torch._dynamo import pgo
+
+    return copy.deepcopy(pgo._CODE_STATE)
+
+
+@contextlib.contextmanager
+def remembering(shapes: Any) -> Iterator[None]:
+    """Dynamo goes by `shapes` in the block, and learns nothing from it."""
+    from torch._dynamo import pgo
+
+    with mock.patch.object(pgo, "_CODE_STATE", copy.deepcopy(shapes)):
+        yield
+
+
+@contextlib.contextmanager
+def watching(notice: Callable[[Any, Any, tuple[Any, ...], dict[str, Any]], None]) -> Iterator[None]:
+    """Calls `notice(context, function, args, kwargs)` as each compiled function is entered.
+
+    That includes those compiled before the block, so the hook is a helper that all of them call.
+    """
+    from torch._dynamo import eval_frame
+
+    helper = eval_frame._callback_from_stance
+
+    def hook(callback: Any) -> Any:
+        frame = inspect.currentframe()
+        caller = frame and frame.f_back
+        if caller and caller.f_code.co_name == "compile_wrapper" and callback:
+            scope = caller.f_locals
+            if scope["prior"] is None:  # not from inside other compiled code
+                notice(scope["self"], scope["fn"], scope["args"], scope["kwargs"])
+        return helper(callback)
+
+    with mock.patch.object(eval_frame, "_callback_from_stance", hook):
+        yield

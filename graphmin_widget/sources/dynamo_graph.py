@@ -1,0 +1,135 @@
+"""Turns a graph from Dynamo into one that Dynamo can trace again, with names that people can read."""
+
+import builtins
+import keyword
+import re
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import torch
+from torch import fx
+
+from graphmin_widget.case.case import Case
+from graphmin_widget.case.from_fx import from_fx
+from graphmin_widget.case.graph import Graph, Node, Ref, fresh_name, substitute
+from graphmin_widget.case.modes import fold_modes
+from graphmin_widget.case.recording import Recorder
+from graphmin_widget.case.settings import Settings
+from graphmin_widget.case.values import DynamicInt, TensorValue
+
+_PLUMBING = re.compile(r"^[lg]_(self_|fn_)?|(?<![a-z0-9])(modules|parameters|buffers)_|_+$")
+
+
+class DynamoGraph:
+    """Made at compile time, while the nodes still carry their fake values."""
+
+    def __init__(self, module: fx.GraphModule, folder: Path | None) -> None:
+        self._folder = folder
+        graph = fold_modes(from_fx(module, Recorder(folder)), torch.is_grad_enabled())
+        self._arguments = graph.placeholders
+        metas = {node.name: node.meta for node in module.graph.nodes}
+        self._fakes = {name: meta.get("example_value") for name, meta in metas.items()}
+        self._static = {
+            n for n, m in metas.items() if "_dynamo_static_input_type" in m.get("tensor_dict", ())
+        }
+        # Dynamo passes a dynamic float as a tensor, and calls `item` on it.
+        self._floats = {
+            name
+            for name in graph.placeholders
+            if getattr(metas[name].get("grapharg"), "pass_arg_as_tensor", False)
+        }
+        self._graph = self._with_plain_scalars(graph.with_facts(self._facts(graph)))
+
+    def case(self, arguments: tuple[Any, ...], settings: Settings) -> Case:
+        graph, recorder = self._graph, Recorder(self._folder)
+        live = dict(zip(self._arguments, arguments, strict=True))
+        names = _readable_names(graph)
+        inputs = {
+            names[name]: self._value(name, live[name], recorder, names[name], settings)
+            for name in graph.placeholders
+        }
+        refs = {old: Ref(new) for old, new in names.items()}
+        nodes = (replace(n.rewired(refs), name=names.get(n.name, n.name)) for n in graph.nodes)
+        return Case(Graph(tuple(nodes), substitute(graph.returns, refs)), inputs, settings)
+
+    def _facts(self, graph: Graph) -> dict[str, Any]:
+        return {
+            node.name: replace(
+                node.facts,
+                parameter=node.facts.parameter or node.name in self._static,
+                dynamic_dims=_dynamic_dims(self._fakes[node.name]),
+            )
+            for node in graph.nodes
+        }
+
+    def _with_plain_scalars(self, graph: Graph) -> Graph:
+        """A symbolic size is read from its tensor again, and a float is a float."""
+        sizes: dict[str, tuple[Ref, int]] = {}
+        for name in graph.placeholders:
+            if isinstance(fake := self._fakes[name], torch.Tensor) and not fake.is_nested:
+                for dim in _dynamic_dims(fake):
+                    sizes.setdefault(str(fake.shape[dim]), (Ref(name), dim))
+        inputs, calls, items = [], [], {}
+        for node in graph.nodes:
+            fake = self._fakes[node.name]
+            if node.op == "placeholder" and isinstance(fake, torch.SymInt):
+                if not graph.users[node.name] and node.name not in graph.outputs:
+                    continue
+                if str(fake) in sizes:
+                    calls.append(
+                        Node(node.name, "call_method", "size", sizes[str(fake)], facts=node.facts)
+                    )
+                    continue
+            if node.op == "placeholder":
+                inputs.append(node)
+            elif node.target == "item" and node.operands[0] in self._floats:
+                items[node.name] = node.args[0]
+            else:
+                calls.append(node.rewired(items))
+        return Graph((*inputs, *calls), substitute(graph.returns, items))
+
+    def _value(
+        self, name: str, live: Any, recorder: Recorder, owner: str, settings: Settings
+    ) -> Any:
+        if name in self._floats:
+            return live.item()
+        value = recorder.record(live, owner)
+        # With dynamic=True everything is symbolic anyway.
+        dims = () if settings.dynamic else self._graph[name].facts.dynamic_dims
+        if isinstance(value, TensorValue):
+            is_buffer = name in self._static and value.role == "plain"
+            value = replace(value, role="buffer") if is_buffer else value
+            return value if value.must_stay_dynamic else replace(value, dynamic_dims=dims)
+        return DynamicInt(value) if dims and type(value) is int else value
+
+
+def _dynamic_dims(fake: Any) -> tuple[int, ...]:
+    if isinstance(fake, torch.Tensor):
+        sizes = tuple(fake.shape)
+    else:
+        sizes = (fake,)
+    symbolic = (dim for dim, size in enumerate(sizes) if isinstance(size, torch.SymInt))
+    return tuple(dim for dim in symbolic if not str(sizes[dim]).isdigit())
+
+
+def _readable_names(graph: Graph) -> dict[str, str]:
+    """`l_self_modules_fc_parameters_weight_` becomes `fc_weight`."""
+    taken = {
+        *graph.position,
+        *dir(builtins),
+        *keyword.kwlist,
+        "self",
+        "torch",
+        "inf",
+        "nan",
+        "device",
+    }
+    names = {}
+    for name in graph.placeholders:
+        short = re.sub(r"_+", "_", _PLUMBING.sub("", name)).strip("_")
+        usable = short != name and short
+        names[name] = (
+            fresh_name(short if short[0].isalpha() else f"layer_{short}", taken) if usable else name
+        )
+    return names

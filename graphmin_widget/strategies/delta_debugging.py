@@ -1,0 +1,25 @@
+"""Removes a run of nodes; those still needed become inputs that hold their recorded values."""
+
+from collections.abc import Iterator
+
+from graphmin_widget.case.case import Case
+from graphmin_widget.case.cuts import cut
+from graphmin_widget.strategies.strategy import (
+    Proposal,
+    Strategy,
+    naming,
+    windows,
+)
+
+
+def propose(case: Case, granularity: int) -> Iterator[Proposal]:
+    graph = case.graph
+    for window in windows(graph.calls, granularity):
+        yield Proposal(cut(graph, window), f"Replace {naming(window)} with recorded values.")
+        if granularity == 1:  # a value with a second reader is compiled differently
+            yield Proposal(
+                cut(graph, window, expose=True), f"Remove {window[0]}, and return what it read."
+            )
+
+
+STRATEGY = Strategy("delta_debugging", "Delta debugging", __doc__ or "", propose, granular=True)

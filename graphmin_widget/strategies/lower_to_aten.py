@@ -1,0 +1,27 @@
+"""Rewrites large calls as the ATen operators inside them, and searches those."""
+
+from collections.abc import Iterator
+
+from graphmin_widget.case.case import Case
+from graphmin_widget.case.graph import Node
+from graphmin_widget.checks.lowering import lower
+from graphmin_widget.strategies.strategy import (
+    Proposal,
+    Strategy,
+)
+
+
+def propose(case: Case, granularity: int) -> Iterator[Proposal]:
+    if any(map(_may_be_large, map(case.graph.__getitem__, case.graph.calls))):
+        yield Proposal(lower, "Open up the remaining calls into ATen operators.")
+
+
+def _may_be_large(node: Node) -> bool:
+    return (
+        node.op == "call_module"
+        or (node.path.startswith("torch.") and not node.path.startswith("torch.ops."))
+        or bool(node.path and node.target.foreign)
+    )
+
+
+STRATEGY = Strategy("lower_to_aten", "Lower to ATen", __doc__ or "", propose)

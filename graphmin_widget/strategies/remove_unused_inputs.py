@@ -1,0 +1,24 @@
+"""Removes inputs that no call reads."""
+
+from collections.abc import Iterator
+
+from graphmin_widget.case.case import Case
+from graphmin_widget.case.edit import Edit
+from graphmin_widget.strategies.strategy import (
+    Proposal,
+    Strategy,
+    all_then_windows,
+    naming,
+)
+
+
+def propose(case: Case, granularity: int) -> Iterator[Proposal]:
+    for unused in all_then_windows(case.graph.unused_inputs, granularity):
+        yield Proposal(
+            Edit(frozenset(unused)), f"Remove {naming(unused, 'inputs')}, which nothing reads."
+        )
+
+
+STRATEGY = Strategy(
+    "remove_unused_inputs", "Remove unused inputs", __doc__ or "", propose, granular=True
+)

@@ -1,0 +1,52 @@
+"""What a strategy is."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TypeVar
+
+from graphmin_widget.case.case import Case
+from graphmin_widget.case.edit import Edit
+from graphmin_widget.checks.report import Emit
+
+Item = TypeVar("Item")
+# A worker runs this to compute the edit. Its result may be larger, and starts a second search.
+Detour = Callable[[Case, Path | None, Emit], None]
+
+
+@dataclass(frozen=True)
+class Proposal:
+    edit: Edit | Detour
+    explanation: str  # one sentence
+
+
+@dataclass(frozen=True)
+class Strategy:
+    """`propose(case, granularity)` yields edits in the order to try them, and runs nothing.
+
+    It need not check that an edit is valid, smaller or new: the gate does.
+    """
+
+    name: str
+    title: str
+    summary: str
+    propose: Callable[[Case, int], Iterator[Proposal]]
+    granular: bool = False  # whether the granularity changes what it proposes
+
+
+def windows(items: Sequence[Item], size: int) -> Iterator[Sequence[Item]]:
+    return (items[start : start + size] for start in range(0, len(items), size))
+
+
+def all_then_windows(items: Sequence[Item], size: int) -> Iterator[Sequence[Item]]:
+    """For things that can usually all go at once."""
+    if items:
+        yield items
+    if len(items) > size:
+        yield from windows(items, size)
+
+
+def naming(names: Sequence[str], plural: str = "nodes") -> str:
+    if len(names) <= 2:
+        return " and ".join(names)
+    return f"{len(names)} {plural} ({names[0]} to {names[-1]})"

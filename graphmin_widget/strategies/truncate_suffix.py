@@ -1,0 +1,20 @@
+"""Cuts off the end of the graph, and returns what was computed last."""
+
+from collections.abc import Iterator
+
+from graphmin_widget.case.case import Case
+from graphmin_widget.case.cuts import cut
+from graphmin_widget.strategies.strategy import (
+    Proposal,
+    Strategy,
+)
+
+
+def propose(case: Case, granularity: int) -> Iterator[Proposal]:
+    calls = case.graph.calls
+    for end in range(len(calls) - granularity, 0, -granularity):
+        edit = cut(case.graph, calls[end:], keep_inputs=True)
+        yield Proposal(edit, f"Cut everything after {calls[end - 1]}.")
+
+
+STRATEGY = Strategy("truncate_suffix", "Truncate suffix", __doc__ or "", propose, granular=True)

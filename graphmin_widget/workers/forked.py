@@ -1,0 +1,129 @@
+"""Runs each job in a fresh fork of a warm server."""
+
+import contextlib
+import os
+import signal
+import socket
+import subprocess
+import tempfile
+import threading
+import weakref
+from multiprocessing.connection import Connection
+from pathlib import Path
+
+from graphmin_widget.checks.report import Job, Report
+from graphmin_widget.workers import fork_server, launch, mailbox
+from graphmin_widget.workers.pool import Cancelled, Setup, WorkerLost
+
+_TIME_TO_EXIT = 0.5
+
+
+class _Server:
+    """Stops when the last pool lets go of it, or when this process ends."""
+
+    def __init__(self, setup: bytes) -> None:
+        self.folder = Path(tempfile.mkdtemp(prefix="graphmin-"))
+        (self.folder / "setup").write_bytes(setup)
+        self._control, theirs = socket.socketpair()
+        with theirs:
+            arguments = [str(theirs.fileno()), str(self.folder)]
+            self.process = launch.python(
+                fork_server.__name__, arguments, self.folder / "log", pass_fds=[theirs.fileno()]
+            )
+        self.pools: weakref.WeakSet[Forked] = weakref.WeakSet()
+        self.stop = weakref.finalize(self, _stop, self.process, self._control, self.folder)
+
+    def send(self, command: bytes, *descriptors: int) -> None:
+        with contextlib.suppress(OSError):  # a dead server shows when its answer is awaited
+            socket.send_fds(self._control, [command], descriptors)
+
+
+def _stop(process: "subprocess.Popen[bytes]", control: socket.socket, folder: Path) -> None:
+    with contextlib.suppress(OSError), control:
+        control.shutdown(socket.SHUT_RDWR)
+    with contextlib.suppress(subprocess.TimeoutExpired):
+        process.wait(_TIME_TO_EXIT)
+    launch.kill_tree(process)
+    mailbox.discard(folder)
+
+
+# Runs that are open at the same time, in the same environment, share a server.
+_servers: weakref.WeakValueDictionary[object, _Server] = weakref.WeakValueDictionary()
+_lock = threading.Lock()
+
+
+class Forked:
+    isolated = True
+
+    def __init__(self, size: int, setup: Setup) -> None:
+        self.size, self._setup = size, setup
+        self._server: _Server | None = None
+
+    def submit(self, job: Job, timeout: float, device: str = "cpu") -> "_Fork":
+        return _Fork(self._running(), job, timeout)
+
+    def warm_up(self) -> None:
+        self._running().send(fork_server.WARM_UP)
+
+    def close(self) -> None:
+        with _lock:
+            server, self._server = self._server, None
+            if server:
+                server.pools.discard(self)
+                if not server.pools:
+                    server.stop()
+
+    def _running(self) -> _Server:
+        if self._server and self._server.process.poll() is None:
+            return self._server
+        self.close()
+        setup = mailbox.pack(self._setup)
+        key = setup, frozenset(launch.environment().items())
+        with _lock:
+            server = _servers.get(key)
+            if not server or server.process.poll() is not None:
+                server = _servers[key] = _Server(setup)
+            server.pools.add(self)
+            self._server = server
+        return server
+
+
+class _Fork:
+    def __init__(self, server: _Server, job: Job, timeout: float) -> None:
+        self._server, self._cancelled = server, False
+        self._folder = mailbox.post(job, server.folder)
+        weakref.finalize(self, mailbox.discard, self._folder)
+        self._socket, theirs = socket.socketpair()
+        self._connection = Connection(os.dup(self._socket.fileno()))
+        weakref.finalize(self, self._socket.close)
+        self._connection.send((self._folder, str(Path.cwd()), timeout))
+        with theirs:
+            server.send(fork_server.RUN, theirs.fileno())
+
+    def wait(self) -> Report:
+        pid = None
+        try:
+            pid = self._connection.recv()
+            ending = self._connection.recv()
+        except (EOFError, OSError):
+            if self._cancelled:
+                raise Cancelled from None
+            raise self._lost(pid) from None
+        except BaseException:
+            self.cancel()
+            raise
+        return mailbox.collect(self._folder, *ending)
+
+    def cancel(self) -> None:
+        self._cancelled = True
+        with contextlib.suppress(OSError):
+            self._socket.shutdown(socket.SHUT_RDWR)
+
+    def _lost(self, pid: int | None) -> Exception:
+        if pid:
+            with contextlib.suppress(OSError):
+                os.killpg(pid, signal.SIGKILL)
+        folder, killed = self._server.folder, self._server.process.wait() == -signal.SIGKILL
+        if not killed and (folder / "log").exists() and not (folder / "ready").exists():
+            return launch.failed_to_start(folder / "log")
+        return WorkerLost("The process that starts workers was killed from outside.")

@@ -1,0 +1,54 @@
+"""Starts a clean Python that imports what this one does. It never re-runs the user's script."""
+
+import contextlib
+import os
+import subprocess
+import sys
+from pathlib import Path
+from typing import Any
+
+import psutil
+
+from graphmin_widget.errors import GraphminError
+
+_PACKAGE_ROOT = str(Path(__file__).parents[2])
+
+
+def environment() -> dict[str, str]:
+    # Inductor sets the private ones for its own process, and pytest changes its own per test.
+    skipped = ("_TORCHINDUCTOR", "PYTEST_CURRENT_TEST")
+    inherited = {key: value for key, value in os.environ.items() if not key.startswith(skipped)}
+    paths = [str(Path(path).absolute()) for path in sys.path if isinstance(path, str)]
+    return inherited | {"PYTHONPATH": os.pathsep.join(dict.fromkeys([*paths, _PACKAGE_ROOT]))}
+
+
+def python(
+    module: str, arguments: list[str], log: Path, **options: Any
+) -> "subprocess.Popen[bytes]":
+    """In its own session, so that Ctrl-C and kernel interrupts reach only the caller."""
+    with log.open("ab") as output:
+        return subprocess.Popen(
+            [sys.executable, "-P", "-u", "-c", f"from {module} import main; main()", *arguments],
+            env=environment(),
+            start_new_session=True,
+            **{"stdin": subprocess.DEVNULL, "stdout": output, "stderr": output, **options},
+        )
+
+
+def failed_to_start(log: Path) -> GraphminError:
+    last_words = log.read_text(errors="replace")[-2000:].strip()
+    return GraphminError(
+        f"A worker could not start. Mend `setup` if you gave one, or pass workers=0 to run in "
+        f"this process. Its last words were:\n{last_words}"
+    )
+
+
+def kill_tree(process: "subprocess.Popen[bytes]") -> None:
+    """Kills `process` and all that it started, and waits for it."""
+    if process.poll() is None:
+        with contextlib.suppress(psutil.Error):
+            for child in psutil.Process(process.pid).children(recursive=True):
+                with contextlib.suppress(psutil.Error):
+                    child.kill()
+        process.kill()
+    process.wait()

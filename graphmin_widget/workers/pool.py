@@ -1,0 +1,42 @@
+"""What every kind of worker offers."""
+
+from collections.abc import Callable
+from typing import Any, Protocol
+
+from graphmin_widget.checks.report import Job, Report
+from graphmin_widget.errors import GraphminError
+
+Setup = Callable[[], Any] | None
+
+
+class Cancelled(Exception):
+    """The job was stopped on purpose."""
+
+
+class WorkerLost(GraphminError):
+    """The worker went away for a reason that is not the job's."""
+
+
+class CannotSend(GraphminError):
+    """The job holds something that cannot be pickled."""
+
+
+class Ticket(Protocol):
+    def wait(self) -> Report:
+        """Raises `Cancelled` or `WorkerLost`."""
+
+    def cancel(self) -> None:
+        """Safe from any thread, at any time."""
+
+
+class Pool(Protocol):
+    size: int  # how many jobs are worth running at once
+    isolated: bool
+
+    def submit(self, job: Job, timeout: float, device: str = "cpu") -> Ticket: ...
+
+    def warm_up(self) -> None:
+        """A hint that Inductor will be needed."""
+
+    def close(self) -> None:
+        """Leaves no process or file behind. The next job starts the pool again."""

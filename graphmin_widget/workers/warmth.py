@@ -1,0 +1,30 @@
+"""Pays torch's one-time costs in the server, so that no fork pays them again."""
+
+import contextlib
+import functools
+import importlib
+import warnings
+
+import torch
+
+from graphmin_widget.case import config
+from graphmin_widget.checks.program import ALWAYS_COMPILE
+
+
+def import_compiler() -> None:
+    for module in ("torch._dynamo", "graphmin_widget.checks.query"):
+        importlib.import_module(module)
+
+
+@functools.cache
+def warm_inductor() -> None:
+    def model(x: torch.Tensor) -> torch.Tensor:
+        return x.sin()
+
+    # One compile thread: a fork would inherit a thread pool without its threads.
+    settings = ALWAYS_COMPILE | {"torch._inductor.config.compile_threads": 1}
+    # What goes wrong here will go wrong in the first query too, and be reported there.
+    with contextlib.suppress(Exception), config.patched(settings), warnings.catch_warnings():
+        warnings.simplefilter("ignore")
+        torch.compile(model)(torch.ones(99))
+    torch._dynamo.reset()
