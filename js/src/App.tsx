@@ -29,6 +29,7 @@ export function App({ session }: { session: Session }) {
 
   const send = (command: Command) => {
     if (command.name !== "choose" && command.name !== "pause") selectAttempt(null);
+    if (tab === "Node" && (command.name === "step" || command.name === "run")) setTab("Exception");
     session.send(command);
   };
 

@@ -88,7 +88,7 @@ export function Controls({ session, busy, send }: ControlProps) {
           aria-label="Granularity"
           aria-valuetext={String(granularity)}
           min={0}
-          max={Math.log2(Math.max(checkpoint.largestGranularity, granularity))}
+          max={Math.round(Math.log2(Math.max(checkpoint.largestGranularity, granularity)))}
           value={Math.round(Math.log2(granularity))}
           disabled={!choosable}
           onInput={(event) => choose({ granularity: 2 ** event.currentTarget.valueAsNumber })}

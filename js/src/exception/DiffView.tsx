@@ -3,6 +3,7 @@ import { count } from "../words";
 import { diffText, type Line, readFailure } from "./diff";
 
 const CONTEXT = 4;
+const MAX_INDENT = 12;
 const SIGNS = { same: "", removed: "−", added: "+" };
 
 /** The message first, then the traceback, which stays closed until it is asked for. */
@@ -55,11 +56,26 @@ function Lines({ lines }: { lines: Line[] }) {
 
 function Row({ line: { change, words } }: { line: Line }) {
   const Changed = change === "added" ? "ins" : "del";
+  // A long line wraps under its own first word.
+  const indent = `${Math.min(
+    MAX_INDENT,
+    words
+      .map(({ text }) => text)
+      .join("")
+      .search(/\S|$/) + 2,
+  )}ch`;
   return (
-    <div class="gm-line" data-change={change} data-sign={SIGNS[change]}>
-      {words.map(({ text, changed }, at) =>
-        changed && text.trim() ? <Changed key={at}>{text}</Changed> : text,
-      )}
+    <div
+      class="gm-line gm-hanging"
+      style={{ "--gm-indent": indent }}
+      data-change={change}
+      data-sign={SIGNS[change]}
+    >
+      {words.map(({ text, changed }, at) => {
+        const word = text.trimStart();
+        if (!changed || !word) return text;
+        return [text.slice(0, -word.length), <Changed key={at}>{word}</Changed>];
+      })}
     </div>
   );
 }

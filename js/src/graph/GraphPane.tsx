@@ -35,7 +35,7 @@ function heading({ trial, attempt, checkpoint }: Scene, finished: boolean): stri
   const { nodes } = checkpoint.size;
   if (!trial) return `${finished ? "Final" : "Failing"} graph · ${count(nodes, "node")}`;
   const name = trial === attempt ? `Attempt ${attempt.index + 1}` : "Trying";
-  return `${name} · ${nodes} → ${count(trial.size.nodes, "node")}`;
+  return `${name} · ${nodes.toLocaleString("en")} → ${count(trial.size.nodes, "node")}`;
 }
 
 function Drawing(props: Props & { scene: Scene; layout: Layout }) {
@@ -73,6 +73,7 @@ function Drawing(props: Props & { scene: Scene; layout: Layout }) {
   useLayoutEffect(() => chosen && camera.current?.bringIntoView(bounds, chosen), [selected]);
   useLayoutEffect(() => reframe.current(), [layout]);
 
+  const gone = [...states.values()].filter((state) => state === "removed").length;
   const arrow = useId();
   const vanishes = (index: number) =>
     removed(index) &&
@@ -108,7 +109,10 @@ function Drawing(props: Props & { scene: Scene; layout: Layout }) {
           ))}
         </g>
       </svg>
-      <span class="gm-graph-heading">{heading(scene, props.finished)}</span>
+      <div class="gm-graph-heading">
+        <span>{heading(scene, props.finished)}</span>
+        {gone > 0 && <span data-change="removed">{gone.toLocaleString("en")} removed</span>}
+      </div>
       <div class="gm-graph-tools">
         <Find nodes={scene.checkpoint.nodes} selected={selected} onSelect={props.onSelect} />
         {picture.refold && (

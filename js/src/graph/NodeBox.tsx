@@ -23,11 +23,9 @@ export function marksOf(item: Item, states: Map<string, NodeState>, suspects: st
 
 function badge(item: Item, { state, lost, suspect }: Marks): string {
   if (state === "input") return "now an input";
-  if (state === "removed") {
-    return isFold(item) && lost < item.nodes.length ? `${lost} removed` : "removed";
-  }
+  if (isFold(item) && lost > 0 && lost < item.nodes.length) return `${lost} removed`;
   if (suspect) return "named in the error";
-  return item.nodes.some((node) => node.output) ? "output" : "";
+  return state === "kept" && item.nodes.some((node) => node.output) ? "output" : "";
 }
 
 interface Props {
@@ -42,7 +40,9 @@ export function NodeBox({ box: { item, x, y, width, height }, marks, ...props }:
   const folded = isFold(item);
   const { title, detail } = label(item);
   const tag = badge(item, marks);
-  const tagWidth = tag.length * 5.5 + 10;
+  const tagWidth = tag.length * 5.7 + 12;
+  // Right of the middle, where edges arrive.
+  const tagX = Math.max(width / 2 + 10, width - tagWidth + 8);
   const round = marks.state === "input" || (!folded && isInput(node));
   const description = folded ? `${item.label}: click to open` : `${node.name} = ${node.operator}`;
   return (
@@ -52,7 +52,7 @@ export function NodeBox({ box: { item, x, y, width, height }, marks, ...props }:
       transform={`translate(${x},${y})`}
       role="button"
       tabindex={0}
-      aria-label={[description, detail, tag].filter(Boolean).join(", ")}
+      aria-label={[description, detail, tag || marks.state].filter(Boolean).join(", ")}
       data-node={item.id}
       data-target={item.label}
       data-state={marks.state}
@@ -73,7 +73,7 @@ export function NodeBox({ box: { item, x, y, width, height }, marks, ...props }:
         </tspan>
       </text>
       {tag && (
-        <g class="gm-badge" transform={`translate(${width - tagWidth + 8},-8)`}>
+        <g class="gm-badge" transform={`translate(${tagX},-8)`}>
           <rect width={tagWidth} height={13} rx={6.5} />
           <text x={tagWidth / 2} y={9.5}>
             {tag}

@@ -3,7 +3,7 @@ import { zoom, zoomIdentity, zoomTransform } from "d3-zoom";
 import type { Rectangle } from "./layout";
 
 const MARGIN = { x: 24, top: 48, bottom: 36 };
-const LEGIBLE_SCALE = 0.66;
+const LEGIBLE_SCALE = 0.78;
 const LARGEST_FIT = 1.25;
 
 /** Pan and zoom for one SVG. */

@@ -1,12 +1,12 @@
 import type { Connection, Session } from "../session";
 import type { Command, Details, Snapshot } from "../types";
+import { type Sender, SideComm } from "./side-comm";
 
 /** The part of anywidget's model that we use. */
-export interface Model {
+export type Model = Sender & {
   get(name: "snapshot"): Snapshot;
   on(event: string, callback: (message: Message) => void): void;
-  send(message: object): void;
-}
+};
 
 type Message = { key: string; value?: unknown; error?: string };
 type Waiter = { resolve(value: string): void; reject(error: Error): void };
@@ -24,8 +24,10 @@ export class KernelSession implements Session {
   private readonly waiters = new Map<string, Waiter[]>();
   private readonly listeners = new Set<() => void>();
   private readonly timer = setInterval(() => this.pollIfWaiting(), POLL_MS);
+  private readonly comm: SideComm;
 
-  constructor(private readonly model: Model) {
+  constructor(model: Model) {
+    this.comm = new SideComm(model);
     this.snapshot = model.get("snapshot");
     model.on("change:snapshot", () => {
       this.receive({ key: "snapshot", value: model.get("snapshot") });
@@ -61,7 +63,7 @@ export class KernelSession implements Session {
 
   send(command: Command) {
     this.commandsSent = Math.max(this.commandsSent, this.snapshot.commands) + 1;
-    this.model.send({ command });
+    this.comm.send({ command });
     this.notify();
   }
 
@@ -72,11 +74,12 @@ export class KernelSession implements Session {
 
   close() {
     clearInterval(this.timer);
+    this.comm.close();
   }
 
   private ask(key: string) {
     try {
-      this.model.send({ ask: key });
+      this.comm.send({ ask: key });
     } catch {
       this.setConnection("gone");
     }

@@ -1,0 +1,88 @@
+"""The anywidget model. It mirrors js/src/jupyter/kernel-session.ts."""
+
+import uuid
+from pathlib import Path
+from typing import Any
+
+import anywidget
+import comm
+import traitlets
+
+from graphmin_widget.search import Minimizer
+from graphmin_widget.widget.details import detail
+from graphmin_widget.widget.driver import Driver
+from graphmin_widget.widget.snapshot import snapshot, visible_details
+from graphmin_widget.widget.throttle import Throttle
+
+_STATIC = Path(__file__).parent / "static"
+_SECONDS_BETWEEN_SNAPSHOTS = 0.08
+
+
+class Debugger(anywidget.AnyWidget):
+    """Shows a search and steers it. `minimizer` can be driven from Python at the same time."""
+
+    _esm = (_STATIC / "widget.js").read_text(encoding="utf-8")
+    _css = (_STATIC / "widget.css").read_text(encoding="utf-8")
+
+    # A trait, because traits survive a page reload and messages do not.
+    snapshot = traitlets.Dict().tag(sync=True)
+    # Where the page can open a second comm, which need not wait behind a busy cell.
+    _comm_target = traitlets.Unicode().tag(sync=True)
+
+    def __init__(self, minimizer: Minimizer) -> None:
+        self.minimizer = minimizer
+        self._already_sent: set[str] = set()
+        self._throttle = Throttle(self._publish, _SECONDS_BETWEEN_SNAPSHOTS)
+        self._driver = Driver(minimizer, on_change=self._throttle.request)
+        super().__init__(
+            snapshot=snapshot(minimizer, self._driver.state, revision=0),
+            _comm_target=f"graphmin.{uuid.uuid4().hex}",
+        )
+        self.on_msg(lambda _widget, message, _buffers: self._receive(message))
+        comm.get_comm_manager().register_target(self._comm_target, self._listen_to)
+        self._throttle.start()
+        self._driver.start()
+
+    def __repr__(self) -> str:
+        return "Debugger()"
+
+    def close(self) -> None:
+        """Stop the search and its workers, and take the widget off the page."""
+        self._throttle.stop()
+        self._driver.close()
+        comm.get_comm_manager().targets.pop(self._comm_target, None)
+        super().close()
+
+    def _listen_to(self, side_comm: Any, _opening: object) -> None:
+        side_comm.on_msg(lambda message: self._receive(message["content"]["data"]))
+
+    def _receive(self, message: dict[str, Any]) -> None:
+        if "command" in message:
+            self._driver.submit(**message["command"])
+        elif "ask" in message:
+            self._answer(message["ask"])
+
+    def _answer(self, key: str) -> None:
+        try:
+            self.send({"key": key, "value": self._look_up(key)})
+        except Exception as error:  # Raised in a message handler, it would reach nobody.
+            self.send({"key": key, "error": f"{type(error).__name__}: {error}"})
+
+    def _look_up(self, key: str) -> Any:
+        if key == "snapshot":
+            return self.snapshot
+        if key == "graphviz":
+            return (_STATIC / "graphviz.js").read_text(encoding="utf-8")
+        if key == "script":
+            return self.minimizer.progress.script or self.minimizer.script()
+        return detail(self.minimizer, key)
+
+    def _publish(self) -> None:
+        revision = self.snapshot["revision"] + 1
+        fresh = snapshot(self.minimizer, self._driver.state, revision)
+        # Sent unasked, so that the picture keeps up even while a cell holds the kernel.
+        for key in visible_details(fresh):
+            if key not in self._already_sent:
+                self._already_sent.add(key)
+                self._answer(key)
+        self.snapshot = fresh

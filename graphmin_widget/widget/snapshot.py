@@ -1,0 +1,97 @@
+"""The small summary that is sent whenever anything changes. It mirrors js/src/types.ts."""
+
+from collections.abc import Sequence
+
+from graphmin_widget.search import Attempt, Checkpoint, Minimizer, Progress, largest_granularity
+from graphmin_widget.strategies import STRATEGIES
+from graphmin_widget.widget.details import HISTORY_PAGE, Json, history_rows, size_json, trial_json
+from graphmin_widget.widget.driver import DriverState
+
+_CLASSIC = {
+    "name": "classic",
+    "title": "Classic scan",
+    "summary": "The five classic strategies in turn, in the order of PyTorch's minifier.",
+}
+
+
+def snapshot(minimizer: Minimizer, state: DriverState, revision: int) -> Json:
+    progress, history = minimizer.progress, list(minimizer.history)
+    original, checkpoint = progress.original, progress.checkpoint
+    latest = _latest(progress, history)
+    pages = len(history) // HISTORY_PAGE
+    strategies = [{"name": s.name, "title": s.title, "summary": s.summary} for s in STRATEGIES]
+    return {
+        "revision": revision,
+        "commands": state.commands,
+        "phase": _phase(progress, state),
+        "activity": progress.activity,
+        "problem": state.problem,
+        "notes": list(progress.notes),
+        "title": checkpoint.failure.title if checkpoint else "",
+        "original": _outline(original) if original else None,
+        "checkpoint": _outline(checkpoint) if checkpoint else None,
+        "pending": trial_json(progress.pending) if progress.pending else None,
+        "latest": latest,
+        "history": {"pages": pages, "recent": history_rows(history[pages * HISTORY_PAGE :])},
+        "queries": progress.queries,
+        "seconds": progress.seconds,
+        "choice": {"strategy": state.strategy, "granularity": state.granularity},
+        "granularity": _granularity(progress, state, None if latest is None else history[latest]),
+        "strategies": [*strategies, _CLASSIC],
+        "devices": [{"name": name, "label": label} for name, label in progress.devices],
+        "device": progress.device,
+    }
+
+
+def visible_details(snapshot: Json) -> list[str]:
+    """The keys that a front end following this snapshot is about to need."""
+    keys = []
+    if snapshot["checkpoint"]:
+        keys.append(f"checkpoint/{snapshot['checkpoint']['number']}")
+    if snapshot["latest"] is not None:
+        keys.append(f"attempt/{snapshot['latest']}")
+    if snapshot["history"]["pages"]:
+        keys.append(f"history/{snapshot['history']['pages'] - 1}")
+    return keys
+
+
+def _phase(progress: Progress, state: DriverState) -> str:
+    if progress.checkpoint is None:
+        if state.jobs:
+            return "starting"
+        return "passes" if state.nothing_fails else "failed"
+    if progress.running or state.running:
+        return "running"
+    if state.jobs or progress.activity or progress.pending:
+        return "working"
+    if progress.done:
+        return "done"
+    return "paused" if state.paused else "ready"
+
+
+def _outline(checkpoint: Checkpoint) -> Json:
+    return {
+        "number": checkpoint.number,
+        "size": size_json(checkpoint.case.size),
+        "canUndo": checkpoint.parent is not None,
+        "largestGranularity": largest_granularity(checkpoint.case),
+    }
+
+
+def _latest(progress: Progress, history: Sequence[Attempt]) -> int | None:
+    """The last attempt, unless the search has ended or has gone somewhere else since."""
+    if progress.done or not history or not progress.checkpoint:
+        return None
+    last = history[-1]
+    expected_base = progress.checkpoint.parent if last.accepted else progress.checkpoint
+    return len(history) - 1 if last.base is expected_base else None
+
+
+def _granularity(progress: Progress, state: DriverState, latest: Attempt | None) -> int:
+    if trial := progress.pending:
+        return max(1, trial.granularity)
+    if state.granularity:
+        return state.granularity
+    if latest:
+        return max(1, latest.granularity)
+    return largest_granularity(progress.checkpoint.case) if progress.checkpoint else 1

@@ -1,0 +1,54 @@
+"""Models and checks for the browser tests. This file runs in the notebook's kernel."""
+
+import itertools
+import threading
+
+import torch
+from torch import fx, nn
+
+x = torch.ones(2, 3)
+gate = threading.Event()
+compilations = itertools.count()
+
+
+def chain(x):
+    return x.abs().exp().neg().sin().cos().tanh().relu().sigmoid()
+
+
+def has_sin(gm, inputs):
+    return any((node.op, node.target) == ("call_method", "sin") for node in gm.graph.nodes)
+
+
+def has_sin_on_meta(gm, inputs):
+    return has_sin(gm, inputs) and inputs[0].is_meta
+
+
+def has_sin_once_the_gate_opens(gm, inputs):
+    gate.wait()
+    return has_sin(gm, inputs)
+
+
+def noisy_backend(gm, inputs):
+    """Fails on `sin` with an address and a path that are never the same twice."""
+    if has_sin(gm, inputs):
+        count, calls = next(compilations), sum(n.op == "call_method" for n in gm.graph.nodes)
+        raise RuntimeError(
+            f"<img src=x> at {0x7F00DEAD0000 + count:#x} in /tmp/build{count}/k.cpp: {calls} calls"
+        )
+    return gm.forward
+
+
+class Block(nn.Module):
+    def __init__(self, faulty):
+        super().__init__()
+        self.linear, self.faulty = nn.Linear(3, 3), faulty
+
+    def forward(self, x):
+        for _ in range(6):
+            x = x + self.linear(x).tanh()
+        return x.sin() if self.faulty else x
+
+
+def tower():
+    """About 2,000 nodes in 100 modules, with one `sin` in module 70."""
+    return fx.symbolic_trace(nn.Sequential(*(Block(index == 70) for index in range(100))))

@@ -1,0 +1,155 @@
+"""A real JupyterLab in a real browser, for the tests and for the README's screenshot."""
+
+import contextlib
+import json
+import os
+import secrets
+import shutil
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import nbformat
+from playwright.sync_api import expect, sync_playwright
+
+PATIENCE = 180  # seconds; the first compilation on a small, busy machine is slow
+expect.set_options(timeout=PATIENCE * 1000)
+
+_SETTINGS = {
+    "apputils-extension/notification": {"fetchNews": "false", "checkForUpdates": False},
+    "notebook-extension/tracker": {"windowingMode": "none"},
+}
+_PANEL = "jupyterapp.shell.currentWidget"
+_EXECUTE = f"""async (code) => {{
+    const future = {_PANEL}.sessionContext.session.kernel.requestExecute({{code}});
+    let text = "";
+    future.onIOPub = ({{content}}) => {{ if (content.name === "stdout") text += content.text; }};
+    const {{content}} = await future.done;
+    if (content.status !== "ok") throw new Error(`${{content.ename}}: ${{content.evalue}}`);
+    return text;
+}}"""
+_RUN_CELL = f"""async (code) => {{
+    const notebook = {_PANEL}.content;
+    notebook.activeCellIndex = 0;
+    notebook.activeCell.model.sharedModel.setSource(code);
+    jupyterapp.commands.execute("notebook:run-cell");
+}}"""
+
+
+class Notebook:
+    """A notebook of one cell."""
+
+    def __init__(self, page):
+        self.page = page
+        self.widget = page.locator(".graphmin")
+
+    def wait_for_kernel(self):
+        kernel = f"window.{_PANEL.replace('.', '?.')}?.sessionContext?.session?.kernel"
+        self.page.wait_for_function(f"{kernel}?.connectionStatus === 'connected'")
+
+    def execute(self, code):
+        """Run code in the kernel, outside the cell. Returns what it printed."""
+        return self.page.evaluate(_EXECUTE, code)
+
+    def start(self, code):
+        """Like `execute`, without waiting for the code to end."""
+        self.page.evaluate(f"(code) => void ({_EXECUTE})(code)", code)
+
+    def value(self, expression):
+        return json.loads(self.execute(f"print(__import__('json').dumps({expression}))"))
+
+    def command(self, name, **arguments):
+        self.page.evaluate(
+            "async ([name, args]) => { await jupyterapp.commands.execute(name, args) }",
+            [name, arguments],
+        )
+
+    def show(self, expression, status="idle"):
+        """Display a new widget, which the kernel knows as `widget`."""
+        self.execute("if 'widget' in globals(): widget.close()")
+        self.command("notebook:clear-all-cell-outputs")
+        expect(self.widget).to_have_count(0)
+        self.page.evaluate(_RUN_CELL, f"widget = {expression}\nwidget")
+        self.wait_until(status)
+        return self.widget
+
+    def wait_until(self, status):
+        expect(self.widget).to_have_attribute("data-status", status)
+
+    def click(self, button, until="idle"):
+        self.widget.get_by_role("button", name=button, exact=True).click()
+        self.wait_until(until)
+
+    def set_theme(self, name):
+        self.command("apputils:change-theme", theme=f"JupyterLab {name}")
+        expect(self.page.locator("body")).to_have_attribute(
+            "data-jp-theme-name", f"JupyterLab {name}"
+        )
+        expect(self.page.locator("#jupyterlab-splash")).to_have_count(0)
+
+
+@contextlib.contextmanager
+def open_notebook(folder, **page_options):
+    nbformat.write(_empty_notebook(), folder / "scratch.ipynb")
+    with _server(folder) as (url, token), sync_playwright() as playwright:
+        chromium = shutil.which("chromium") or shutil.which("chromium-browser")
+        browser = playwright.chromium.launch(executable_path=chromium)
+        page = browser.new_page(viewport={"width": 1400, "height": 1000}, **page_options)
+        page.set_default_timeout(PATIENCE * 1000)
+        page.goto(f"{url}lab/tree/scratch.ipynb?token={token}")
+        notebook = Notebook(page)
+        notebook.wait_for_kernel()
+        notebook.command("application:toggle-left-area")
+        yield notebook
+        browser.close()
+
+
+def quickstart_model():
+    """The quick start's first cell, which defines `model` and `inputs`."""
+    path = Path(__file__).parents[2] / "notebooks" / "quickstart.ipynb"
+    return next(cell.source for cell in nbformat.read(path, 4).cells if cell.cell_type == "code")
+
+
+def _empty_notebook():
+    kernelspec = {"name": "python3", "display_name": "Python 3", "language": "python"}
+    cells = [nbformat.v4.new_code_cell()]
+    return nbformat.v4.new_notebook(cells=cells, metadata={"kernelspec": kernelspec})
+
+
+@contextlib.contextmanager
+def _server(folder):
+    """JupyterLab on a free local port, with none of the user's own settings."""
+    home, token = folder / ".jupyter", secrets.token_hex()
+    places = ["JUPYTER_CONFIG", "JUPYTER_DATA", "JUPYTER_RUNTIME", "JUPYTERLAB_WORKSPACES"]
+    env = {f"{place}_DIR": str(home / place) for place in [*places, "JUPYTERLAB_SETTINGS"]}
+    for plugin, settings in _SETTINGS.items():
+        path = home / "JUPYTERLAB_SETTINGS" / "@jupyterlab" / f"{plugin}.jupyterlab-settings"
+        path.parent.mkdir(parents=True)
+        path.write_text(json.dumps(settings))
+
+    command = [
+        *(sys.executable, "-m", "jupyterlab", "--no-browser", "--allow-root"),
+        *("--ip=127.0.0.1", "--port=0", "--expose-app-in-browser"),
+        "--LabApp.extension_manager=readonly",
+        f"--IdentityProvider.token={token}",
+    ]
+    log = folder / "jupyterlab.log"
+    with log.open("w") as output:
+        server = subprocess.Popen(
+            command, cwd=folder, env=os.environ | env, stdout=output, stderr=output
+        )
+    try:
+        yield _wait_for_url(server, home / "JUPYTER_RUNTIME", log), token
+    finally:
+        server.terminate()
+        server.wait()
+
+
+def _wait_for_url(server, runtime, log):
+    deadline = time.monotonic() + PATIENCE
+    while server.poll() is None and time.monotonic() < deadline:
+        with contextlib.suppress(OSError, json.JSONDecodeError):
+            return json.loads((runtime / f"jpserver-{server.pid}.json").read_text())["url"]
+        time.sleep(0.1)
+    raise RuntimeError(f"JupyterLab did not start:\n{log.read_text()}")

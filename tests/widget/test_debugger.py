@@ -1,0 +1,152 @@
+import json
+import threading
+
+import pytest
+import torch
+from torch import fx
+
+import graphmin_widget as gw
+
+
+def chain(x):
+    return x.abs().exp().neg().sin().cos().tanh().relu().sigmoid()
+
+
+def has_sin(gm, inputs):
+    return any((node.op, node.target) == ("call_method", "sin") for node in gm.graph.nodes)
+
+
+class FrontEnd:
+    """Talks to a widget in the messages that the page uses."""
+
+    def __init__(self, widget):
+        self.widget, self.commands, self.answers = widget, 0, {}
+        self.changed = threading.Condition()
+        widget.send = lambda message: self.answers.update({message["key"]: message})
+        widget.observe(self._notify, "snapshot")
+        self.settle()
+
+    def _notify(self, _change):
+        with self.changed:
+            self.changed.notify_all()
+
+    def wait_for(self, condition):
+        with self.changed:
+            assert self.changed.wait_for(lambda: condition(self.widget.snapshot), timeout=120)
+        return self.widget.snapshot
+
+    def settle(self):
+        busy = ("starting", "working", "running")
+        return self.wait_for(lambda s: s["commands"] == self.commands and s["phase"] not in busy)
+
+    def send(self, name, **arguments):
+        self.commands += 1
+        self.widget._handle_custom_msg({"command": {"name": name, **arguments}}, [])
+
+    def do(self, name, **arguments):
+        self.send(name, **arguments)
+        return self.settle()
+
+    def ask(self, key):
+        self.widget._handle_custom_msg({"ask": key}, [])
+        return json.loads(json.dumps(self.answers[key]))
+
+
+@pytest.fixture
+def debug():
+    widgets = []
+
+    def debug(function=chain, check=has_sin):
+        widgets.append(gw.debug(fx.symbolic_trace(function), torch.ones(2, 3), check=check))
+        return FrontEnd(widgets[-1])
+
+    yield debug
+    for widget in widgets:
+        widget.close()
+
+
+def test_a_new_widget_confirms_the_failure_and_waits(debug):
+    widget = debug().widget
+    assert widget.snapshot["phase"] == "ready"
+    assert widget.snapshot["checkpoint"]["size"]["calls"] == 8
+    assert not widget.minimizer.history
+    assert repr(widget) == "Debugger()"
+
+
+def test_step_tries_one_candidate_and_its_details_say_which_nodes_it_removed(debug):
+    page = debug()
+    page.do("choose", strategy="delta_debugging", granularity=2)
+    assert page.do("step")["latest"] == 0
+
+    (attempt,) = page.widget.minimizer.history
+    shown = page.ask("attempt/0")["value"]
+    nodes = page.ask(f"checkpoint/{shown['base']}")["value"]["nodes"]
+    removed = {node["name"] for start, end in shown["removed"] for node in nodes[start:end]}
+    assert (attempt.strategy, attempt.granularity) == ("delta_debugging", 2)
+    assert removed == set(attempt.removed) != set()
+
+
+def test_a_chosen_granularity_is_halved_until_the_strategy_has_nothing_left(debug):
+    page = debug()
+    page.do("choose", strategy="delta_debugging", granularity=4)
+    snapshot = page.do("run")
+    granularities = [attempt.granularity for attempt in page.widget.minimizer.history]
+    assert granularities == sorted(granularities, reverse=True)
+    assert (granularities[0], granularities[-1]) == (4, 1)
+    assert "nothing left to try" in snapshot["problem"]
+
+
+def test_a_finished_search_shows_the_final_graph_and_no_attempt(debug):
+    page = debug()
+    snapshot = page.do("run")
+    assert (snapshot["phase"], snapshot["latest"]) == ("done", None)
+    final = page.ask(f"checkpoint/{snapshot['checkpoint']['number']}")["value"]
+    assert [node["operator"] for node in final["nodes"]] == ["input", "sin"]
+
+
+def test_undo_stops_showing_the_attempt_that_was_undone(debug):
+    page = debug()
+    page.do("choose", strategy="truncate_suffix", granularity=4)
+    assert page.do("step")["checkpoint"]["canUndo"]
+    snapshot = page.do("undo")
+    assert (snapshot["latest"], snapshot["checkpoint"]["size"]["calls"]) == (None, 8)
+
+
+def test_pause_straight_after_run_is_not_lost(debug):
+    gate = threading.Event()
+    gate.set()
+    page = debug(check=lambda gm, inputs: gate.wait() and has_sin(gm, inputs))
+    gate.clear()
+    page.send("run")
+    page.send("pause")
+    gate.set()
+    assert page.settle()["phase"] == "paused"
+    assert len(page.widget.minimizer.history) <= 1
+    assert page.do("run")["phase"] == "done"
+
+
+def test_nothing_failing_is_explained(debug):
+    snapshot = debug(check=lambda gm, inputs: False).widget.snapshot
+    assert snapshot["phase"] == "passes"
+    assert snapshot["problem"]
+
+
+def test_the_snapshot_stays_small_for_a_large_graph(debug):
+    def long_chain(x):
+        for _ in range(1000):
+            x = x.tanh()
+        return x.sin()
+
+    assert len(json.dumps(debug(long_chain).do("step"))) < 5000
+
+
+def test_an_unknown_detail_is_answered_with_an_error(debug):
+    assert "checkpoint/99" in debug().ask("checkpoint/99")["error"]
+
+
+def test_closing_ends_the_widgets_threads(debug):
+    before = set(threading.enumerate())
+    widget = debug().widget
+    own = [t for t in set(threading.enumerate()) - before if t.name.startswith("graphmin")]
+    widget.close()
+    assert own and not any(thread.is_alive() for thread in own)
