@@ -1,6 +1,8 @@
 """Pickles what users hand us, for our own workers. Nothing read from a saved file comes here."""
 
+import importlib
 import io
+import operator
 import pickle
 import types
 from pathlib import Path
@@ -23,6 +25,8 @@ class _Pickler(cloudpickle.Pickler):
             return _after_defining, (op, value.path)
         if isinstance(value, OpOverload | OpOverloadPacket):
             return Function.resolve, (Function.of(value),)
+        if isinstance(value, types.ModuleType) and type(value).__module__.startswith("torch"):
+            return _torch_module, (value.__name__,)  # torch.ops and the configs are odd modules
         if isinstance(value, CustomOpDef):
             return _caller_of, tuple(value._qualname.split("::"))
         if isinstance(value, types.FunctionType) and value.__code__.co_name == "compile_wrapper":
@@ -77,6 +81,12 @@ def loads_with_tensors(content: bytes) -> Any:
 def _after_defining(op: custom_ops.CustomOp, path: str) -> Function:
     op.define()
     return Function(path)
+
+
+def _torch_module(name: str) -> Any:
+    if name.startswith("torch.ops"):
+        return operator.attrgetter(name.removeprefix("torch."))(torch)
+    return importlib.import_module(name)
 
 
 def _itself(value: Any) -> Any:
