@@ -16,7 +16,6 @@ def main() -> None:
         notebook.page.set_viewport_size({"width": 1240, "height": 1000})
         notebook.execute(quickstart_model())
         widget = notebook.show("gw.debug(model, inputs)")
-        widget.get_by_label("Strategy").select_option("classic")
         while "InputBuffer" not in notebook.value("widget.minimizer.result.failure.text"):
             notebook.click("Step")
         notebook.page.mouse.move(0, 0)

@@ -17,6 +17,11 @@ function historyRows(session: Session): HistoryRow[] | undefined {
   return full.every((page) => page !== undefined) ? [...full.flat(), ...recent] : undefined;
 }
 
+// A square root keeps the late, small steps visible next to the first, large ones.
+function barHeight(nodes: number, { original }: Snapshot): number {
+  return 24 * Math.sqrt(nodes / (original?.size.nodes ?? nodes));
+}
+
 function caption({ trial, attempt, checkpoint }: Scene, snapshot: Snapshot): string {
   if (trial && trial === attempt) {
     return `${attempt.explanation} ${VERDICTS[attempt.verdict].outcome}`;
@@ -70,9 +75,7 @@ export function History({ session, scene, selected, onSelect }: Props) {
               onClick={() => onSelect(index)}
               onKeyDown={(event) => moveWithArrows(event, index)}
             >
-              <i
-                style={{ height: `${2 + (22 * nodes) / (snapshot.original?.size.nodes ?? 1)}px` }}
-              />
+              <i style={{ height: `${barHeight(nodes, snapshot)}px` }} />
               {VERDICTS[verdict].symbol}
             </button>
           );

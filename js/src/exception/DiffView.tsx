@@ -31,27 +31,30 @@ export function DiffView({ before, after }: { before: string; after: string }) {
 function Lines({ lines }: { lines: Line[] }) {
   const [unfolded, unfold] = useState<Line[] | null>(null);
   const unchanged = lines.every(({ change }) => change === "same");
-  const far = lines.map(
-    (_, at) =>
-      !unchanged &&
-      unfolded !== lines &&
-      at >= CONTEXT &&
-      lines.slice(at - CONTEXT, at + CONTEXT + 1).every(({ change }) => change === "same"),
-  );
+  const far = lines.map((_, at) => !unchanged && unfolded !== lines && isFarFromChange(lines, at));
   return (
     <>
       {lines.map((line, at) => {
         if (!far[at]) return <Row key={at} line={line} />;
         if (far[at - 1]) return null;
         const end = far.indexOf(false, at);
+        const what = line.change === "same" ? "unchanged line" : "more removed line";
         return (
           <button key={at} type="button" class="gm-more" onClick={() => unfold(lines)}>
-            ▸ {count((end < 0 ? lines.length : end) - at, "unchanged line")}
+            ▸ {count((end < 0 ? lines.length : end) - at, what)}
           </button>
         );
       })}
     </>
   );
+}
+
+/** Long runs of removed lines fold too, or what replaced them would be out of sight. */
+function isFarFromChange(lines: Line[], at: number): boolean {
+  const { change } = lines[at];
+  if (change === "added" || at < CONTEXT) return false;
+  const around = lines.slice(at - CONTEXT, at + 1 + (change === "same" ? CONTEXT : 0));
+  return around.every((line) => line.change === change);
 }
 
 function Row({ line: { change, words } }: { line: Line }) {
