@@ -28,7 +28,8 @@ def showing(minimizer: Minimizer) -> Iterator[None]:
             first, now = (
                 point.case.size.nodes for point in (progress.original, progress.checkpoint)
             )
-            words = f"{progress.checkpoint.failure.title}: {first} → {now} nodes, {progress.queries} queries"
+            title = progress.checkpoint.failure.title
+            words = f"{title}: {first} → {now} nodes, {progress.queries} queries"
             # Each halving takes about as long as the last.
             share = math.log(max(first / now, 1)) / math.log(max(first, 2))
             bar.n = 100 if progress.done else round(100 * share)

@@ -35,7 +35,10 @@ class Blob:
     def storage(self) -> torch.UntypedStorage:
         """A storage that the caller may change."""
         if isinstance(self.content, Path):
-            return torch.UntypedStorage.from_file(str(self.content), False, self.nbytes)
+            mapped = torch.from_file(
+                str(self.content), False, self.nbytes, dtype=torch.uint8, device="cpu"
+            )
+            return mapped.untyped_storage()
         storage = torch.UntypedStorage(self.nbytes, device="cpu")
         ctypes.memmove(storage.data_ptr(), self.content, self.nbytes)
         return storage

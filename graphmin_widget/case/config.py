@@ -1,4 +1,4 @@
-"""Reads and sets torch's compiler config by full path, such as `torch._inductor.config.freezing`."""
+"""Reads and sets torch's compiler config by full path: `torch._inductor.config.freezing`."""
 
 import contextlib
 import copy

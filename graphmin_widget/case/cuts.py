@@ -1,4 +1,4 @@
-"""Turns "take these calls away" into a complete edit: what must go with them, and what is returned."""
+"""Turns "take these calls away" into an edit: what must go with them, and what is returned."""
 
 from collections.abc import Collection, Iterable
 from dataclasses import replace

@@ -1,5 +1,6 @@
 """An edit is small data that turns a case into a candidate."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -18,7 +19,7 @@ class Malformed(Exception):
 class Edit:
     remove: frozenset[str] = frozenset()  # those that are still used become inputs
     returns: Any = None  # None leaves the outputs as they are
-    rewrite: dict[str, tuple[Node, ...]] = field(default_factory=dict)  # nodes in a node's place
+    rewrite: Mapping[str, tuple[Node, ...]] = field(default_factory=dict)  # stand in its place
     values: dict[str, Any] = field(default_factory=dict)  # by placeholder
     settings: Settings | None = None
 

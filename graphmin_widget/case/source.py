@@ -158,7 +158,8 @@ class _Writer:
         if node.path == "builtins.getattr" and len(args) == 2:
             return self._member(*args)
         if node.path == AUTOGRAD_FUNCTION:
-            return f"{self._autograd_class(node)}.apply({self._print.arguments(args[2:], {}, self._ref)})"
+            arguments = self._print.arguments(args[2:], {}, self._ref)
+            return f"{self._autograd_class(node)}.apply({arguments})"
         return self._call(_SPELLINGS.get(node.path, node.target), args, node.kwargs)
 
     def _autograd_class(self, node: Node) -> str:

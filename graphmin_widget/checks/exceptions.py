@@ -1,4 +1,4 @@
-"""Describes an exception: its text, what makes it the same one later, and the nodes that it names."""
+"""Describes an exception: its text, what makes it the same one later, and the nodes it names."""
 
 import dis
 import re
@@ -19,6 +19,7 @@ from graphmin_widget.checks.program import FILENAME, Program
 
 _OUR_FOLDER = str(Path(__file__).parents[1])
 _ADVICE = re.compile(r"\s*Set TORCHDYNAMO_VERBOSE=1 for the internal stack trace.*")
+_SAID_TWICE = re.compile(r"(?s)(?<=LoweringException: )(.+?)\1(?=\nFound from)")  # by Inductor
 _DIAGNOSTIC = re.compile(r"\berror\b[^:\n]*: (.*)")
 _PLAIN_WORDS = {"to", "size", "type", "all", "any", "where", "index", "float", "dim"}
 _WRAPPERS = ("BackendCompilerFailed", "InductorError", "InternalTorchDynamoError")
@@ -29,14 +30,19 @@ def describe(error: BaseException, stage: Stage, program: Program | None = None)
     inner = chain[-1]
     frames = [frame for link in chain for frame, _ in traceback.walk_tb(link.__traceback__)]
     message = _ADVICE.sub("", f"{type(error).__name__}: {error}").rstrip()
-    trace = "".join(traceback.format_list(_outside_frames(inner)))
+    message = _SAID_TWICE.sub(r"\1", message)
+    outside = _outside_frames(inner)
+    trace = "".join(traceback.format_list(outside))
 
     suspects, operator = [], _operator(frames)
     if program:
         origins = [node.stack_trace or "" for node in _fx_nodes(frames)]
         traced = program.nodes_in("\n".join([*origins, message, trace]))
         named_ones = _named_in(f"{operator} {str(inner).strip()}".partition("\n")[0], program)
-        suspects = [node for node in traced if node in named_ones] or [*named_ones[:1] * (len(named_ones) == 1), *traced]
+        suspects = [node for node in traced if node in named_ones] or [
+            *named_ones[:1] * (len(named_ones) == 1),
+            *traced,
+        ]
         if not operator and (raising := program.nodes_in(trace)):
             operator = raising[0].operator
 
@@ -49,11 +55,12 @@ def describe(error: BaseException, stage: Stage, program: Program | None = None)
         identity = (_name(inner), _place(inner), family_of(operator))
 
     named = next((_name(link) for link in chain if _name(link) not in _WRAPPERS), _name(inner))
+    where = operator or (outside[-1].name if outside and not diagnostic else "")
     text = f"{message}\n\nTraceback (most recent call last):\n{trace}" if trace else message
     return Failure(
         "exception",
         shortened(FILENAME.sub("<graph>", text).rstrip()),
-        f"{named} in {operator}" if operator else named,
+        f"{named} in {where}" if where else named,
         identity,
         tuple(node.name for node in suspects),
         stage,
@@ -107,7 +114,9 @@ def _place(error: BaseException) -> str:
     if _is_generated(trace.tb_frame):
         return words
     place = f"{Path(code.co_filename).name}:{code.co_name}:{trace.tb_lineno}"
-    return place if dis.opname[code.co_code[trace.tb_lasti]] == "RAISE_VARARGS" else f"{place} {words}"
+    return (
+        place if dis.opname[code.co_code[trace.tb_lasti]] == "RAISE_VARARGS" else f"{place} {words}"
+    )
 
 
 def _last_message(text: str) -> str:

@@ -18,7 +18,9 @@ def find(case: Case, seen: Observation) -> Failure | None:
         return None
     # A masking -inf on the way is a different thing from the NaN that it may later cause.
     for word, test in (("NaN", torch.isnan), ("infinity", torch.isinf)):
-        for (place, name), values in seen.items():
+        for (place, name), values in sorted(
+            seen.items(), key=lambda item: case.graph.position[item[0][1]]
+        ):
             for tensor in _floats(values):
                 if (bad := test(tensor)).any():
                     text = (

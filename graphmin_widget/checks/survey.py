@@ -33,7 +33,7 @@ _IN_PLACE_OPERATORS = {"setitem", "iadd", "isub", "imul", "itruediv", "iand", "i
 
 
 def survey(case: Case, skip: Collection[str], emit: Emit) -> None:
-    """Emits ("facts", (name, Facts)) for each node. `skip` names nodes known to kill the process."""
+    """Emits ("facts", (name, Facts)) for each node. `skip` names nodes that kill the process."""
     facts: dict[str, Facts] = {}
     with _eagerly(case, Everything()) as (interpreter, owners):
         for node in interpreter.nodes():
@@ -108,8 +108,7 @@ def _measure(case: Case, node: Node, interpreter: Interpreter, owners: Owners) -
         aliases=frozenset(owners.of(tensor, node.name) for tensor in _tensors(value)),
         writes=writes,
         effect=node.is_call and not (writes or node.is_projection) and (value is None or is_object),
-        random=node.family in _UNINITIALISED
-        or not torch.equal(rng, ambient.rng_state(device)),
+        random=node.family in _UNINITIALISED or not torch.equal(rng, ambient.rng_state(device)),
         runs=True,
     )
 

@@ -34,7 +34,8 @@ def nothing_fails(
     backend = getattr(settings.backend, "__name__", settings.backend)
     listed = "".join(f"\n  - {idea}" for idea, applies in ideas if applies)
     return NothingFails(
-        f"Nothing fails with backend={backend!r}: there was no {' or '.join(check.kinds)}. Try:{listed}"
+        f"Nothing fails with backend={backend!r} (looked for: {', '.join(check.kinds)}). "
+        f"Try:{listed}"
     )
 
 
@@ -88,8 +89,7 @@ def needs_a_worker(obstacle: str) -> GraphminError:
 
 def in_process(obstacle: str) -> str:
     reason = (
-        obstacle
-        or "the failure shows here but not in a fresh worker, which lacks your patches and registrations"
+        obstacle or "the failure shows here but not in a fresh worker, which lacks your patches"
     )
     return (
         f"Running in this process, with no protection from crashes, because {reason}. "

@@ -28,10 +28,11 @@ def around_the_error(graph: Graph, named: tuple[str, ...], lead: Lead) -> Iterat
     if not calls:
         return
     first, lead = calls[0], replace(lead, heard_the_error=True)
-    yield _keeping(graph, [first], f"Keep only {first}, which the failure points at.", lead)
+    culprit = f"{naming(graph, [first])}, which the failure points at"
+    yield _keeping(graph, [first], f"Keep only {culprit}.", lead)
     for depth in (2, 5):
         near = ancestors(graph, calls[:3], depth) | descendants(graph, calls[:3], depth // 2)
-        sentence = f"Keep only the {len(near)} nodes around {first}, which the failure points at."
+        sentence = f"Keep only the {len(near)} nodes around {culprit}."
         yield _keeping(graph, near, sentence, lead)
 
 
@@ -60,7 +61,7 @@ def _among_halves(
         start = doubtful.index(names[0])
         overlap = doubtful[max(start - _REACH, 0) : start]
         kept = ancestors(graph, names, _REACH).union(overlap, lead.needed)
-        sentence = f"Keep only {naming(names)}, with the nodes just before."
+        sentence = f"Keep only {naming(graph, names)}, with the nodes just before."
         return _keeping(graph, kept, sentence, replace(lead, suspects=tuple(names)))
 
     for _ in range(_PATIENCE):
@@ -85,7 +86,7 @@ def _among_prefixes(
         half = len(suspects) // 2
         first, suspects = suspects[:half], suspects[half:]
         kept = lead.needed.union(doubtful[: doubtful.index(suspects[0])])
-        sentence = f"Cut everything after {first[-1]}{_but(lead)}."
+        sentence = f"Cut everything after {naming(graph, first[-1:])}{_but(lead)}."
         move = _keeping(graph, kept, sentence, replace(lead, suspects=tuple(first)))
         yield replace(move, strategy=truncate_suffix.STRATEGY.name)
     return suspects[0]
@@ -93,7 +94,7 @@ def _among_prefixes(
 
 def _gallop(graph: Graph, last: str, lead: Lead) -> Iterator[Move]:
     """What else is needed is most likely what `last` reads."""
-    found = naming(sorted(lead.needed, key=graph.position.__getitem__))
+    found = naming(graph, sorted(lead.needed, key=graph.position.__getitem__))
     yield _keeping(graph, lead.needed, f"Keep only {found}.", lead)
     for depth in (1, _REACH) if len(graph.calls) > 4 * _REACH else range(1, _REACH + 1):
         kept = ancestors(graph, [last], depth) | lead.needed

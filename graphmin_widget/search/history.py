@@ -52,7 +52,8 @@ class Attempt(Trial):
     output: str  # what the worker printed
 
     def __repr__(self) -> str:
-        return f"<Attempt {self.number} {self.verdict}, {self.strategy} at {self.granularity}: {self.explanation}>"
+        how = f"{self.strategy} at {self.granularity}"
+        return f"<Attempt {self.number} {self.verdict}, {how}: {self.explanation}>"
 
 
 @dataclass(frozen=True)

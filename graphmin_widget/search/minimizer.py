@@ -230,12 +230,12 @@ class Minimizer:
 
     def _finish(self, search: Search) -> None:
         self._publish(activity="Checking the script in a new process")
-        self._runner.close()
         self._folder.keep_only(
             {blob.key for point in search.checkpoints for blob in point.case.blobs}
         )
         line = [(point.case, point.failure) for point in search.best.lineage()]
-        repro = self._writer.write(self._folder.repro, line)
+        repro = self._writer.write(self._folder.repro, line, self._runner.script_launcher())
+        self._runner.close()
         notes = tuple(dict.fromkeys([*self.progress.notes, *filter(None, [repro.note])]))
         self._publish(done=True, script=repro.text, notes=notes)
 
@@ -256,8 +256,8 @@ class Minimizer:
         now, search = time.monotonic(), self._search
         self.progress = replace(
             self.progress,
-            original=search and search.original,
-            checkpoint=search and search.current,
+            original=search.original if search else None,
+            checkpoint=search.current if search else None,
             queries=self._runner.queries,
             seconds=self.progress.seconds + now - self._clock,
             device=self._runner.device,

@@ -12,7 +12,7 @@ from graphmin_widget.checks.failure import Failure
 from graphmin_widget.checks.query import Query
 from graphmin_widget.checks.report import Report
 from graphmin_widget.errors import GraphminError
-from graphmin_widget.search import advice
+from graphmin_widget.search import advice, probing
 from graphmin_widget.search.runner import Runner
 from graphmin_widget.sources import capture, graphs, tracer
 from graphmin_widget.sources.call import Call
@@ -150,6 +150,7 @@ class Opening:
                 part for part in case.settings.droppable() if part[0] not in ("state", "backward")
             ]
             case = replace(case, settings=replace(case.settings.without(compiling), backend=None))
+        failure = probing.with_first_difference(case, failure, self._runner)
         return Found(case, failure, tuple(self._notes))
 
     def _try_whole(self, announce: Callable[[str], None]) -> None:
@@ -184,8 +185,8 @@ class Opening:
         return self._packed if self._packed and self._runner.pool.isolated else self._call
 
     def _warm_up(self) -> None:
-        if self.settings.backend == "inductor":
-            self._runner.pool.warm_up()
+        if self.settings.backend not in (None, "torchscript"):
+            self._runner.pool.warm_up(inductor=self.settings.backend == "inductor")
 
 
 def _failure_of(report: Report) -> Failure | None:

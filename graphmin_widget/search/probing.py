@@ -1,11 +1,42 @@
 """Queries that ask about a checkpoint, and do not try to shrink it."""
 
+from dataclasses import replace
+
 from graphmin_widget.case import devices
 from graphmin_widget.case.case import Case
+from graphmin_widget.case.graph import Graph, Ref
+from graphmin_widget.case.specs import TensorSpec
 from graphmin_widget.checks.failure import Failure
 from graphmin_widget.errors import GraphminError
 from graphmin_widget.search.history import Checkpoint
 from graphmin_widget.search.runner import Runner
+
+# A smaller graph is searched sooner than it is compiled once more.
+_WORTH_A_PROBE = 12
+
+
+def with_first_difference(case: Case, failure: Failure, runner: Runner) -> Failure:
+    """`failure`, pointing at the first value in the graph that is wrong.
+
+    Returning every value changes what is fused, which can hide the bug. So this is only a hint.
+    """
+    graph, where = case.graph, failure.difference
+    if not where or where.place != "output" or len(graph.calls) < _WORTH_A_PROBE:
+        return failure
+    made = (
+        node.name
+        for node in map(graph.__getitem__, graph.calls)
+        if isinstance(node.facts.spec, TensorSpec)
+        and (node.facts.writes or node.name in node.facts.aliases)
+    )
+    exposed = Graph(graph.nodes, tuple(map(Ref, dict.fromkeys([*made, *graph.outputs]))))
+    probe = replace(case, graph=exposed, settings=replace(case.settings, backward=False))
+    found = runner.ask(runner.query(probe)).failure
+    if not (found and found.kind == failure.kind and found.suspects):
+        return replace(failure, suspects=())
+    first = graph[found.suspects[0]]
+    text = f"{failure.text}\nThe first value that is wrong is {first.name} ({first.operator})."
+    return replace(failure, text=text, suspects=found.suspects)
 
 
 def on_device(point: Checkpoint, device: str, runner: Runner) -> tuple[Case, Failure]:

@@ -11,7 +11,10 @@ from graphmin_widget.checks.check import Check
 from graphmin_widget.checks.failure import Failure
 from graphmin_widget.checks.query import Outcome, Query
 from graphmin_widget.checks.report import Job, Report
+from graphmin_widget.storage import verification
+from graphmin_widget.storage.verification import Launcher
 from graphmin_widget.workers.choice import pool_for
+from graphmin_widget.workers.forked import Forked
 from graphmin_widget.workers.in_process import InProcess
 from graphmin_widget.workers.pool import Cancelled, Pool, Setup, Ticket, WorkerLost
 
@@ -104,6 +107,15 @@ class Runner:
                 facts |= {node.name: replace(node.facts, runs=False) for node in unreached}
                 return replace(case, graph=case.graph.with_facts(facts))
             fatal.add(unreached[0].name)
+
+    def script_launcher(self) -> Launcher | None:
+        """Runs a script in a new worker, if workers are pristine processes."""
+
+        def launch(path: Path) -> tuple[int, str]:
+            report = self.run(partial(verification.as_main, path), None, verification.TIME_TO_START)
+            return report.last("status", report.status), report.output
+
+        return launch if isinstance(self.pool, Forked) and not self.setup else None
 
     def stop(self) -> None:
         """Cancels the job being waited for, and those after it until `stopping` is cleared."""

@@ -75,7 +75,7 @@ class Search:
         verdict, outcome, lead = self.gate.judge(speculate)
         accepted = verdict == "same" and outcome.case.size < self.best.case.size
         attempt = Attempt(
-            **vars(trial),
+            **vars(trial) | {"size": outcome.case.size},
             number=len(self.attempts) + 1,
             verdict=verdict,
             accepted=accepted,

@@ -68,9 +68,10 @@ def capture(source: Call | PackedCall, folder: Path | None, timeout: float, emit
 
             return run
 
-        keywords = {"dynamic": call.settings.dynamic, "fullgraph": call.settings.fullgraph}
+        dynamic, fullgraph = call.settings.dynamic, call.settings.fullgraph
         with config.patched(_CAPTURING), _blaming_a_line(emit):
-            torch.compile(call.model, backend=backend, **keywords)(*call.args, **call.kwargs)
+            model = torch.compile(call.model, backend=backend, dynamic=dynamic, fullgraph=fullgraph)
+            model(*call.args, **call.kwargs)
 
 
 def trace(source: Call | PackedCall, folder: Path | None, emit: Emit) -> None:

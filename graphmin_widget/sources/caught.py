@@ -14,7 +14,7 @@ from graphmin_widget.sources.protection import private_copy
 
 
 class Caught:
-    """The last compiled call made in a `capture()` block, and the exception that ended the block."""
+    """The last compiled call made in a `capture()` block, and the exception that ended it."""
 
     def __init__(self) -> None:
         self.error: Exception | None = None

@@ -1,4 +1,4 @@
-"""Turns a graph from Dynamo into one that Dynamo can trace again, with names that people can read."""
+"""Turns a graph from Dynamo into one that Dynamo can trace again, with readable names."""
 
 import builtins
 import keyword
@@ -105,10 +105,7 @@ class DynamoGraph:
 
 
 def _dynamic_dims(fake: Any) -> tuple[int, ...]:
-    if isinstance(fake, torch.Tensor):
-        sizes = tuple(fake.shape)
-    else:
-        sizes = (fake,)
+    sizes = tuple(fake.shape) if isinstance(fake, torch.Tensor) else (fake,)
     symbolic = (dim for dim, size in enumerate(sizes) if isinstance(size, torch.SymInt))
     return tuple(dim for dim in symbolic if not str(sizes[dim]).isdigit())
 

@@ -1,11 +1,9 @@
 """Writes scripts, and runs the final one in a new process before saying that it reproduces."""
 
-import os
-import subprocess
-import sys
 import tempfile
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -13,12 +11,11 @@ from graphmin_widget.case.blobs import Blob
 from graphmin_widget.case.case import Case
 from graphmin_widget.case.structure import map_leaves
 from graphmin_widget.case.values import MOST_IN_A_LITERAL, TensorValue
-from graphmin_widget.checks.deaths import cause_of
-from graphmin_widget.checks.failure import Failure, skeleton
+from graphmin_widget.checks.failure import Failure
 from graphmin_widget.storage.script import Recipe, Script, script_for
 from graphmin_widget.storage.stash import Stash
+from graphmin_widget.storage.verification import Launcher, in_new_interpreter, reproduces
 
-_TIME_TO_START = 120
 _CHECKED = "It reproduced in a new process."
 
 
@@ -57,11 +54,17 @@ class ReproWriter:
     def save_checkpoint(self, path: Path, case: Case, failure: Failure, tensors: Path) -> None:
         _save(script_for(case, failure, self._recipe(), Stash(path, tensors)), path)
 
-    def write(self, path: Path, line: list[tuple[Case, Failure]]) -> Repro:
-        """`line` is the result, then the checkpoints before it."""
+    def write(
+        self, path: Path, line: list[tuple[Case, Failure]], quick: Launcher | None = None
+    ) -> Repro:
+        """`line` is the result, then the checkpoints before it.
+
+        `quick` starts a process that has torch loaded already. It is not used on the user's own
+        code, which may depend on what has been imported.
+        """
         best = line[0][0]
         if best not in self._chosen:
-            self._chosen[best] = self._choose(line)
+            self._chosen[best] = self._choose(line, quick)
         version = self._chosen[best]
         script = script_for(version.case, version.failure, self._recipe(), Stash(path))
         text = _save(
@@ -69,7 +72,7 @@ class ReproWriter:
         )
         return Repro(path, version.verified, version.note, text)
 
-    def _choose(self, line: list[tuple[Case, Failure]]) -> _Version:
+    def _choose(self, line: list[tuple[Case, Failure]], quick: Launcher | None) -> _Version:
         reason = "it did not fail in the same way in a new process"
         for version in _versions(line):
             with tempfile.TemporaryDirectory(prefix="graphmin-") as folder:
@@ -81,7 +84,10 @@ class ReproWriter:
                     )
                     break
                 _save(script, path)
-                if _reproduces(path, version.failure, self._recipe().timeout):
+                fresh = partial(in_new_interpreter, self._recipe().timeout)
+                if reproduces(
+                    path, version.failure, quick if quick and script.is_pure_torch else fresh
+                ):
                     return version
         return _Version(*line[0], f"This script is not verified: {reason}.", verified=False)
 
@@ -120,33 +126,3 @@ def _save(script: Script, path: Path, note: str = "") -> str:
     script.stash.save()
     path.write_text(text, encoding="utf-8")
     return text
-
-
-def _reproduces(path: Path, failure: Failure, timeout: float) -> bool:
-    # With this process's search path, for a script that imports the user's own module.
-    paths = os.pathsep.join(str(Path(entry).absolute()) for entry in sys.path)
-    with tempfile.TemporaryFile("w+", errors="replace") as log:
-        try:
-            status = subprocess.run(
-                [sys.executable, path.name],
-                cwd=path.parent,
-                env=os.environ | {"PYTHONPATH": paths},
-                stdin=subprocess.DEVNULL,
-                stdout=log,
-                stderr=log,
-                timeout=timeout + _TIME_TO_START,
-            ).returncode
-        except subprocess.TimeoutExpired:
-            return False
-        log.seek(0)
-        output = log.read()
-    if failure.kind == "crash":
-        return failure.identity == (cause_of(status),)
-    if failure.kind == "hang":
-        return status != 0 and "Timeout (" in output
-    # A traceback quotes the script, and the script holds the words that are looked for.
-    own_lines = {line.strip() for line in path.read_text(encoding="utf-8").splitlines()}
-    said = "\n".join(line for line in output.splitlines() if line.strip() not in own_lines)
-    return (status != 0 or failure.identity[:1] == ("stderr",)) and failure.headline in skeleton(
-        said
-    )

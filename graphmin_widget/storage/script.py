@@ -1,5 +1,6 @@
 """A case as a script that reads like one written for a bug report."""
 
+import itertools
 import re
 import textwrap
 from collections.abc import Callable
@@ -25,6 +26,7 @@ from graphmin_widget.storage.user_code import UserCode
 
 # A new process imports and warms up the compiler, which a worker had already done.
 _TIME_TO_START = 15
+_MISMATCH = '"mismatch: {}".format'
 _NO_CACHES = {
     "torch._inductor.config.fx_graph_cache": False,
     "torch._functorch.config.enable_autograd_cache": False,
@@ -46,6 +48,7 @@ class Script:
     body: str
     stash: Stash
     missing: list[str]  # the user's own code that it has only a gap for
+    is_pure_torch: bool
 
     def text(self, note: str = "") -> str:
         # Wrapping folds every kind of line break, so a message cannot leave its comment.
@@ -91,12 +94,12 @@ class _Composer:
         parts = [head, *own.blocks, "\n".join(settings), function, "\n".join([*preamble, *ending])]
         blocks = [part.strip("\n") for part in parts if part]
         body = blocks[0]
-        for before, block in zip(blocks, blocks[1:], strict=False):
+        for before, block in itertools.pairwise(blocks):
             has_def = any(
                 re.search(r"^(def|class) ", text, re.MULTILINE) for text in (before, block)
             )
             body += "\n" * (3 if has_def else 2) + block
-        return Script(self._failure.title, body + "\n", self._stash, own.missing)
+        return Script(self._failure.title, body + "\n", self._stash, own.missing, not own.blocks)
 
     def _settings(self) -> list[str]:
         settings, printer, setup = self._case.settings, self._print, self._recipe.setup
@@ -120,7 +123,8 @@ class _Composer:
         if failure.kind == "custom":
             imports.add("sys")
             arguments = ", ".join(self._source.parameters)
-            check = f"{self._print(self._recipe.check.predicate)}(torch.fx.symbolic_trace(fn), [{arguments}])"
+            predicate = self._print(self._recipe.check.predicate)
+            check = f"{predicate}(torch.fx.symbolic_trace(fn), [{arguments}])"
             return [
                 *self._inputs.lines,
                 "",
@@ -192,7 +196,7 @@ class _Composer:
             "",
             *runs,
             "torch.testing.assert_close(",
-            f'    actual, expected, {tolerances}equal_nan=True, msg=lambda text: f"mismatch: {{text}}"',
+            f"    actual, expected, {tolerances}equal_nan=True, msg={_MISMATCH}",
             ")",
         ]
 
@@ -219,7 +223,8 @@ class _Composer:
             if is_flat:
                 outputs = f"[o for o in {out} if o.requires_grad]"
             else:
-                outputs = f'[o for o in torch.utils._pytree.tree_leaves({out}) if getattr(o, "requires_grad", False)]'
+                members = f"torch.utils._pytree.tree_leaves({out})"
+                outputs = f'[o for o in {members} if getattr(o, "requires_grad", False)]'
             lines += [
                 f"outputs = {outputs}",
                 "seeds = [torch.arange(o.numel()).cos().view(o.shape).to(o) for o in outputs]",

@@ -58,7 +58,8 @@ class InputWriter:
             text = f"torch._neg_view({text})"
         text += ".conj()" * ("conj" in value.flags)
         if value.role == "parameter":
-            text = f"torch.nn.Parameter({text}{', requires_grad=False' * (not value.spec.requires_grad)})"
+            frozen = ", requires_grad=False" * (not value.spec.requires_grad)
+            text = f"torch.nn.Parameter({text}{frozen})"
         elif value.spec.requires_grad:
             text += ".requires_grad_()"
         self._names[value] = self.grad_leaves[value] = name

@@ -10,7 +10,7 @@ from typing import Any
 from torch._library.custom_ops import CustomOpDef
 
 from graphmin_widget.case.custom_ops import CustomOp
-from graphmin_widget.case.literals import Printer, identifier
+from graphmin_widget.case.literals import Printer, identifier, quoted
 
 
 class _CannotCarry(Exception):
@@ -63,12 +63,11 @@ class UserCode:
             if function := getattr(op, role):
                 names[role] = f"{made}_{role}"
                 self._carry_source(names[role], function, rename=True)
-        text = Printer()
-        lines = [
-            f"{made} = torch.library.custom_op(",
-            f"    {text(op.name)}, {names['implementation']}, mutates_args={text(op.written)}, schema={text(op.schema)}",
-            ")",
-        ]
+        keywords = {"mutates_args": op.written, "schema": op.schema}
+        arguments = (
+            f"{quoted(op.name)}, {names['implementation']}, {Printer().arguments((), keywords)}"
+        )
+        lines = [f"{made} = torch.library.custom_op(\n    {arguments}\n)"]
         if op.fake:
             lines.append(f"{made}.register_fake({names['fake']})")
         if op.backward:
@@ -95,9 +94,8 @@ class UserCode:
             else:
                 self.blocks.append(f"import {home} as {name}")
         elif isinstance(value, CustomOpDef):
-            self.blocks.append(
-                f"def {name}(*args):\n    return torch.ops.{value._qualname.replace('::', '.')}(*args)"
-            )
+            operator = f"torch.ops.{value._qualname.replace('::', '.')}"
+            self.blocks.append(f"def {name}(*args):\n    return {operator}(*args)")
         elif _is_library(home) and (statement := _import_of(name, value)):
             self.blocks.append(statement)
         elif isinstance(value, types.FunctionType | type):
@@ -165,10 +163,12 @@ def _free_names(tree: ast.AST) -> list[str]:
             raise _CannotCarry
         if isinstance(node, ast.Name) and isinstance(node.ctx, ast.Load):
             loaded.append(node.id)
-        elif isinstance(node, ast.Name | ast.arg | ast.alias):
-            bound.add(
-                getattr(node, "id", None) or getattr(node, "arg", None) or node.asname or node.name
-            )  # type: ignore[union-attr]
+        elif isinstance(node, ast.Name):
+            bound.add(node.id)
+        elif isinstance(node, ast.arg):
+            bound.add(node.arg)
+        elif isinstance(node, ast.alias):
+            bound.add(node.asname or node.name.partition(".")[0])
     return [name for name in dict.fromkeys(loaded) if name not in bound]
 
 

@@ -15,7 +15,7 @@ from graphmin_widget.strategies.strategy import (
 def propose(case: Case, granularity: int) -> Iterator[Proposal]:
     graph = case.graph
     for window in windows(graph.calls, granularity):
-        yield Proposal(cut(graph, window), f"Replace {naming(window)} with recorded values.")
+        yield Proposal(cut(graph, window), f"Replace {naming(graph, window)} with recorded values.")
         if granularity == 1:  # a value with a second reader is compiled differently
             yield Proposal(
                 cut(graph, window, expose=True), f"Remove {window[0]}, and return what it read."

@@ -28,12 +28,13 @@ _OPTIONAL_FROM = {
 def propose(case: Case, granularity: int) -> Iterator[Proposal]:
     graph = case.graph
     for node in map(graph.__getitem__, graph.calls):
-        for key, argument in [*enumerate(node.args), *node.kwargs.items()]:
+        arguments: list[tuple[Any, Any]] = [*enumerate(node.args), *node.kwargs.items()]
+        for key, argument in arguments:
             for smaller in _smaller(node, key, argument):
                 left = leaves(smaller, Ref)
                 dropped = [ref.name for ref in leaves(argument, Ref) if ref not in left]
                 edit = Edit(rewrite={node.name: (_with_argument(node, key, smaller),)})
-                what = naming(dropped, "operands") or "a repeated operand"
+                what = naming(graph, dropped, "operands") or "a repeated operand"
                 yield Proposal(
                     without_unused_inputs(graph, edit), f"Call {node.name} without {what}."
                 )

@@ -24,7 +24,7 @@ def propose(case: Case, granularity: int) -> Iterator[Proposal]:
             node.name: (replace(node, modes=tuple(m for m in node.modes if m != mode)),)
             for node in inside
         }
-        where = naming([node.name for node in inside])
+        where = naming(case.graph, [node.name for node in inside])
         yield Proposal(Edit(rewrite=rewrite), f"Remove the {mode.kind} block around {where}.")
 
 

@@ -19,7 +19,7 @@ def propose(case: Case, granularity: int) -> Iterator[Proposal]:
     for dead in all_then_windows(dead_calls(graph, graph.outputs)[::-1], granularity):
         if set(dead).issuperset(user for name in dead for user in graph.users[name]):
             yield Proposal(
-                Edit(frozenset(dead)), f"Remove {naming(dead[::-1])}, which no output needs."
+                Edit(frozenset(dead)), f"Remove {naming(graph, dead[::-1])}, which no output needs."
             )
 
 

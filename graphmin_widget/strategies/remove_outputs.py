@@ -16,7 +16,7 @@ def propose(case: Case, granularity: int) -> Iterator[Proposal]:
     for start in range(0, len(outputs), granularity):
         end = start + granularity
         if kept := [*outputs[:start], *outputs[end:]]:
-            dropped = naming(outputs[start:end], "outputs")
+            dropped = naming(case.graph, outputs[start:end], "outputs")
             yield Proposal(only_outputs(case.graph, kept), f"Stop returning {dropped}.")
 
 

@@ -15,7 +15,8 @@ from graphmin_widget.strategies.strategy import (
 def propose(case: Case, granularity: int) -> Iterator[Proposal]:
     for unused in all_then_windows(case.graph.unused_inputs, granularity):
         yield Proposal(
-            Edit(frozenset(unused)), f"Remove {naming(unused, 'inputs')}, which nothing reads."
+            Edit(frozenset(unused)),
+            f"Remove {naming(case.graph, unused, 'inputs')}, which nothing reads.",
         )
 
 

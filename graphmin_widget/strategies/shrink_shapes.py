@@ -67,7 +67,7 @@ def _resized(case: Case, sizes: dict[int, int], from_the_end: bool = False) -> E
     edit = with_values(case, values)
     calls = map(case.graph.__getitem__, case.graph.calls)
     rewrite = {node.name: (_with_sizes(case.graph, node, sizes),) for node in calls}
-    return replace(edit, rewrite=edit.rewrite | rewrite)
+    return replace(edit, rewrite={**edit.rewrite, **rewrite})
 
 
 def _cropped(
@@ -99,9 +99,7 @@ def _with_sizes(graph: Graph, node: Node, sizes: dict[int, int]) -> Node:
     specs = (graph[name].facts.spec for name in node.operands)
     rank = max((len(spec.shape) for spec in specs if isinstance(spec, TensorSpec)), default=0)
     # A small number is more likely to name a dimension or a stride than to be a size.
-    smallest = (
-        0 if node.family in _TAKES_SIZES else max(rank, 4)
-    )
+    smallest = 0 if node.family in _TAKES_SIZES else max(rank, 4)
 
     def resize(leaf: Any) -> Any:
         return sizes.get(leaf, leaf) if type(leaf) is int and leaf >= smallest else leaf

@@ -24,7 +24,7 @@ def propose(case: Case, granularity: int) -> Iterator[Proposal]:
         changed = [name for name, value in simpler.items() if value and value != inputs[name]]
         for names in all_then_windows(changed, 1):
             edit = with_values(case, {name: simpler[name] or inputs[name] for name in names})
-            yield Proposal(edit, sentence.format(naming(names, "inputs")))
+            yield Proposal(edit, sentence.format(naming(case.graph, names, "inputs")))
 
 
 def _filled(value: TensorValue, fill: Fill) -> TensorValue | None:

@@ -7,6 +7,7 @@ from typing import TypeVar
 
 from graphmin_widget.case.case import Case
 from graphmin_widget.case.edit import Edit
+from graphmin_widget.case.graph import Graph
 from graphmin_widget.checks.report import Emit
 
 Item = TypeVar("Item")
@@ -46,7 +47,13 @@ def all_then_windows(items: Sequence[Item], size: int) -> Iterator[Sequence[Item
         yield from windows(items, size)
 
 
-def naming(names: Sequence[str], plural: str = "nodes") -> str:
+def naming(graph: Graph, names: Sequence[str], plural: str = "nodes") -> str:
+    """Dynamo names nodes after variables, so the operator is given wherever the name hides it."""
+
+    def one(name: str) -> str:
+        node = graph[name]
+        return f"{node.operator} ({name})" if node.is_call and node.family not in name else name
+
     if len(names) <= 2:
-        return " and ".join(names)
-    return f"{len(names)} {plural} ({names[0]} to {names[-1]})"
+        return " and ".join(map(one, names))
+    return f"{len(names)} {plural}, from {one(names[0])} to {one(names[-1])}"

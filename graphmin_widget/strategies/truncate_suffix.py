@@ -14,7 +14,7 @@ def propose(case: Case, granularity: int) -> Iterator[Proposal]:
     calls = case.graph.calls
     for end in range(len(calls) - granularity, 0, -granularity):
         edit = cut(case.graph, calls[end:], keep_inputs=True)
-        yield Proposal(edit, f"Cut everything after {calls[end - 1]}.")
+        yield Proposal(edit, f"Cut everything after {naming(case.graph, [calls[end - 1]])}.")
 
 
 STRATEGY = Strategy("truncate_suffix", "Truncate suffix", __doc__ or "", propose, granular=True)

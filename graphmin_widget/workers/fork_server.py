@@ -22,7 +22,7 @@ import torch
 
 from graphmin_widget.workers import mailbox, warmth
 
-RUN, WARM_UP = b"r", b"w"
+RUN, WARM_DYNAMO, WARM_INDUCTOR = b"r", b"d", b"i"
 _TIME_TO_DUMP = 0.2
 
 
@@ -63,8 +63,8 @@ class _Server:
                 command, descriptors, _, _ = socket.recv_fds(self._control, 1, 1)
                 if command == RUN:
                     self._fork(Connection(descriptors[0]))
-                elif command == WARM_UP:
-                    warmth.warm_inductor()
+                elif command in (WARM_DYNAMO, WARM_INDUCTOR):
+                    warmth.warm("inductor" if command == WARM_INDUCTOR else "aot_eager")
                     gc.freeze()
                 else:
                     return False
@@ -96,11 +96,8 @@ class _Server:
             os.setpgid(0, 0)
             signal.set_wakeup_fd(-1)
             signal.signal(signal.SIGCHLD, signal.SIG_DFL)
-            for other in (
-                self._control,
-                connection,
-                *(c.connection for c in self._children.values()),
-            ):
+            self._control.close()
+            for other in (connection, *(child.connection for child in self._children.values())):
                 other.close()
             with contextlib.suppress(OSError):
                 os.chdir(cwd)
@@ -142,7 +139,7 @@ def main() -> None:
     torch.set_num_threads(1)
     warmth.import_compiler()
     if setup := pickle.loads((folder / "setup").read_bytes()):
-        warmth.warm_inductor()  # first, since `setup` may break what that compiles
+        warmth.warm("inductor")  # first, since `setup` may break what that compiles
         setup()
         threads = threads if torch.get_num_threads() == 1 else torch.get_num_threads()
     gc.freeze()

@@ -62,8 +62,8 @@ class Forked:
     def submit(self, job: Job, timeout: float, device: str = "cpu") -> "_Fork":
         return _Fork(self._running(), job, timeout)
 
-    def warm_up(self) -> None:
-        self._running().send(fork_server.WARM_UP)
+    def warm_up(self, inductor: bool) -> None:
+        self._running().send(fork_server.WARM_INDUCTOR if inductor else fork_server.WARM_DYNAMO)
 
     def close(self) -> None:
         with _lock:
@@ -112,7 +112,10 @@ class _Fork:
         except BaseException:
             self.cancel()
             raise
-        return mailbox.collect(self._folder, *ending)
+        report = mailbox.collect(self._folder, *ending)
+        if report.last("used inductor"):  # from inside the user's own backend or check, perhaps
+            self._server.send(fork_server.WARM_INDUCTOR)
+        return report
 
     def cancel(self) -> None:
         self._cancelled = True

@@ -20,7 +20,7 @@ class InProcess:
             setup()
         return _Deferred(job)
 
-    def warm_up(self) -> None:
+    def warm_up(self, inductor: bool) -> None:
         """The first job does that."""
 
     def close(self) -> None:

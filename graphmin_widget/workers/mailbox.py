@@ -57,6 +57,7 @@ def work(folder: Path) -> None:
             emit("error", exceptions.describe(error, "eager"))
         sys.stdout.flush()
         sys.stderr.flush()
+        emit("used inductor", "torch._inductor.scheduler" in sys.modules)
         emit("end", None)
         faulthandler.disable()
 
@@ -69,7 +70,7 @@ def collect(folder: Path, status: int, seconds: float, timed_out: bool) -> Repor
     ):
         while True:
             events.append(pickle.load(file))
-    keys = [key for key, _ in events[-2:]]
+    keys = [key for key, _ in events[-3:]]
     output, stack = _tail(folder / "output"), _tail(folder / "stack")
     if "end" in keys:
         return Report(events, "error" if "error" in keys else "finished", seconds, 0, output)

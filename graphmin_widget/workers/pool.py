@@ -35,8 +35,8 @@ class Pool(Protocol):
 
     def submit(self, job: Job, timeout: float, device: str = "cpu") -> Ticket: ...
 
-    def warm_up(self) -> None:
-        """A hint that Inductor will be needed."""
+    def warm_up(self, inductor: bool) -> None:
+        """A hint that Dynamo will be needed, and perhaps Inductor."""
 
     def close(self) -> None:
         """Leaves no process or file behind. The next job starts the pool again."""

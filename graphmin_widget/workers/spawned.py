@@ -100,7 +100,7 @@ class Spawned:
             self._stop = weakref.finalize(self, self._crew.stop)
         return _Task(self._crew, job, timeout, device)
 
-    def warm_up(self) -> None:
+    def warm_up(self, inductor: bool) -> None:
         """Each worker's first job does that."""
 
     def close(self) -> None:

@@ -17,7 +17,7 @@ def import_compiler() -> None:
 
 
 @functools.cache
-def warm_inductor() -> None:
+def warm(backend: str) -> None:
     def model(x: torch.Tensor) -> torch.Tensor:
         return x.sin()
 
@@ -26,5 +26,5 @@ def warm_inductor() -> None:
     # What goes wrong here will go wrong in the first query too, and be reported there.
     with contextlib.suppress(Exception), config.patched(settings), warnings.catch_warnings():
         warnings.simplefilter("ignore")
-        torch.compile(model)(torch.ones(99))
+        torch.compile(model, backend=backend)(torch.ones(99))
     torch._dynamo.reset()

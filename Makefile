@@ -1,0 +1,50 @@
+PYTHON ?= python3
+TORCH ?= torch==2.13.0
+VENV ?= .venv
+BIN := $(VENV)/bin
+
+.PHONY: lab test quick lint front-end browser bench screenshot
+
+lab: $(VENV)/.lab
+	$(BIN)/jupyter lab notebooks/quickstart.ipynb
+
+test: lint front-end browser
+	$(BIN)/pytest -q -n 2 -m "not browser" --nbval-lax --dist loadscope tests notebooks
+	$(BIN)/pytest -q -m browser
+
+quick: lint
+	$(BIN)/pytest -q -n 2 -m "not slow and not browser"
+
+lint: $(VENV)/.dev js/node_modules
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+	cd js && npm run lint && npm run typecheck
+
+# The built front end is committed. This rebuilds it, and fails if that changed it.
+front-end: js/node_modules
+	@before=$$(cat graphmin_widget/widget/static/* | cksum); (cd js && npm run build) || exit 1; \
+	[ "$$before" = "$$(cat graphmin_widget/widget/static/* | cksum)" ] \
+		|| { echo "The built front end was stale. It is now rebuilt: commit it."; exit 1; }
+
+browser: $(VENV)/.dev
+	@command -v chromium || command -v chromium-browser \
+		|| { [ "$$(id -u)" = 0 ] && apt-get update -qq && apt-get install -y -qq chromium; } \
+		|| $(BIN)/playwright install --with-deps chromium
+
+bench: $(VENV)/.dev
+	$(BIN)/python -m benchmarks
+
+screenshot: front-end browser
+	$(BIN)/python -m scripts.screenshot
+
+$(VENV)/.lab $(VENV)/.dev: $(VENV)/.%: pyproject.toml
+	$(PYTHON) -m venv $(VENV)
+	$(BIN)/pip install -q "$(TORCH)"
+	$(BIN)/pip install -q -e ".[$*]"
+	touch $@
+
+js/node_modules: js/package-lock.json
+	cd js && npm ci
+	touch $@

@@ -1,0 +1,90 @@
+import pytest
+import torch
+from torch import nn
+
+import graphmin_widget as gw
+from tests.helpers import breaks_relu
+
+
+def changing(change):
+    """A backend that passes the first output through `change`."""
+    return lambda gm, _: lambda *args: (change(gm(*args)[0]),)
+
+
+def failure_of(model, inputs, backend, **keywords):
+    return gw.Minimizer(model, inputs, backend=backend, workers=0, **keywords).result.failure
+
+
+@pytest.mark.parametrize(
+    ("change", "words"),
+    [
+        (lambda y: y.double(), "dtype torch.float64, expected torch.float32"),
+        (lambda y: y[None], "shape [1, 100], expected [100]"),
+        (lambda y: y.index_fill(0, torch.tensor(7), torch.nan), "at [7]: expected 2, got nan"),
+        (lambda y: y.index_fill(0, torch.tensor(7), 2.5), "1 of 100 elements differ, by up to 0.5"),
+    ],
+)
+def test_the_text_says_which_output_differs_and_how(change, words):
+    text = failure_of(lambda x: x * 2, torch.ones(100), changing(change)).text
+    assert text.startswith("mismatch in output 0 (mul)")
+    assert words in text
+
+
+def test_a_lost_change_in_place_is_a_mismatch():
+    def on_copies(gm, _):
+        return lambda *args: gm(*(arg.clone() for arg in args))
+
+    assert (
+        "input x after the call"
+        in failure_of(lambda x: x.add_(1) * 2, torch.ones(3), on_copies).text
+    )
+
+
+def test_a_wrong_gradient_is_a_mismatch():
+    half_the_gradient = changing(lambda y: (y + y.detach()) / 2)
+    x = torch.randn(3, requires_grad=True)
+    assert (
+        "gradient of x" in failure_of(lambda x: x.sin(), x, half_the_gradient, backward=True).text
+    )
+
+
+def test_the_first_wrong_value_is_named():
+    def model(x):
+        for layer in range(20):
+            x = torch.relu(x - 0.5) if layer == 9 else x.sin()
+        return x
+
+    failure = failure_of(model, torch.randn(9), breaks_relu)
+    assert "The first value that is wrong is x_9 (relu)" in failure.text
+
+
+@pytest.mark.parametrize("dtype", [torch.float16, torch.bfloat16])
+def test_rounding_is_not_reported_but_a_bug_in_the_same_model_is(dtype):
+    def in_float32(gm, _):
+        return lambda *args: [y.to(dtype) for y in gm(*(arg.float() for arg in args))]
+
+    def model(x):
+        return torch.relu(((x + 100) - 100) * 3).floor()
+
+    x = torch.randn(500).to(dtype)
+    assert not torch.allclose(model(x), model(x.float()).to(dtype), 0.1, 0.1)
+    with pytest.raises(gw.NothingFails):
+        failure_of(model, x, in_float32)
+    assert failure_of(model, x, breaks_relu).kind == "mismatch"
+
+
+def test_given_tolerances_decide_alone():
+    slightly_off = changing(lambda y: y + 1e-5)
+    with pytest.raises(gw.NothingFails):
+        failure_of(lambda x: x * 2, torch.ones(3), slightly_off)
+    strict = gw.checks.mismatch(rtol=0, atol=1e-6)
+    assert failure_of(lambda x: x * 2, torch.ones(3), slightly_off, check=strict).kind == "mismatch"
+
+
+@pytest.mark.slow
+def test_inductors_own_random_numbers_raise_no_alarm():
+    net = nn.Sequential(nn.Linear(8, 8), nn.Dropout(), nn.Tanh())
+    with pytest.raises(gw.NothingFails):
+        failure_of(
+            lambda x: net(x) + torch.rand_like(x), torch.randn(4, 8), "inductor", backward=True
+        )

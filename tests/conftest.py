@@ -1,0 +1,38 @@
+import os
+
+import pytest
+import torch
+from hypothesis import settings
+from torch._inductor.runtime.cache_dir_utils import cache_dir
+
+from graphmin_widget.workers.forked import Forked
+
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
+settings.load_profile("seeded")
+# Inductor would set this in mid-session, and a changed environment starts another server.
+os.environ["TORCHINDUCTOR_CACHE_DIR"] = cache_dir()
+
+
+def pytest_collection_modifyitems(items):
+    for item in items:
+        if "cuda" in item.keywords and not torch.cuda.is_available():
+            item.add_marker(pytest.mark.skip(reason="no CUDA device"))
+
+
+@pytest.fixture(autouse=True)
+def _own_folder_and_seed(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    torch.manual_seed(0)
+
+
+@pytest.fixture(scope="session")
+def _keeper():
+    pool = Forked(1, None)
+    yield pool
+    pool.close()
+
+
+@pytest.fixture
+def warm_server(_keeper):
+    """Keeps one server alive between tests, as a notebook with an open widget does."""
+    _keeper.warm_up(inductor=False)

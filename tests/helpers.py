@@ -1,0 +1,88 @@
+import os
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+import torch
+from torch import fx
+
+from graphmin_widget.checks.check import Check
+from graphmin_widget.search.runner import Runner
+from graphmin_widget.sources import graphs
+from graphmin_widget.sources.call import call_of
+
+ROOT = Path(__file__).parents[1]
+
+
+def calls(gm):
+    return [node for node in gm.graph.nodes if node.op.startswith("call")]
+
+
+def operators(gm):
+    """Without tuple indexing, and without namespaces or overloads."""
+    names = (getattr(n.target, "__name__", n.target).split(".")[0] for n in calls(gm))
+    return [name for name in names if name != "getitem"]
+
+
+def has(*wanted):
+    return lambda gm, _: set(wanted) <= set(operators(gm))
+
+
+def has_nodes(*names):
+    return lambda gm, _: set(names) <= {node.name for node in calls(gm)}
+
+
+def chain(length):
+    """sin, sin_1, … of one input."""
+
+    def model(x):
+        for _ in range(length):
+            x = torch.sin(x)
+        return x
+
+    return fx.symbolic_trace(model), [torch.randn(4)]
+
+
+def case_of(model, *inputs):
+    gm = model if isinstance(model, fx.GraphModule) else fx.symbolic_trace(model)
+    return Runner(Check()).surveyed(graphs.case_of(call_of(gm, inputs, None), None))
+
+
+def rejects_relu(gm, example_inputs):
+    for module in gm.modules():
+        for node in getattr(getattr(module, "graph", None), "nodes", ()):
+            if "relu" in str(node.target):
+                raise NotImplementedError(f"cannot compile {node.name}")
+    return gm
+
+
+def breaks_relu(gm, example_inputs):
+    for node in gm.graph.nodes:
+        if node.target is torch.relu:
+            node.target = torch.abs
+    gm.recompile()
+    return gm
+
+
+def run_script(path, **env):
+    """Runs it from another folder, with a clean search path. Gives (status, output)."""
+    assert not re.search(r"(import|from) graphmin", Path(path).read_text())
+    clean = {key: value for key, value in os.environ.items() if key != "PYTHONPATH"}
+    done = subprocess.run(
+        [sys.executable, Path(path).resolve()],
+        cwd=Path(path).resolve().anchor,
+        env=clean | env,
+        capture_output=True,
+        text=True,
+        timeout=300,
+    )
+    return done.returncode, done.stdout + done.stderr
+
+
+def run_python(source, **options):
+    Path("user.py").write_text(source)
+    env = os.environ | {"PYTHONPATH": str(ROOT)}
+    return subprocess.run(
+        [sys.executable, "user.py"], env=env, capture_output=True, text=True, timeout=300, **options
+    )
