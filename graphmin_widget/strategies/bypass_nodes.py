@@ -7,10 +7,7 @@ from graphmin_widget.case.cuts import without_unused_inputs
 from graphmin_widget.case.edit import Edit
 from graphmin_widget.case.graph import Graph, Node, Ref, substitute
 from graphmin_widget.case.specs import TensorSpec
-from graphmin_widget.strategies.strategy import (
-    Proposal,
-    Strategy,
-)
+from graphmin_widget.strategies.strategy import Proposal, Strategy
 
 
 def propose(case: Case, granularity: int) -> Iterator[Proposal]:

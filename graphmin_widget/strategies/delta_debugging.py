@@ -4,12 +4,7 @@ from collections.abc import Iterator
 
 from graphmin_widget.case.case import Case
 from graphmin_widget.case.cuts import cut
-from graphmin_widget.strategies.strategy import (
-    Proposal,
-    Strategy,
-    naming,
-    windows,
-)
+from graphmin_widget.strategies.strategy import Proposal, Strategy, naming, windows
 
 
 def propose(case: Case, granularity: int) -> Iterator[Proposal]:

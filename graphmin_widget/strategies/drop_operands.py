@@ -9,11 +9,7 @@ from graphmin_widget.case.cuts import without_unused_inputs
 from graphmin_widget.case.edit import Edit
 from graphmin_widget.case.graph import Node, Ref
 from graphmin_widget.case.structure import leaves
-from graphmin_widget.strategies.strategy import (
-    Proposal,
-    Strategy,
-    naming,
-)
+from graphmin_widget.strategies.strategy import Proposal, Strategy, naming
 
 _OPTIONAL_FROM = {
     "linear": 2,

@@ -10,10 +10,7 @@ from graphmin_widget.case.specs import CONSTANT_TYPES
 from graphmin_widget.case.structure import leaves, map_leaves
 from graphmin_widget.case.values import DynamicInt
 from graphmin_widget.strategies.inputs import tensor_inputs, with_values
-from graphmin_widget.strategies.strategy import (
-    Proposal,
-    Strategy,
-)
+from graphmin_widget.strategies.strategy import Proposal, Strategy
 
 
 def propose(case: Case, granularity: int) -> Iterator[Proposal]:

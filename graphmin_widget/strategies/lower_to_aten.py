@@ -5,10 +5,7 @@ from collections.abc import Iterator
 from graphmin_widget.case.case import Case
 from graphmin_widget.case.graph import Node
 from graphmin_widget.checks.lowering import lower
-from graphmin_widget.strategies.strategy import (
-    Proposal,
-    Strategy,
-)
+from graphmin_widget.strategies.strategy import Proposal, Strategy
 
 
 def propose(case: Case, granularity: int) -> Iterator[Proposal]:

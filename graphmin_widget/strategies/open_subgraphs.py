@@ -10,10 +10,7 @@ from graphmin_widget.case.edit import Edit
 from graphmin_widget.case.graph import Graph, Node, Ref, fresh_name, substitute
 from graphmin_widget.case.structure import leaves
 from graphmin_widget.strategies.bypass_nodes import bypass
-from graphmin_widget.strategies.strategy import (
-    Proposal,
-    Strategy,
-)
+from graphmin_widget.strategies.strategy import Proposal, Strategy
 
 
 def propose(case: Case, granularity: int) -> Iterator[Proposal]:

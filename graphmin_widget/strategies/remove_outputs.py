@@ -4,11 +4,7 @@ from collections.abc import Iterator
 
 from graphmin_widget.case.case import Case
 from graphmin_widget.case.cuts import only_outputs
-from graphmin_widget.strategies.strategy import (
-    Proposal,
-    Strategy,
-    naming,
-)
+from graphmin_widget.strategies.strategy import Proposal, Strategy, naming
 
 
 def propose(case: Case, granularity: int) -> Iterator[Proposal]:

@@ -4,12 +4,7 @@ from collections.abc import Iterator
 
 from graphmin_widget.case.case import Case
 from graphmin_widget.case.edit import Edit
-from graphmin_widget.strategies.strategy import (
-    Proposal,
-    Strategy,
-    all_then_windows,
-    naming,
-)
+from graphmin_widget.strategies.strategy import Proposal, Strategy, all_then_windows, naming
 
 
 def propose(case: Case, granularity: int) -> Iterator[Proposal]:

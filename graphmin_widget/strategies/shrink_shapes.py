@@ -14,10 +14,7 @@ from graphmin_widget.case.specs import TensorSpec
 from graphmin_widget.case.structure import map_leaves
 from graphmin_widget.case.values import TensorValue
 from graphmin_widget.strategies.inputs import contents, holding, tensor_inputs, with_values
-from graphmin_widget.strategies.strategy import (
-    Proposal,
-    Strategy,
-)
+from graphmin_widget.strategies.strategy import Proposal, Strategy
 
 _TAKES_SIZES = {
     "view",

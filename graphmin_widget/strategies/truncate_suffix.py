@@ -4,10 +4,7 @@ from collections.abc import Iterator
 
 from graphmin_widget.case.case import Case
 from graphmin_widget.case.cuts import cut
-from graphmin_widget.strategies.strategy import (
-    Proposal,
-    Strategy,
-)
+from graphmin_widget.strategies.strategy import Proposal, Strategy, naming
 
 
 def propose(case: Case, granularity: int) -> Iterator[Proposal]:
