@@ -101,17 +101,28 @@ def read_state() -> dict[str, Any]:
     return {name: value for name, value in values.items() if value != SWITCHES[name].default}
 
 
+_from_setup = Settings()
+
+
+def run_setup(setup: Callable[[], Any]) -> None:
+    """In a worker. What `setup` switches then holds wherever a case does not say otherwise."""
+    setup()
+    _from_setup.config.update(config.changes())
+    _from_setup.state.update({k: v for k, v in read_state().items() if k != "threads"})
+
+
 @contextlib.contextmanager
 def applied(settings: Settings) -> Iterator[None]:
     """Runs the block in exactly the state of `settings`, then puts everything back."""
+    state = _from_setup.state | settings.state
     with contextlib.ExitStack() as stack:
-        stack.enter_context(config.exactly(settings.config))
+        stack.enter_context(config.exactly(_from_setup.config | settings.config))
         stack.enter_context(_own_rng(torch.device(settings.device)))
         # A graph can hold a bare switch of these, whose partner was cut.
         stack.callback(torch.set_grad_enabled, torch.is_grad_enabled())
         stack.callback(torch.set_autocast_enabled, "cpu", torch.is_autocast_enabled("cpu"))
         for name, switch in SWITCHES.items():
-            wanted, current = settings.state.get(name, switch.default), switch.read()
+            wanted, current = state.get(name, switch.default), switch.read()
             if wanted is None or wanted == current:
                 continue
             if switch.block:

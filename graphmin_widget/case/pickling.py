@@ -2,6 +2,8 @@
 
 import importlib
 import io
+import linecache
+import marshal
 import operator
 import pickle
 import types
@@ -27,6 +29,10 @@ class _Pickler(cloudpickle.Pickler):
             return Function.resolve, (Function.of(value),)
         if isinstance(value, types.ModuleType) and type(value).__module__.startswith("torch"):
             return _torch_module, (value.__name__,)  # torch.ops and the configs are odd modules
+        if isinstance(value, types.CodeType):  # cloudpickle would drop the file name
+            name = value.co_filename
+            lines = None if Path(name).is_file() else linecache.getlines(name)
+            return _code, (marshal.dumps(value), lines)
         if isinstance(value, CustomOpDef):
             return _caller_of, tuple(value._qualname.split("::"))
         if isinstance(value, types.FunctionType) and value.__code__.co_name == "compile_wrapper":
@@ -81,6 +87,14 @@ def loads_with_tensors(content: bytes) -> Any:
 def _after_defining(op: custom_ops.CustomOp, path: str) -> Function:
     op.define()
     return Function(path)
+
+
+def _code(content: bytes, lines: list[str] | None) -> types.CodeType:
+    """`lines` is the source of a notebook cell, for tracebacks."""
+    code = marshal.loads(content)
+    if lines:
+        linecache.cache[code.co_filename] = (0, None, lines, code.co_filename)
+    return code
 
 
 def _torch_module(name: str) -> Any:

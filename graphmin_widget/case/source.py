@@ -23,11 +23,8 @@ _UNARY = {"neg": "-", "pos": "+", "invert": "~"}
 CHECKPOINT = "torch.ops.higher_order.tag_activation_checkpoint"
 AUTOGRAD_FUNCTION = "torch.ops.higher_order.autograd_function_apply"
 
-# Dynamo traces these operators' public spellings, and not the operators themselves.
-_SPELLINGS = {
-    CHECKPOINT: Function("torch.utils.checkpoint.checkpoint"),
-    "torch.ops.higher_order.cond": Function("torch.cond"),
-}
+# The operator itself takes only an fx graph, and the public function takes any.
+_SPELLINGS = {CHECKPOINT: Function("torch.utils.checkpoint.checkpoint")}
 _AUTOGRAD_CLASS = """\
 class {name}(torch.autograd.Function):
     @staticmethod
@@ -84,7 +81,11 @@ def _type_of(value: Any) -> str:
 class _Writer:
     def __init__(self, graph: Graph, printer: Printer, helpers: list[Line]) -> None:
         self._graph, self._print, self._helpers = graph, printer, helpers
-        self._names = {n.name: fresh_name(identifier(n.name), printer.taken) for n in graph.nodes}
+        self._names = {
+            # Dynamo fails on a global that has the name which it would give to a subgraph.
+            n.name: fresh_name(identifier(n.name) + "_fn" * bool(n.subgraph), printer.taken)
+            for n in graph.nodes
+        }
         self._modules: dict[str, str] = {}
         self.parameters = {self._names[name]: graph[name] for name in graph.placeholders}
 

@@ -59,6 +59,13 @@ def fails_only_whole(failure: Failure | None, difference: str | None) -> Graphmi
     )
 
 
+def cannot_rebuild(failure: Failure) -> GraphminError:
+    return GraphminError(
+        "A captured graph could not be run apart from the model, so it was not tested. Pass a part "
+        f"of the model without the call below, or the model as an fx graph.\n\n{_message(failure)}"
+    )
+
+
 def cannot_run(failure: Failure, check: Check) -> GraphminError:
     if check.predicate:
         return GraphminError(

@@ -66,10 +66,13 @@ class Minimizer:
             "dynamic": dynamic,
             "backward": backward,
         }
+        check = Check.of(check)
+        workers = _checked_workers(workers, check, timeout)
+        if setup and workers == 0:
+            setup()
         call = model.call if isinstance(model, Caught) else call_of(model, inputs, kwargs)
         call = call.with_settings({k: v for k, v in given.items() if v is not _AS_COMPILED})
-        check, device = Check.of(check), devices.checked(device or call.settings.device)
-        workers = _checked_workers(workers, check, timeout)
+        device = devices.checked(device or call.settings.device)
 
         self._folder = RunFolder.create(None if run_dir is None else Path(run_dir))
         self._runner = Runner(check, workers, timeout, setup, self._folder.tensors)

@@ -40,6 +40,8 @@ class Opening:
         self._obstacle = ""  # why workers could not be used
         self._seen: list[Failure] = []  # failures of kinds that were not asked for
         self._stopped: Report | None = None  # how the user's code ended, if it did not finish
+        self._captured_whole = False
+        self._artefact: Failure | None = None
         self._notes: list[str] = []
         self.settings = source.settings
         if isinstance(source, Case):
@@ -95,10 +97,14 @@ class Opening:
         ticket = runner.submit(job, _TIME_TO_TRACE)
         self._warm_up()
         report = runner.run(job, ticket, _TIME_TO_TRACE)
-        runs = report.all("case")
+        runs = [
+            (count, replace(case, settings=replace(self.settings, state=case.settings.state)))
+            for count, case in report.all("case")
+        ]
         repeats = [case for count, case in runs if count][-_MOST_REPEATED_CALLS:]
         cases = [case for count, case in runs if not count] + repeats
-        if report.ending != "finished":
+        self._captured_whole = report.ending == "finished"
+        if not self._captured_whole:
             self._stopped = report
             last = [case for _, case in runs[-1:]]
             cases = last + [case for case in cases if case not in last]
@@ -117,11 +123,22 @@ class Opening:
                 self._obstacle = f"a worker lacks something ({failure.text.splitlines()[0]})"
             elif failure and (error := advice.missing_tool(failure)):
                 raise error
+            elif failure and self._is_our_doing(failure):
+                self._artefact = failure
             elif failure and runner.check.wants(failure):
                 return self._found(outcome.case, failure)
             elif failure:
                 self._seen.append(failure)
         return None
+
+    def _is_our_doing(self, failure: Failure) -> bool:
+        """True if it comes where the user's own code was just seen to get through."""
+        if not self._captured_whole or failure.kind != "exception":
+            return False
+        if failure.stage == "eager":
+            return not self.settings.backward and self._device == self.settings.device
+        in_backend = failure.text.startswith(("BackendCompilerFailed", "InductorError"))
+        return not in_backend and "from user code" in failure.text
 
     def _queries(self, case: Case) -> Iterator[Query]:
         runner = self._runner
@@ -175,6 +192,8 @@ class Opening:
     def _no_failure(self) -> GraphminError:
         if self._stopped and (failure := _failure_of(self._stopped)):
             return advice.no_graph(failure, self._stopped.last("line", ""))
+        if self._artefact:
+            return advice.cannot_rebuild(self._artefact)
         if self._obstacle:
             return advice.needs_a_worker(self._obstacle)
         return advice.nothing_fails(

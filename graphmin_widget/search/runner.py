@@ -113,7 +113,9 @@ class Runner:
 
         def launch(path: Path) -> tuple[int, str]:
             report = self.run(partial(verification.as_main, path), None, verification.TIME_TO_START)
-            return report.last("status", report.status), report.output
+            return report.last("status", report.status), report.output + report.last(
+                "traceback", ""
+            )
 
         return launch if isinstance(self.pool, Forked) and not self.setup else None
 

@@ -15,6 +15,7 @@ from torch.utils._pytree import tree_leaves
 from graphmin_widget.case import ambient, config, custom_ops, pickling
 from graphmin_widget.case.from_fx import users_line
 from graphmin_widget.case.restoring import SEED
+from graphmin_widget.case.settings import Settings
 from graphmin_widget.checks.observation import run_backward
 from graphmin_widget.checks.program import ALWAYS_COMPILE
 from graphmin_widget.checks.report import Emit
@@ -51,7 +52,10 @@ class PackedCall:
 
 
 def capture(source: Call | PackedCall, folder: Path | None, timeout: float, emit: Emit) -> None:
-    """Emits ("case", (how often its graph ran before, Case)) just before each graph runs."""
+    """Emits ("case", (how often its graph ran before, Case)) just before each graph runs.
+
+    The case has only the state that the graph ran in. The caller has the other settings.
+    """
     with _opened(source) as (call, watch):
 
         def backend(module: torch.fx.GraphModule, _: Any) -> Any:
@@ -61,7 +65,7 @@ def capture(source: Call | PackedCall, folder: Path | None, timeout: float, emit
                 for argument in arguments:
                     watch(argument)
                 if (count := next(runs, None)) is not None:
-                    settings = replace(call.settings, state=ambient.read_state())
+                    settings = Settings(dynamic=call.settings.dynamic, state=ambient.read_state())
                     emit("case", (count, graph.case(arguments, settings)))
                 with _watchdog(timeout, isinstance(source, PackedCall)):
                     return module(*arguments)

@@ -2,6 +2,7 @@
 
 import contextlib
 import sys
+import textwrap
 import traceback
 from dataclasses import replace
 from types import TracebackType
@@ -37,7 +38,7 @@ class Caught:
         if not isinstance(error, Exception) or not (in_backward or "compile_wrapper" in places):
             return False
         self.error, self._call = error, self._call.with_settings({"backward": in_backward})
-        summary = f"{type(error).__name__}: {error}".strip().partition("\n")[0]
+        summary = textwrap.shorten(f"{type(error).__name__}: {error}", 200)
         print(f"Caught {summary}\nOpen it with graphmin_widget.debug(caught).", file=sys.stderr)
         return True
 

@@ -43,18 +43,25 @@ def settings_of(context: Any) -> dict[str, Any]:
     return {"backend": name if registered else backend.compiler_fn, **backend.kwargs, **common}
 
 
-def seen_shapes() -> Any:
+def seen_shapes() -> dict[tuple[str, int], Any]:
+    """By each function's name and line: Dynamo's own keys hold addresses, which do not travel."""
     from torch._dynamo import pgo
 
-    return copy.deepcopy(pgo._CODE_STATE)
+    states = [(code, s) for code, s in (pgo._CODE_STATE or {}).items() if s.automatic_dynamic]
+    return {(code.name, code.firstlineno): copy.deepcopy(state) for code, state in states}
 
 
 @contextlib.contextmanager
-def remembering(shapes: Any) -> Iterator[None]:
-    """Dynamo goes by `shapes` in the block, and learns nothing from it."""
+def remembering(shapes: dict[tuple[str, int], Any] | None) -> Iterator[None]:
+    """Dynamo goes by `shapes` in the block, and keeps nothing that it learns there."""
     from torch._dynamo import pgo
 
-    with mock.patch.object(pgo, "_CODE_STATE", copy.deepcopy(shapes)):
+    class Memory(dict[Any, Any]):
+        def __missing__(self, code: Any) -> Any:
+            known = (shapes or {}).get((code.name, code.firstlineno), pgo.CodeState())
+            return self.setdefault(code, copy.deepcopy(known))
+
+    with mock.patch.object(pgo, "_CODE_STATE", Memory()):
         yield
 
 

@@ -22,6 +22,8 @@ from graphmin_widget.case.values import (
 )
 from graphmin_widget.storage.stash import Stash, flat_tensor
 
+_WIDTH = 94
+
 
 class InputWriter:
     def __init__(self, case: Case, printer: Printer, stash: Stash, device: str | None) -> None:
@@ -67,7 +69,7 @@ class InputWriter:
             leaf = self.grad_leaves[value] = fresh_name(f"{name}_leaf", self._print.taken)
             self.lines.append(f"{leaf} = {text}")
             text = f"{leaf}.clone()"
-        self.lines.append(f"{name} = {text}")
+        self.lines += _wrapped(f"{name} = {text}")
         if self._case.settings.backend not in (None, "torchscript"):
             if value.role == "buffer":
                 self.lines.append(f"torch._dynamo.mark_static_address({name}, guard=False)")
@@ -122,6 +124,18 @@ class InputWriter:
         for key, tensor in (module._parameters | module._buffers).items():
             if tensor is not None:
                 self.lines.append(f"{name}.{key} = {self._part(f'{name}_{key}', tensor)}")
+
+
+def _wrapped(statement: str) -> list[str]:
+    """Breaks it after commas, which are all inside brackets."""
+    first, *pieces = statement.split(", ")
+    lines = [first]
+    for piece in pieces:
+        if len(lines[-1]) + len(piece) < _WIDTH:
+            lines[-1] += f", {piece}"
+        else:
+            lines[-1:] = [f"{lines[-1]},", f"    {piece}"]
+    return lines
 
 
 def _constructor(value: ObjectValue) -> str | None:

@@ -46,9 +46,8 @@ def as_main(path: Path, emit: Emit) -> None:
     except SystemExit as stop:
         print(stop.code, file=sys.stderr)
         emit("status", int(bool(stop.code)))
-    except Exception as error:
-        traceback.print_exc()
-        print(*traceback.format_exception_only(error), file=sys.stderr)  # only the end is kept
+    except Exception:
+        emit("traceback", traceback.format_exc())
         emit("status", 1)
 
 

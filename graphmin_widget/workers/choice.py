@@ -17,7 +17,7 @@ _MEMORY_PER_WORKER = 1 << 30
 
 def pool_for(workers: int | None, device: str, setup: Setup) -> Pool:
     if workers == 0:
-        return InProcess(setup)
+        return InProcess()
     if device not in ("cpu", "meta"):  # each worker holds its own copy of the case on the device
         return Spawned(workers or 1, setup)
     return (Forked if sys.platform == "linux" else Spawned)(workers or _affordable(), setup)

@@ -20,6 +20,7 @@ from pathlib import Path
 
 import torch
 
+from graphmin_widget.case import ambient
 from graphmin_widget.workers import mailbox, warmth
 
 RUN, WARM_DYNAMO, WARM_INDUCTOR = b"r", b"d", b"i"
@@ -77,10 +78,13 @@ class _Server:
 
     def _fork(self, connection: Connection) -> None:
         try:
-            folder, cwd, timeout = connection.recv()
+            folder, cwd, timeout, modules = connection.recv()
         except (EOFError, OSError):
             connection.close()
             return
+        if modules:
+            warmth.preload(modules)
+            gc.freeze()
         pid = os.fork()
         if pid == 0:
             self._become_worker(connection, folder, cwd)
@@ -140,7 +144,7 @@ def main() -> None:
     warmth.import_compiler()
     if setup := pickle.loads((folder / "setup").read_bytes()):
         warmth.warm("inductor")  # first, since `setup` may break what that compiles
-        setup()
+        ambient.run_setup(setup)
         threads = threads if torch.get_num_threads() == 1 else torch.get_num_threads()
     gc.freeze()
     (folder / "ready").touch()

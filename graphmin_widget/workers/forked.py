@@ -16,6 +16,7 @@ from graphmin_widget.workers import fork_server, launch, mailbox
 from graphmin_widget.workers.pool import Cancelled, Setup, WorkerLost
 
 _TIME_TO_EXIT = 0.5
+_MOST_IMPORTS = 1500  # a request must fit in the socket's buffer
 
 
 class _Server:
@@ -31,7 +32,14 @@ class _Server:
                 fork_server.__name__, arguments, self.folder / "log", pass_fds=[theirs.fileno()]
             )
         self.pools: weakref.WeakSet[Forked] = weakref.WeakSet()
+        self.to_import: list[str] = []
         self.stop = weakref.finalize(self, _stop, self.process, self._control, self.folder)
+
+    def learn(self, imported: list[str]) -> None:
+        """What one fork had to import of torch, the next will find loaded."""
+        self.to_import += [name for name in imported if name.startswith(("torch.", "sympy."))]
+        if "torch._inductor.scheduler" in imported:  # from the user's own backend, perhaps
+            self.send(fork_server.WARM_INDUCTOR)
 
     def send(self, command: bytes, *descriptors: int) -> None:
         with contextlib.suppress(OSError):  # a dead server shows when its answer is awaited
@@ -96,7 +104,8 @@ class _Fork:
         self._socket, theirs = socket.socketpair()
         self._connection = Connection(os.dup(self._socket.fileno()))
         weakref.finalize(self, self._socket.close)
-        self._connection.send((self._folder, str(Path.cwd()), timeout))
+        modules, server.to_import = server.to_import[:_MOST_IMPORTS], []
+        self._connection.send((self._folder, str(Path.cwd()), timeout, modules))
         with theirs:
             server.send(fork_server.RUN, theirs.fileno())
 
@@ -113,8 +122,7 @@ class _Fork:
             self.cancel()
             raise
         report = mailbox.collect(self._folder, *ending)
-        if report.last("used inductor"):  # from inside the user's own backend or check, perhaps
-            self._server.send(fork_server.WARM_INDUCTOR)
+        self._server.learn(report.last("imported", []))
         return report
 
     def cancel(self) -> None:

@@ -5,19 +5,13 @@ from typing import Any
 
 from graphmin_widget.checks import exceptions
 from graphmin_widget.checks.report import Job, Report
-from graphmin_widget.workers.pool import Cancelled, Setup
+from graphmin_widget.workers.pool import Cancelled
 
 
 class InProcess:
     size, isolated = 1, False
 
-    def __init__(self, setup: Setup = None) -> None:
-        self._setup = setup
-
     def submit(self, job: Job, timeout: float, device: str = "cpu") -> "_Deferred":
-        if self._setup:
-            setup, self._setup = self._setup, None
-            setup()
         return _Deferred(job)
 
     def warm_up(self, inductor: bool) -> None:

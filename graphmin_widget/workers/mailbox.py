@@ -37,6 +37,7 @@ def post(job: Job, parent: Path) -> Path:
 
 def work(folder: Path) -> None:
     """Does the job in `folder`. Called in the worker."""
+    loaded = set(sys.modules)
     with (
         (folder / "events").open("wb", buffering=0) as events,
         (folder / "output").open("ab") as output,
@@ -57,7 +58,7 @@ def work(folder: Path) -> None:
             emit("error", exceptions.describe(error, "eager"))
         sys.stdout.flush()
         sys.stderr.flush()
-        emit("used inductor", "torch._inductor.scheduler" in sys.modules)
+        emit("imported", [name for name in list(sys.modules) if name not in loaded])
         emit("end", None)
         faulthandler.disable()
 

@@ -11,6 +11,7 @@ from pathlib import Path
 import psutil
 import torch
 
+from graphmin_widget.case import ambient
 from graphmin_widget.workers import mailbox, warmth
 
 
@@ -22,7 +23,7 @@ def main() -> None:
     threading.Thread(target=_listen, args=(requests, folder), daemon=True).start()
     warmth.import_compiler()
     if setup := pickle.loads((folder / "setup").read_bytes()):
-        setup()
+        ambient.run_setup(setup)
     while True:
         answers.write(b"\n")
         name, device = requests.get().split()

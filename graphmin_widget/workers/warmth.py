@@ -16,6 +16,16 @@ def import_compiler() -> None:
         importlib.import_module(module)
 
 
+def preload(modules: list[str]) -> None:
+    for module in modules:
+        with (
+            contextlib.suppress(Exception),
+            warnings.catch_warnings(),
+        ):  # some were made at run time
+            warnings.simplefilter("ignore")
+            importlib.import_module(module)
+
+
 @functools.cache
 def warm(backend: str) -> None:
     def model(x: torch.Tensor) -> torch.Tensor:
