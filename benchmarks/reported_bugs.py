@@ -32,7 +32,7 @@ def copy_sees_later_update() -> Needle:
     return fn, (torch.randn(3, 5), torch.randn(3, 5))
 
 
-@bug(3, WRONG, fed=False, host="resnet", url=f"{TRACKER}/issues/197829")
+@bug(2, WRONG, fed=False, host="resnet", url=f"{TRACKER}/issues/197829")
 def shift_rows_in_place() -> Needle:
     def fn(queue: Tensor) -> Tensor:
         queue[1:] = queue[:-1].clone()
@@ -74,7 +74,7 @@ def index_reduce_amax() -> Needle:
     return fn, (torch.randn(5, requires_grad=True), torch.zeros(5, dtype=torch.long))
 
 
-@bug(4, WRONG, backward=True, host="mixer", url=f"{TRACKER}/issues/185509")
+@bug(3, WRONG, backward=True, host="mixer", url=f"{TRACKER}/issues/185509")
 def resized_conv_pool_grad() -> Needle:
     def fn(x: Tensor, weight: Tensor) -> Tensor:
         resized = F.interpolate(x, scale_factor=(1.5, 1.25), mode="bilinear")
@@ -86,7 +86,10 @@ def resized_conv_pool_grad() -> Needle:
 
 
 # The error in the report is gone; the same calls now fail later, in Inductor.
-@bug(4, "Invalid ranges", dynamic=True, backward=True, host="mixer", url=f"{TRACKER}/issues/181175")
+# Eight of the calls are the bookkeeping that Dynamo writes for torch.func.grad.
+@bug(
+    11, "Invalid ranges", dynamic=True, backward=True, host="mixer", url=f"{TRACKER}/issues/181175"
+)
 def dynamic_grad_of_deconv() -> Needle:
     def energy(x: Tensor, weight: Tensor) -> Tensor:
         return F.conv_transpose2d(x, weight).square().sum()
