@@ -35,7 +35,11 @@ def _pixels() -> dict[str, torch.Tensor]:
 MODELS: dict[str, tuple[Callable[[], Any], Callable[[], dict[str, torch.Tensor]]]] = {
     "bert": (lambda: hf.BertModel(hf.BertConfig(vocab_size=100, **NARROW)), _tokens),
     "gpt2": (
-        lambda: hf.GPT2LMHeadModel(hf.GPT2Config(vocab_size=100, n_embd=64, n_layer=2, n_head=4)),
+        lambda: hf.GPT2LMHeadModel(
+            hf.GPT2Config(
+                vocab_size=100, n_embd=64, n_layer=2, n_head=4, eos_token_id=0, bos_token_id=0
+            )
+        ),
         _tokens,
     ),
     "llama": (lambda: hf.LlamaForCausalLM(hf.LlamaConfig(vocab_size=100, **NARROW)), _tokens),

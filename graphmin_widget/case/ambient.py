@@ -1,6 +1,7 @@
 """The state around a call: read it where the user is, set it where a candidate runs, print it."""
 
 import contextlib
+import ctypes
 import functools
 import operator
 from collections.abc import Callable, Iterator
@@ -146,8 +147,8 @@ def seed(value: int, device: str) -> None:
         torch.get_device_module(kind).manual_seed(value)
 
 
-def rng_state(device: str) -> torch.Tensor:
-    state = torch.default_generator.get_state()
-    if (kind := torch.device(device).type) in ("cpu", "meta"):
-        return state
-    return torch.cat([state, torch.get_device_module(kind).get_rng_state(device)])
+def rng_state(device: str) -> bytes:
+    states = [torch.default_generator.get_state()]
+    if device not in ("cpu", "meta"):
+        states.append(torch.get_device_module(device).get_rng_state(device))
+    return b"".join(ctypes.string_at(state.data_ptr(), len(state)) for state in states)

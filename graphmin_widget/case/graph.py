@@ -1,5 +1,6 @@
 """The immutable graph. Its words are torch.fx's, and a node keeps its name for a whole run."""
 
+import copy
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, Literal, NamedTuple
@@ -52,18 +53,18 @@ class Node:
     modes: tuple[Mode, ...] = ()
     facts: Facts = Facts()
 
-    @cached_property
-    def operands(self) -> tuple[str, ...]:
-        return tuple(dict.fromkeys(ref.name for ref in leaves((self.args, self.kwargs), Ref)))
+    # Derived, and stored because every pass over the graph reads them.
+    is_call: bool = field(init=False)
+    operands: tuple[str, ...] = field(init=False)
+    arity: int = field(init=False)  # how many times it reads a node
 
-    @cached_property
-    def arity(self) -> int:
-        """How many times it reads a node."""
-        return len(leaves((self.args, self.kwargs), Ref))
-
-    @property
-    def is_call(self) -> bool:
-        return self.op.startswith("call")
+    def __post_init__(self) -> None:
+        names = [ref.name for ref in leaves((self.args, self.kwargs), Ref)]
+        vars(self).update(
+            is_call=self.op.startswith("call"),
+            operands=tuple(dict.fromkeys(names)),
+            arity=len(names),
+        )
 
     @property
     def subgraph(self) -> "Graph | None":
@@ -149,8 +150,10 @@ class Graph:
         return [*self.nodes, *inner]
 
     def with_facts(self, facts: dict[str, Facts]) -> "Graph":
-        nodes = (replace(n, facts=facts[n.name]) if n.name in facts else n for n in self.nodes)
-        return Graph(tuple(nodes), self.returns)
+        nodes = tuple(map(copy.copy, self.nodes))
+        for node in nodes:
+            vars(node)["facts"] = facts.get(node.name, node.facts)
+        return Graph(nodes, self.returns)
 
 
 def family_of(operator: str) -> str:

@@ -26,18 +26,20 @@ class Owners:
     """Names each storage after the first value that was seen in it."""
 
     def __init__(self) -> None:
-        self._names: dict[StorageWeakRef, str] = {}
+        self._names: dict[int, str] = {}
+        self._seen: list[StorageWeakRef] = []  # these keep their addresses from being used again
         self._count: Counter[str] = Counter()
 
     def of(self, tensor: torch.Tensor, name: str) -> str:
-        key = StorageWeakRef(tensor.untyped_storage())
-        if key not in self._names:
-            self._names[key] = f"{name}.{self._count[name]}" if self._count[name] else name
+        address = tensor.untyped_storage()._cdata
+        if address not in self._names:
+            self.assign(tensor, f"{name}.{self._count[name]}" if self._count[name] else name)
             self._count[name] += 1
-        return self._names[key]
+        return self._names[address]
 
     def assign(self, tensor: torch.Tensor, owner: str) -> None:
-        self._names[StorageWeakRef(tensor.untyped_storage())] = owner
+        self._seen.append(StorageWeakRef(tensor.untyped_storage()))
+        self._names[self._seen[-1].cdata] = owner
 
 
 class Recorder:

@@ -6,24 +6,39 @@ from typing import Any
 import torch
 from torch.fx.immutable_collections import immutable_dict, immutable_list
 
+_LISTS = (list, immutable_list)
+_DICTS = (dict, immutable_dict)
+
 
 def map_leaves(change: Callable[[Any], Any], tree: Any) -> Any:
     """A copy of `tree` in plain containers, with `change` applied to every leaf."""
     kind = type(tree)
-    if isinstance(tree, tuple) and kind is not torch.Size:
-        items = [map_leaves(change, item) for item in tree]
-        return kind(*items) if hasattr(tree, "_fields") else tuple(items)
-    if kind is list or kind is immutable_list:
+    if kind is tuple:
+        return tuple([map_leaves(change, item) for item in tree])
+    if kind in _LISTS:
         return [map_leaves(change, item) for item in tree]
-    if kind is dict or kind is immutable_dict:
+    if kind in _DICTS:
         return {key: map_leaves(change, item) for key, item in tree.items()}
     if kind is slice:
         return slice(*map_leaves(change, (tree.start, tree.stop, tree.step)))
+    if issubclass(kind, tuple) and kind is not torch.Size:
+        items = map_leaves(change, tuple(tree))
+        return kind(*items) if hasattr(tree, "_fields") else items
     return change(tree)
 
 
-def leaves(tree: Any, kind: type = object) -> list[Any]:
+def leaves(tree: Any, kind: Any = object) -> list[Any]:
     """The leaves of `tree` that are instances of `kind`, in order."""
-    found: list[Any] = []
-    map_leaves(lambda leaf: found.append(leaf) if isinstance(leaf, kind) else None, tree)
+    found, stack = [], [tree]
+    while stack:
+        item = stack.pop()
+        container = type(item)
+        if container in _LISTS or (issubclass(container, tuple) and container is not torch.Size):
+            stack += item[::-1]
+        elif container in _DICTS:
+            stack += reversed(item.values())
+        elif container is slice:
+            stack += item.step, item.stop, item.start
+        elif issubclass(container, kind):
+            found.append(item)
     return found

@@ -4,6 +4,7 @@ import itertools
 from typing import Any
 
 from torch import fx
+from torch.fx._lazy_graph_module import _LazyGraphModule
 
 from graphmin_widget.case.case import Case
 from graphmin_widget.case.functions import Function
@@ -11,6 +12,8 @@ from graphmin_widget.case.graph import Graph, Node, Ref
 from graphmin_widget.case.modes import enter_in_fx
 from graphmin_widget.case.restoring import Restorer
 from graphmin_widget.case.structure import map_leaves
+
+_MOST_NODES_TO_GENERATE = 200
 
 
 def to_fx(case: Case) -> tuple[fx.GraphModule, list[Any]]:
@@ -41,7 +44,9 @@ def graph_module(graph: Graph, restorer: Restorer) -> fx.GraphModule:
         for leave, args in reversed(exits):
             built.call_function(leave, args)
     built.output(map_leaves(argument, graph.returns))
-    return fx.GraphModule(attributes, built)
+    # Generating a large graph's code takes longer than building it, and may never be needed.
+    is_large = len(graph.nodes) > _MOST_NODES_TO_GENERATE
+    return (_LazyGraphModule if is_large else fx.GraphModule)(attributes, built)
 
 
 def live_attribute(node: Node, restorer: Restorer) -> Any:

@@ -55,12 +55,16 @@ def describe(error: BaseException, stage: Stage, program: Program | None = None)
         identity = (_name(inner), _place(inner), family_of(operator))
 
     named = next((_name(link) for link in chain if _name(link) not in _WRAPPERS), _name(inner))
-    where = operator or (outside[-1].name if outside and not diagnostic else "")
+    where = operator or (outside[-1].name if outside else "")
     text = f"{message}\n\nTraceback (most recent call last):\n{trace}" if trace else message
     return Failure(
         "exception",
         shortened(FILENAME.sub("<graph>", text).rstrip()),
-        f"{named} in {where}" if where else named,
+        f"{named}: {diagnostic[1][:60]}"
+        if diagnostic
+        else f"{named} in {where}"
+        if where
+        else named,
         identity,
         tuple(node.name for node in suspects),
         stage,

@@ -14,7 +14,7 @@ from graphmin_widget.case.case import Case
 from graphmin_widget.case.graph import Facts, Node
 from graphmin_widget.case.liveness import needed_for
 from graphmin_widget.case.recording import Owners, Recorder, is_plain_tensor
-from graphmin_widget.case.restoring import Everything, Restorer
+from graphmin_widget.case.restoring import SEED, Everything, Restorer
 from graphmin_widget.case.specs import OtherSpec, spec_of
 from graphmin_widget.case.structure import leaves, map_leaves
 from graphmin_widget.case.values import DynamicInt, TensorValue, tensor_values
@@ -36,6 +36,7 @@ def survey(case: Case, skip: Collection[str], emit: Emit) -> None:
     """Emits ("facts", (name, Facts)) for each node. `skip` names nodes that kill the process."""
     facts: dict[str, Facts] = {}
     with _eagerly(case, Everything()) as (interpreter, owners):
+        ambient.seed(SEED, case.settings.device)
         for node in interpreter.nodes():
             found = None
             if node.name not in skip and all(facts[name].runs for name in node.operands):
@@ -59,7 +60,7 @@ def record(case: Case, names: Collection[str], folder: Path | None) -> dict[str,
         for node in interpreter.nodes(needed):
             if node.facts.random:
                 interpreter.seed(node)
-            value = _run(case, node, interpreter, owners)
+            value, _ = _run(case, node, interpreter, owners)
             if node.name in wanted:
                 values = recorder.record(value, node.name)
                 recorded[node.name] = _kept_dynamic(values, node, dynamic)
@@ -76,8 +77,10 @@ def _eagerly(case: Case, written: Any) -> Iterator[tuple[Interpreter, Owners]]:
         yield Interpreter(case, Restorer(case.values, written)), Owners()
 
 
-def _run(case: Case, node: Node, interpreter: Interpreter, owners: Owners) -> Any:
-    """Runs `node`, and names the storages of its value."""
+def _run(
+    case: Case, node: Node, interpreter: Interpreter, owners: Owners
+) -> tuple[Any, frozenset[str]]:
+    """The value of `node`, and the names of its storages."""
     value = interpreter.run(node)
     tensors = _tensors(value)
     if not node.is_call:
@@ -86,18 +89,15 @@ def _run(case: Case, node: Node, interpreter: Interpreter, owners: Owners) -> An
             owners.assign(tensor, source.owner)
     elif node.family in _UNINITIALISED:
         value.detach().zero_()
-    for tensor in tensors:
-        owners.of(tensor, node.name)
-    return value
+    return value, frozenset(owners.of(tensor, node.name) for tensor in tensors)
 
 
 def _measure(case: Case, node: Node, interpreter: Interpreter, owners: Owners) -> Facts:
     read = _tensors([interpreter.values[name] for name in node.operands])
     versions = [_version(tensor) for tensor in read]
     device = case.settings.device
-    interpreter.seed(node)
-    rng = ambient.rng_state(device)
-    value = _run(case, node, interpreter, owners)
+    rng = ambient.rng_state(device) if node.is_call else None
+    value, aliases = _run(case, node, interpreter, owners)
     changed = (t for t, version in zip(read, versions, strict=True) if _version(t) != version)
     writes = frozenset(owners.of(tensor, node.name) for tensor in changed)
     spec = spec_of(value)
@@ -105,10 +105,11 @@ def _measure(case: Case, node: Node, interpreter: Interpreter, owners: Owners) -
     return replace(
         node.facts,
         spec=spec,
-        aliases=frozenset(owners.of(tensor, node.name) for tensor in _tensors(value)),
+        aliases=aliases,
         writes=writes,
         effect=node.is_call and not (writes or node.is_projection) and (value is None or is_object),
-        random=node.family in _UNINITIALISED or not torch.equal(rng, ambient.rng_state(device)),
+        random=rng is not None
+        and (node.family in _UNINITIALISED or rng != ambient.rng_state(device)),
         runs=True,
     )
 

@@ -16,10 +16,10 @@ from graphmin_widget.strategies import delta_debugging, truncate_suffix
 from graphmin_widget.strategies.strategy import Proposal, naming
 
 # With this few calls in doubt, removing them one at a time is as quick.
-FEW = 3
+FEW = 7
 _REACH = 3
 # After this many misses in a row, check that the failure really is in what is left.
-_PATIENCE = 3
+_PATIENCE = 4
 
 
 def around_the_error(graph: Graph, named: tuple[str, ...], lead: Lead) -> Iterator[Move]:
@@ -49,7 +49,6 @@ def by_halves(graph: Graph, lead: Lead) -> Iterator[Move]:
         if last is None:
             last = yield from _among_prefixes(graph, doubtful, suspects, replace(lead, local=False))
         lead = replace(lead, needed=lead.needed | {last}, suspects=(), local=True)
-        yield from _gallop(graph, last, lead)
 
 
 def _among_halves(
@@ -57,26 +56,27 @@ def _among_halves(
 ) -> Generator[Move, None, str | None]:
     """Returns the last needed call, or None if no single stretch of the graph fails."""
 
-    def stretch(names: list[str]) -> Move:
+    def stretch(names: list[str], then: Lead) -> Move:
         start = doubtful.index(names[0])
         overlap = doubtful[max(start - _REACH, 0) : start]
         kept = ancestors(graph, names, _REACH).union(overlap, lead.needed)
         sentence = f"Keep only {naming(graph, names)}, with the nodes just before."
-        return _keeping(graph, kept, sentence, replace(lead, suspects=tuple(names)))
+        return _keeping(graph, kept, sentence, then)
 
     for _ in range(_PATIENCE):
-        if len(suspects) == 1:
-            break
-        half = len(suspects) // 2
-        yield stretch(suspects[:half])
-        suspects = suspects[half:]
-    check = stretch(suspects)
-    if check.granularity == 0:  # nothing else is left, so it must be here
-        return (yield from _among_prefixes(graph, doubtful, suspects, lead))
-    if len(lead.suspects) == 1:
-        return suspects[0]
-    yield check
-    return None
+        if len(suspects) > 1:
+            first, suspects = suspects[: len(suspects) // 2], suspects[len(suspects) // 2 :]
+            yield stretch(first, replace(lead, suspects=tuple(first)))
+    then = replace(lead, suspects=tuple(suspects))
+    if len(suspects) == 1:
+        then = replace(lead, needed=lead.needed.union(suspects), suspects=())
+        yield from _gallop(graph, suspects[0], then)
+    check = stretch(suspects, then)
+    if check.granularity and len(lead.suspects) != 1:
+        yield check
+        return None
+    # Nothing else is left, so it must be here.
+    return (yield from _among_prefixes(graph, doubtful, suspects, lead))
 
 
 def _among_prefixes(
@@ -96,7 +96,7 @@ def _gallop(graph: Graph, last: str, lead: Lead) -> Iterator[Move]:
     """What else is needed is most likely what `last` reads."""
     found = naming(graph, sorted(lead.needed, key=graph.position.__getitem__))
     yield _keeping(graph, lead.needed, f"Keep only {found}.", lead)
-    for depth in (1, _REACH) if len(graph.calls) > 4 * _REACH else range(1, _REACH + 1):
+    for depth in range(1, _REACH + 1):
         kept = ancestors(graph, [last], depth) | lead.needed
         sentence = f"Keep only {found}, with what {last} reads, {depth} deep."
         yield _keeping(graph, kept, sentence, replace(lead, needed=frozenset(kept)))

@@ -1,5 +1,6 @@
 """Makes the input tensors smaller."""
 
+from collections import Counter
 from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
@@ -61,10 +62,21 @@ def _resized(case: Case, sizes: dict[int, int], from_the_end: bool = False) -> E
         )
         for name, value in tensor_inputs(case).items()
     }
-    edit = with_values(case, values)
+    edit = with_values(case, values | _still_aliased(case, values))
     calls = map(case.graph.__getitem__, case.graph.calls)
     rewrite = {node.name: (_with_sizes(case.graph, node, sizes),) for node in calls}
     return replace(edit, rewrite={**edit.rewrite, **rewrite})
+
+
+def _still_aliased(case: Case, cropped: dict[str, TensorValue]) -> dict[str, TensorValue]:
+    """Inputs that share a storage become smaller views of it."""
+    inputs = tensor_inputs(case)
+    sharers = Counter(value.storage_key for value in set(inputs.values()))
+    return {
+        name: replace(value, spec=replace(value.spec, shape=cropped[name].spec.shape))
+        for name, value in inputs.items()
+        if sharers[value.storage_key] > 1
+    }
 
 
 def _cropped(
