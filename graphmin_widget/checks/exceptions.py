@@ -3,7 +3,6 @@
 import dis
 import re
 import traceback
-from collections.abc import Iterator
 from pathlib import Path
 from types import FrameType
 from typing import Any
@@ -13,15 +12,15 @@ from torch import fx
 from torch._ops import OperatorBase, OpOverloadPacket
 
 from graphmin_widget.case.functions import Function
-from graphmin_widget.case.graph import Node, family_of
+from graphmin_widget.case.graph import family_of
 from graphmin_widget.checks.failure import Failure, Stage, shortened, skeleton
 from graphmin_widget.checks.program import FILENAME, Program
+from graphmin_widget.checks.suspects import locals_of, pointed_at
 
 _OUR_FOLDER = str(Path(__file__).parents[1])
 _ADVICE = re.compile(r"\s*Set TORCHDYNAMO_VERBOSE=1 for the internal stack trace.*")
 _SAID_TWICE = re.compile(r"(?s)(?<=LoweringException: )(.+?)\1(?=\nFound from)")  # by Inductor
 _DIAGNOSTIC = re.compile(r"\berror\b[^:\n]*: (.*)")
-_PLAIN_WORDS = {"to", "size", "type", "all", "any", "where", "index", "float", "dim"}
 _WRAPPERS = ("BackendCompilerFailed", "InductorError", "InternalTorchDynamoError")
 
 
@@ -36,13 +35,8 @@ def describe(error: BaseException, stage: Stage, program: Program | None = None)
 
     suspects, operator = [], _operator(frames)
     if program:
-        origins = [node.stack_trace or "" for node in _fx_nodes(frames)]
-        traced = program.nodes_in("\n".join([*origins, message, trace]))
-        named_ones = _named_in(f"{operator} {str(inner).strip()}".partition("\n")[0], program)
-        suspects = [node for node in traced if node in named_ones] or [
-            *named_ones[:1] * (len(named_ones) == 1),
-            *traced,
-        ]
+        first_line = f"{operator} {str(inner).strip()}".partition("\n")[0]
+        suspects = pointed_at(program, frames, first_line, f"{message}\n{trace}")
         if not operator and (raising := program.nodes_in(trace)):
             operator = raising[0].operator
 
@@ -66,16 +60,10 @@ def describe(error: BaseException, stage: Stage, program: Program | None = None)
         if where
         else named,
         identity,
-        tuple(node.name for node in suspects),
+        tuple(suspects),
         stage,
         headline,
     )
-
-
-def _named_in(message: str, program: Program) -> list[Node]:
-    """The calls whose operator the message mentions."""
-    words, graph = set(re.findall(r"\w+", message)) - _PLAIN_WORDS, program.case.graph
-    return [node for node in map(graph.__getitem__, graph.calls) if node.family in words]
 
 
 def _name(error: BaseException) -> str:
@@ -142,31 +130,15 @@ def _operator(frames: list[FrameType]) -> str:
     """The operator of the innermost node being run or lowered, or else the one being called."""
     for frame in reversed(frames):
         if frame.f_code.co_name == "run_node":
-            for node in _locals(frame, fx.Node):
+            for node in locals_of(frame, fx.Node):
                 if node.op == "call_function":
                     return Function.of(node.target).label
                 if node.op == "call_method":
                     return node.target
     calls = (frame for frame in frames if frame.f_code.co_name == "__call__")
-    operators = (op for frame in calls for op in _locals(frame, OperatorBase | OpOverloadPacket))
+    operators = (op for frame in calls for op in locals_of(frame, OperatorBase | OpOverloadPacket))
     return next((Function.of(op).label for op in operators if _is_aten_like(op)), "")
 
 
 def _is_aten_like(op: Any) -> bool:
     return not isinstance(op, torch._ops.HigherOrderOperator)
-
-
-def _fx_nodes(frames: list[FrameType]) -> Iterator[fx.Node]:
-    """The nodes that torch was working on, innermost first."""
-    for frame in reversed(frames):
-        module = frame.f_globals.get("__name__", "")
-        if module.startswith("torch") or frame is frames[-1]:
-            yield from _locals(frame, fx.Node)
-        if module == "torch._inductor.scheduler":
-            for held in _locals(frame, object):
-                buffer = getattr(held, "__dict__", {}).get("node")
-                yield from getattr(buffer, "origins", ())
-
-
-def _locals(frame: FrameType, kind: Any) -> list[Any]:
-    return [value for value in frame.f_locals.values() if issubclass(type(value), kind)]

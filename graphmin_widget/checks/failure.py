@@ -2,12 +2,13 @@
 
 import re
 from dataclasses import dataclass
-from typing import Literal
+from typing import Literal, get_args
 
 Kind = Literal["exception", "mismatch", "nan", "crash", "hang", "warning", "custom"]
 Verdict = Literal["same", "passes", "other", "invalid"]
-# "compile" ends where generated code is first built.
-Stage = Literal["eager", "compile", "run"]
+# In order. "lowering" covers tracing and graph passes too; "run" covers building generated code.
+Stage = Literal["eager", "lowering", "codegen", "run"]
+STAGES: tuple[Stage, ...] = get_args(Stage)
 LONGEST_TEXT = 100_000
 
 

@@ -12,7 +12,7 @@ from graphmin_widget.case.graph import Facts
 from graphmin_widget.case.to_fx import to_fx
 from graphmin_widget.checks import comparison, deaths, exceptions, nonfinite, stages, survey, warned
 from graphmin_widget.checks.check import Check, Predicate
-from graphmin_widget.checks.failure import Failure, Stage
+from graphmin_widget.checks.failure import STAGES, Failure, Stage
 from graphmin_widget.checks.observation import Observation
 from graphmin_widget.checks.program import Program, optimized_graph
 from graphmin_widget.checks.report import Emit, Report
@@ -133,8 +133,8 @@ class _Run:
         settings = self._case.settings
         with contextlib.ExitStack() as stack:
             if settings.backend == "inductor":
-                self._enter("compile")
-                stack.enter_context(stages.before_building(self._building))
+                self._enter("lowering")
+                stack.enter_context(stages.following(self._enter))
             elif settings.backend is not None:
                 self._enter("run")
             seen = self._program.run_compiled()
@@ -142,11 +142,14 @@ class _Run:
             torch.accelerator.synchronize(settings.device)
         return seen
 
-    def _building(self) -> None:
-        if self._query.chased and self._query.chased.stage == "compile":
-            raise stages.PastTheFailure
-        self._enter("run")
-
     def _enter(self, stage: Stage) -> None:
-        self._stage = stage
-        self._emit("stage", stage)
+        chased, order = self._query.chased, STAGES.index
+        if (
+            chased
+            and chased.stage != "eager"
+            and order(stage) > order(chased.stage)
+            and self._stage != "eager"
+        ):
+            raise stages.PastTheFailure
+        self._stage = max(self._stage, stage, key=order)
+        self._emit("stage", self._stage)

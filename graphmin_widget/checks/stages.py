@@ -1,4 +1,4 @@
-"""Notices where Inductor starts to build generated code, which is most of a query's cost."""
+"""Follows Inductor from stage to stage, so a candidate runs no further than its failure lives."""
 
 import contextlib
 import threading
@@ -6,21 +6,29 @@ from collections.abc import Callable, Iterator
 from typing import Any
 from unittest import mock
 
+from graphmin_widget.checks.failure import Stage
+
 
 class PastTheFailure(BaseException):
     """Not an `Exception`, so that torch does not wrap it or fall back."""
 
 
 @contextlib.contextmanager
-def before_building(callback: Callable[[], None]) -> Iterator[None]:
+def following(enter: Callable[[Stage], None]) -> Iterator[None]:
+    """Calls `enter` as Inductor starts to generate code, and as it starts to build that."""
     from torch._inductor.graph import GraphLowering
 
-    build, thread = GraphLowering._compile_to_module_lines, threading.get_ident()
+    thread = threading.get_ident()
 
-    def notice(*args: Any, **kwargs: Any) -> Any:
-        if threading.get_ident() == thread:  # the user may be compiling too
-            callback()
-        return build(*args, **kwargs)
+    def announcing(method: str, stage: Stage) -> contextlib.AbstractContextManager[Any]:
+        original = getattr(GraphLowering, method)
 
-    with mock.patch.object(GraphLowering, "_compile_to_module_lines", notice):
+        def announce(*args: Any, **kwargs: Any) -> Any:
+            if threading.get_ident() == thread:  # the user may be compiling too
+                enter(stage)
+            return original(*args, **kwargs)
+
+        return mock.patch.object(GraphLowering, method, announce)
+
+    with announcing("compile_to_module", "codegen"), announcing("_compile_to_module_lines", "run"):
         yield

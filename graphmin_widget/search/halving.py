@@ -16,7 +16,7 @@ from graphmin_widget.strategies import delta_debugging, truncate_suffix
 from graphmin_widget.strategies.strategy import Proposal, naming
 
 # With this few calls in doubt, removing them one at a time is as quick.
-FEW = 7
+FEW = 8
 _REACH = 3
 # After this many misses in a row, check that the failure really is in what is left.
 _PATIENCE = 4
@@ -31,7 +31,7 @@ def around_the_error(graph: Graph, named: tuple[str, ...], lead: Lead) -> Iterat
     culprit = f"{naming(graph, [first])}, which the failure points at"
     yield _keeping(graph, [first], f"Keep only {culprit}.", lead)
     for depth in (2, 5):
-        near = ancestors(graph, calls[:3], depth) | descendants(graph, calls[:3], depth // 2)
+        near = ancestors(graph, calls[:FEW], depth) | descendants(graph, calls[:FEW], depth // 2)
         sentence = f"Keep only the {len(near)} nodes around {culprit}."
         yield _keeping(graph, near, sentence, lead)
 

@@ -8,6 +8,7 @@ import warnings
 import torch
 
 from graphmin_widget.case import config
+from graphmin_widget.checks import stages
 from graphmin_widget.checks.program import ALWAYS_COMPILE
 
 
@@ -28,13 +29,23 @@ def preload(modules: list[str]) -> None:
 
 @functools.cache
 def warm(backend: str) -> None:
-    def model(x: torch.Tensor) -> torch.Tensor:
-        return x.sin()
-
     # One compile thread: a fork would inherit a thread pool without its threads.
     settings = ALWAYS_COMPILE | {"torch._inductor.config.compile_threads": 1}
     # What goes wrong here will go wrong in the first query too, and be reported there.
     with contextlib.suppress(Exception), config.patched(settings), warnings.catch_warnings():
         warnings.simplefilter("ignore")
-        torch.compile(model, backend=backend)(torch.ones(99))
+        torch.compile(torch.sin, backend=backend)(torch.ones(99))
+        if backend == "inductor":
+            with contextlib.suppress(stages.PastTheFailure), stages.following(_stop_at_building):
+                torch.compile(_typical)(torch.ones(4, 16), torch.ones(16))
     torch._dynamo.reset()
+
+
+def _typical(x: torch.Tensor, bias: torch.Tensor) -> torch.Tensor:
+    """A broadcast and a reduction, for the parts of sympy that those need."""
+    return (x + bias).softmax(-1)
+
+
+def _stop_at_building(stage: str) -> None:
+    if stage == "run":
+        raise stages.PastTheFailure
