@@ -144,11 +144,15 @@ def memory() -> str:
 
 
 def import_time() -> str:
-    source = "import time, torch; t = time.time(); import graphmin_widget; print(time.time() - t)"
-    runs = (
-        float(subprocess.check_output([sys.executable, "-c", source], cwd=_ROOT)) for _ in range(3)
-    )
-    return f"{statistics.median(runs):.2f} s"
+    def seconds(statement: str) -> float:
+        source = f"import time, torch; t = time.time(); {statement}; print(time.time() - t)"
+        command = [sys.executable, "-c", source]
+        return statistics.median(
+            float(subprocess.check_output(command, cwd=_ROOT)) for _ in range(3)
+        )
+
+    package, engine = seconds("import graphmin_widget"), seconds("import graphmin_widget.api")
+    return f"{package:.3f} s, and {engine:.2f} s with the engine"
 
 
 MEASURES: dict[str, Callable[[], str]] = {

@@ -1,11 +1,22 @@
 """Shrinks a model that fails under `torch.compile` to a few lines that reproduce the failure."""
 
-from graphmin_widget import checks
-from graphmin_widget.api import capture, debug, minimize
-from graphmin_widget.checks.failure import Failure
-from graphmin_widget.errors import GraphminError, NothingFails
-from graphmin_widget.search import Attempt, Minimizer, Result
-from graphmin_widget.search.minifier import minifier
+import importlib
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from graphmin_widget.api import (
+        Attempt,
+        Failure,
+        GraphminError,
+        Minimizer,
+        NothingFails,
+        Result,
+        capture,
+        checks,
+        debug,
+        minifier,
+        minimize,
+    )
 
 __all__ = [
     "Attempt",
@@ -20,3 +31,14 @@ __all__ = [
     "minifier",
     "minimize",
 ]
+
+
+def __getattr__(name: str) -> Any:
+    """Loads the engine on first use. Workers import this package too, and need only part of it."""
+    if name not in __all__:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(importlib.import_module("graphmin_widget.api"), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -151,4 +151,4 @@ def rng_state(device: str) -> bytes:
     states = [torch.default_generator.get_state()]
     if device not in ("cpu", "meta"):
         states.append(torch.get_device_module(device).get_rng_state(device))
-    return b"".join(ctypes.string_at(state.data_ptr(), len(state)) for state in states)
+    return b"".join([ctypes.string_at(state.data_ptr(), state.numel()) for state in states])

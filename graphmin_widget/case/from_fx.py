@@ -7,6 +7,7 @@ from typing import Any
 import torch
 from torch import fx
 
+from graphmin_widget.case.bulk import collector_paused
 from graphmin_widget.case.functions import Function
 from graphmin_widget.case.graph import Facts, Graph, Node, Ref
 from graphmin_widget.case.recording import Recorder
@@ -14,9 +15,11 @@ from graphmin_widget.case.specs import CONSTANT_TYPES
 from graphmin_widget.case.structure import map_leaves
 
 _FRAME = re.compile(r'File "(.+)", line (\d+), in .*\n(?: {4}(.*))?')
+_NO_FACTS = Facts()
 _TORCH_FOLDER = torch.__path__[0]
 
 
+@collector_paused()
 def from_fx(module: fx.GraphModule, recorder: Recorder) -> Graph:
     attributes: dict[str, Any] = {}
 
@@ -50,6 +53,8 @@ def _argument(leaf: Any) -> Any:
 
 
 def _facts(node: fx.Node) -> Facts:
+    if not node.meta and node.op not in ("call_module", "get_attr"):
+        return _NO_FACTS
     stack = node.meta.get("nn_module_stack")
     module = _module_path(list(stack.values())[-1]) if stack else ""
     return Facts(

@@ -22,11 +22,11 @@ class Restorer:
         written: Container[str] = (),
         *,
         marks: bool = False,
-        widen: bool = False,
+        widen: Container[TensorValue] = (),
     ) -> None:
         """`written` names the storages that the graph changes in place.
 
-        `marks` adds Dynamo's annotations. `widen` turns every float into a float64.
+        `marks` adds Dynamo's annotations. The floats among `widen` are restored as float64.
         """
         self._sharers = Counter(value.storage_key for value in set(tensor_values(everything)))
         self._written, self._marks, self._widen = written, marks, widen
@@ -79,7 +79,7 @@ class Restorer:
         spec = value.spec
         if "zero" in value.flags:
             return torch._efficientzerotensor(spec.shape, dtype=spec.dtype, device=spec.device)
-        dtype = widened(spec.dtype) if self._widen else spec.dtype
+        dtype = widened(spec.dtype) if value in self._widen else spec.dtype
         if value.storage_key not in self._bases:
             self._bases[value.storage_key] = self._flat(value).to(spec.device, dtype)
         base = self._bases[value.storage_key]

@@ -6,6 +6,7 @@ from typing import Any
 from torch import fx
 from torch.fx._lazy_graph_module import _LazyGraphModule
 
+from graphmin_widget.case.bulk import collector_paused
 from graphmin_widget.case.case import Case
 from graphmin_widget.case.functions import Function
 from graphmin_widget.case.graph import Graph, Node, Ref
@@ -23,6 +24,7 @@ def to_fx(case: Case) -> tuple[fx.GraphModule, list[Any]]:
     return graph_module(case.graph, restorer), inputs
 
 
+@collector_paused()
 def graph_module(graph: Graph, restorer: Restorer) -> fx.GraphModule:
     built, made = fx.Graph(), dict[str, fx.Node]()
     attributes: dict[str, Any] = {}
@@ -38,9 +40,11 @@ def graph_module(graph: Graph, restorer: Restorer) -> fx.GraphModule:
             if node.op in ("get_attr", "call_module") and node.target not in attributes:
                 attributes[node.target] = live_attribute(node, restorer)
             target = node.name if node.op == "placeholder" else argument(node.target)
-            args = map_leaves(argument, node.args)
-            kwargs = map_leaves(argument, node.kwargs) if node.kwargs else None
-            made[node.name] = built.create_node(node.op, target, args, kwargs, node.name)
+            # Arguments given to `create_node` get a slow check that these have passed before.
+            made[node.name] = new = built.create_node(node.op, target, name=node.name)
+            new.args = map_leaves(argument, node.args)
+            if node.kwargs:
+                new.kwargs = map_leaves(argument, node.kwargs)
         for leave, args in reversed(exits):
             built.call_function(leave, args)
     built.output(map_leaves(argument, graph.returns))

@@ -14,6 +14,7 @@ from graphmin_widget.case.graph import Node
 from graphmin_widget.case.restoring import Restorer, widened
 from graphmin_widget.case.specs import TensorSpec
 from graphmin_widget.case.structure import map_leaves
+from graphmin_widget.case.values import TensorValue, tensor_values
 from graphmin_widget.checks.interpreter import Interpreter
 from graphmin_widget.checks.observation import Observation, observe
 
@@ -24,14 +25,36 @@ _NARROWING_METHODS = ("half", "bfloat16", "float")
 def precise_runs(case: Case) -> list[Observation]:
     """The float64 reference, then the perturbed runs. Empty if float64 cannot run this graph."""
     try:
-        return [_run(case, None), *(_run(case, seed) for seed in range(_SAMPLES))]
+        with torch.set_grad_enabled(case.settings.backward):
+            return [_run(case, None), *(_run(case, seed) for seed in range(_SAMPLES))]
     except Exception:
         return []
 
 
+class _Widening(Interpreter):
+    """Widens a weight for one call at a time, as all of them at once may not fit in memory."""
+
+    def _load(self, leaf: Any) -> Any:
+        value = super()._load(leaf)
+        return value.to(widened(value.dtype)) if isinstance(value, torch.Tensor) else value
+
+
+def _widened_for_good(case: Case) -> set[TensorValue]:
+    """Those for which a copy would not do, and those inside modules and lists."""
+    alone, written = (
+        {value for value in case.values if isinstance(value, TensorValue)},
+        case.written,
+    )
+    return {
+        value
+        for value in tensor_values(case.values)
+        if value not in alone or value.owner in written or not value.fills_storage
+    }
+
+
 def _run(case: Case, seed: int | None) -> Observation:
-    restorer = Restorer(case.values, case.written, widen=True)
-    interpreter = Interpreter(case, restorer)
+    restorer = Restorer(case.values, case.written, widen=_widened_for_good(case))
+    interpreter = _Widening(case, restorer)
     generator = torch.Generator().manual_seed(seed or 0)
     for node in interpreter.nodes():
         value = interpreter.run(_in_float64(node))

@@ -10,6 +10,7 @@ from typing import Any
 import torch
 
 from graphmin_widget.case import ambient
+from graphmin_widget.case.bulk import collector_paused
 from graphmin_widget.case.case import Case
 from graphmin_widget.case.graph import Facts, Node
 from graphmin_widget.case.liveness import needed_for
@@ -32,16 +33,20 @@ _UNINITIALISED = {
 _IN_PLACE_OPERATORS = {"setitem", "iadd", "isub", "imul", "itruediv", "iand", "ior"}
 
 
+@collector_paused()
 def survey(case: Case, skip: Collection[str], emit: Emit) -> None:
     """Emits ("facts", (name, Facts)) for each node. `skip` names nodes that kill the process."""
     facts: dict[str, Facts] = {}
     with _eagerly(case, Everything()) as (interpreter, owners):
         ambient.seed(SEED, case.settings.device)
+        rng = ambient.rng_state(case.settings.device)
         for node in interpreter.nodes():
             found = None
             if node.name not in skip and all(facts[name].runs for name in node.operands):
                 with contextlib.suppress(Exception):
                     found = _measure(case, node, interpreter, owners)
+                    before, rng = rng, ambient.rng_state(case.settings.device)
+                    found = replace(found, random=True) if rng != before else found
             facts[node.name] = found or _guess(node, facts)
             emit("facts", (node.name, facts[node.name]))
 
@@ -95,8 +100,6 @@ def _run(
 def _measure(case: Case, node: Node, interpreter: Interpreter, owners: Owners) -> Facts:
     read = _tensors([interpreter.values[name] for name in node.operands])
     versions = [_version(tensor) for tensor in read]
-    device = case.settings.device
-    rng = ambient.rng_state(device) if node.is_call else None
     value, aliases = _run(case, node, interpreter, owners)
     changed = (t for t, version in zip(read, versions, strict=True) if _version(t) != version)
     writes = frozenset(owners.of(tensor, node.name) for tensor in changed)
@@ -108,8 +111,7 @@ def _measure(case: Case, node: Node, interpreter: Interpreter, owners: Owners) -
         aliases=aliases,
         writes=writes,
         effect=node.is_call and not (writes or node.is_projection) and (value is None or is_object),
-        random=rng is not None
-        and (node.family in _UNINITIALISED or rng != ambient.rng_state(device)),
+        random=node.family in _UNINITIALISED,
         runs=True,
     )
 
