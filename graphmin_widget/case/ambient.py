@@ -119,19 +119,25 @@ def applied(settings: Settings) -> Iterator[None]:
     with contextlib.ExitStack() as stack:
         stack.enter_context(config.exactly(_from_setup.config | settings.config))
         stack.enter_context(_own_rng(torch.device(settings.device)))
-        # A graph can hold a bare switch of these, whose partner was cut.
+        # A graph can hold a bare switch whose partner was cut, so all of them are put back.
         stack.callback(torch.set_grad_enabled, torch.is_grad_enabled())
         stack.callback(torch.set_autocast_enabled, "cpu", torch.is_autocast_enabled("cpu"))
         for name, switch in SWITCHES.items():
             wanted, current = state.get(name, switch.default), switch.read()
+            if not switch.block:
+                stack.callback(_put_back, switch, current)
             if wanted is None or wanted == current:
                 continue
             if switch.block:
                 stack.enter_context(switch.write(wanted))
             else:
                 switch.write(wanted)
-                stack.callback(switch.write, current)
         yield
+
+
+def _put_back(switch: Switch, value: Any) -> None:
+    if switch.read() != value:
+        switch.write(value)
 
 
 def _own_rng(device: torch.device) -> contextlib.AbstractContextManager[None]:

@@ -57,10 +57,6 @@ class Case:
         """The storages that the graph changes in place."""
         return frozenset().union(*(node.facts.writes for node in self.graph.nodes))
 
-    @property
-    def blobs(self) -> set[Blob]:
-        return {v.content for v in tensor_values(self.values) if isinstance(v.content, Blob)}
-
     @cached_property
     def size(self) -> Size:
         nodes, tensors = self.graph.walk(), tensor_values(self.values)

@@ -26,11 +26,23 @@ class Mode(NamedTuple):
     args: tuple[Any, ...]
 
 
+class Statistics(NamedTuple):
+    """The first four are over the finite elements, if there are any."""
+
+    min: float | None
+    max: float | None
+    mean: float | None
+    std: float | None
+    nans: int
+    infinities: int
+
+
 @dataclass(frozen=True)
 class Facts:
     """What is known about a node from capture and from running the graph once."""
 
     spec: Spec | None = None
+    statistics: Statistics | None = None
     module: str = ""
     source: str = ""
     parameter: bool = False

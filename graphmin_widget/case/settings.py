@@ -38,6 +38,9 @@ class Settings:
         flags = [(name, name) for name, off in _FLAG_DEFAULTS.items() if getattr(self, name) != off]
         return [(table, key) for table in _TABLES for key in getattr(self, table)] + flags
 
+    def without_compiler(self) -> "Settings":
+        return Settings(None, backward=self.backward, device=self.device, state=self.state)
+
     def without(self, dropped: list[tuple[str, str]]) -> "Settings":
         changes: dict[str, Any] = {
             table: {k: v for k, v in getattr(self, table).items() if (table, k) not in dropped}

@@ -82,5 +82,9 @@ def tensor_values(tree: Any) -> list[TensorValue]:
     return [*leaves(tree, TensorValue), *held]
 
 
+def blobs_in(tree: Any) -> set[Blob]:
+    return {value.content for value in tensor_values(tree) if isinstance(value.content, Blob)}
+
+
 def cloned(tensor: torch.Tensor) -> torch.Tensor:
     return tensor.detach().clone().requires_grad_(tensor.requires_grad)

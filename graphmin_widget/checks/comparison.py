@@ -2,6 +2,7 @@
 
 import functools
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any
 
 import torch
@@ -11,8 +12,8 @@ from graphmin_widget.case.liveness import downstream
 from graphmin_widget.case.restoring import widened
 from graphmin_widget.case.specs import TensorSpec
 from graphmin_widget.checks.check import Check
+from graphmin_widget.checks.evidence import first_indices, picture
 from graphmin_widget.checks.failure import Difference, Failure
-from graphmin_widget.checks.nonfinite import first_indices
 from graphmin_widget.checks.observation import Observation, Place
 from graphmin_widget.checks.rounding import precise_runs
 
@@ -99,10 +100,14 @@ def _compare_values(
     distance = _distance(got, want)[bad].max()
     extent = "in NaN or infinity" if kind == "nan" else f"by up to {distance:.4g}"
     lines = [f"{int(bad.sum())} of {bad.numel()} elements differ, {extent}"]
-    for index in first_indices(shown, _EXAMPLES):
-        expected, actual = (_number(tensor[tuple(index)].item()) for tensor in (want, got))
-        lines.append(f"  at {index}: expected {expected}, got {actual}")
-    return _failure(case, kind, where, "\n".join(lines))
+    examples = tuple(
+        (str(index), _number(want[tuple(index)].item()), _number(got[tuple(index)].item()))
+        for index in first_indices(shown, _EXAMPLES)
+    )
+    lines += ["  at {}: expected {}, got {}".format(*example) for example in examples]
+    return _failure(
+        case, kind, replace(where, examples=examples, picture=picture(bad)), "\n".join(lines)
+    )
 
 
 def _beyond_rounding(

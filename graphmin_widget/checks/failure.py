@@ -20,6 +20,8 @@ class Difference:
     name: str
     rtol: float = 0.0
     atol: float = 0.0
+    examples: tuple[tuple[str, str, str], ...] = ()  # index, expected, actual
+    picture: tuple[tuple[float, ...], ...] = ()
 
 
 @dataclass(frozen=True)

@@ -7,6 +7,7 @@ import torch
 
 from graphmin_widget.case.case import Case
 from graphmin_widget.case.restoring import Restorer
+from graphmin_widget.checks.evidence import first_indices, picture
 from graphmin_widget.checks.failure import Difference, Failure
 from graphmin_widget.checks.observation import Observation
 
@@ -28,13 +29,10 @@ def find(case: Case, seen: Observation) -> Failure | None:
                         f"{name}, though every input is finite\n"
                         f"first at {first_indices(bad, 1)[0]}"
                     )
-                    title, where = f"{word} in {place} {name}", Difference(place, name)
+                    title = f"{word} in {place} {name}"
+                    where = Difference(place, name, picture=picture(bad))
                     return Failure("nan", text, title, (word,), (name,), "run", "nan", where)
     return None
-
-
-def first_indices(mask: torch.Tensor, count: int) -> list[list[int]]:
-    return mask.nonzero()[:count].tolist()
 
 
 def _floats(values: Iterable[Any]) -> list[torch.Tensor]:

@@ -46,7 +46,7 @@ class Query:
             case = case.with_inputs(values)
         if self.resurvey:
             found: list[tuple[str, Facts]] = []
-            survey.survey(case, (), lambda _, facts: found.append(facts))
+            survey.survey(case, (), True, lambda _, facts: found.append(facts))
             emit("surveyed", dict(found))
             case = replace(case, graph=case.graph.with_facts(dict(found)))
         emit("stage", "eager")
@@ -96,38 +96,39 @@ class _Run:
         self._stage: Stage = "eager"
 
     def failures(self) -> list[Failure]:
-        with self._program.loaded():
+        case, kinds = self._case, self._kinds
+        with self._program.loaded(), contextlib.ExitStack() as stack:
+            found = (
+                stack.enter_context(warned.collecting(self._program)) if "warning" in kinds else []
+            )
             try:
-                found = self._look()
+                expected = None if "warning" in kinds else self._expected()
+                actual = self._compiled()
             except stages.PastTheFailure:
                 return []
             except Exception as error:
-                found = [exceptions.describe(error, self._stage, self._program)]
-        if self._case.settings.backend == "torchscript" and self._stage != "eager":
-            graph = optimized_graph()
-            return [replace(failure, optimized_graph=graph) for failure in found]
-        return found
+                return self._with_graph([exceptions.describe(error, self._stage, self._program)])
+        # Outside the `try`, so that a fault in comparing is never taken for the user's.
+        if "nan" in kinds:
+            found = list(filter(None, [nonfinite.find(case, actual)]))
+        elif "mismatch" in kinds and expected is not None:
+            found = comparison.find(case, expected, actual, self._query.check)
+        return self._with_graph(found)
 
-    def _look(self) -> list[Failure]:
-        case, program = self._case, self._program
-        if "warning" in self._kinds:
-            with warned.collecting(program) as warnings:
-                self._compiled()
-            return warnings
-        if case.settings.backend is not None:
-            expected = program.run_eagerly()
-        elif case.settings.device not in ("cpu", "meta") and "mismatch" in self._kinds:
-            case = devices.moved(case, "cpu")
-            with ambient.applied(case.settings), (on_cpu := Program(case)).loaded():
-                expected = on_cpu.run_eagerly()
-        else:
-            expected = None
-        actual = self._compiled()
-        if "nan" in self._kinds:
-            return list(filter(None, [nonfinite.find(case, actual)]))
-        if "mismatch" in self._kinds and expected is not None:
-            return comparison.find(case, expected, actual, self._query.check)
-        return []
+    def _expected(self) -> Observation | None:
+        settings = self._case.settings
+        if settings.backend is not None:
+            return self._program.run_eagerly()
+        if settings.device in ("cpu", "meta") or "mismatch" not in self._kinds:
+            return None
+        on_cpu = Program(devices.moved(self._case, "cpu"))
+        with ambient.applied(on_cpu.case.settings), on_cpu.loaded():
+            return on_cpu.run_eagerly()
+
+    def _with_graph(self, found: list[Failure]) -> list[Failure]:
+        if self._case.settings.backend != "torchscript" or self._stage == "eager":
+            return found
+        return [replace(failure, optimized_graph=optimized_graph()) for failure in found]
 
     def _compiled(self) -> Observation:
         settings = self._case.settings

@@ -19,6 +19,7 @@ from graphmin_widget.case.restoring import SEED, Everything, Restorer
 from graphmin_widget.case.specs import OtherSpec, spec_of
 from graphmin_widget.case.structure import leaves, map_leaves
 from graphmin_widget.case.values import DynamicInt, TensorValue, tensor_values
+from graphmin_widget.checks import evidence
 from graphmin_widget.checks.interpreter import Interpreter
 from graphmin_widget.checks.report import Emit
 
@@ -34,7 +35,7 @@ _IN_PLACE_OPERATORS = {"setitem", "iadd", "isub", "imul", "itruediv", "iand", "i
 
 
 @collector_paused()
-def survey(case: Case, skip: Collection[str], emit: Emit) -> None:
+def survey(case: Case, skip: Collection[str], statistics: bool, emit: Emit) -> None:
     """Emits ("facts", (name, Facts)) for each node. `skip` names nodes that kill the process."""
     facts: dict[str, Facts] = {}
     with _eagerly(case, Everything()) as (interpreter, owners):
@@ -45,6 +46,10 @@ def survey(case: Case, skip: Collection[str], emit: Emit) -> None:
             if node.name not in skip and all(facts[name].runs for name in node.operands):
                 with contextlib.suppress(Exception):
                     found = _measure(case, node, interpreter, owners)
+                    if statistics:
+                        found = replace(
+                            found, statistics=evidence.statistics(interpreter.values[node.name])
+                        )
                     before, rng = rng, ambient.rng_state(case.settings.device)
                     found = replace(found, random=True) if rng != before else found
             facts[node.name] = found or _guess(node, facts)

@@ -33,10 +33,14 @@ class Gate:
         self._moves: Iterator[Move] = iter(())
         self._held: Move | None = None  # taken from the schedule, and not yet admitted or skipped
         self._base: Checkpoint | None = None
+        self._pinned, self._again = frozenset[str](), False
 
-    def open(self, base: Checkpoint, moves: Iterator[Move]) -> None:
+    def open(
+        self, base: Checkpoint, moves: Iterator[Move], pinned: frozenset[str], again: bool = False
+    ) -> None:
+        """With `again`, earlier verdicts do not count."""
         self.clear()
-        self._base, self._moves = base, moves
+        self._base, self._moves, self._pinned, self._again = base, moves, pinned, again
 
     def clear(self) -> None:
         self.recall()
@@ -50,10 +54,6 @@ class Gate:
                 waiting.ticket.cancel()
                 waiting.ticket = None
 
-    def forget(self) -> None:
-        """Verdicts hold only for one failure."""
-        self._rejected.clear()
-
     def peek(self, ahead: int = 1) -> Trial | None:
         while len(self._line) < ahead and (move := self._held or next(self._moves, None)):
             self._held = move
@@ -62,7 +62,7 @@ class Gate:
             self._held = None
         return self._line[0].trial if self._line else None
 
-    def judge(self, speculate: bool) -> tuple[Verdict, Outcome, Lead]:
+    def judge(self, speculate: bool) -> tuple[Trial, Verdict, Outcome, Lead]:
         """Queries the trial that `peek` gave. Verdicts come in order, however many are running."""
         runner, first = self._runner, self._line[0]
         if speculate and runner.pool.size > 1:
@@ -74,11 +74,13 @@ class Gate:
         outcome = runner.ask(first.query, ticket)
         self._line.popleft()
         chased = first.trial.base.failure
-        verdict = "invalid" if outcome.broken else runner.check.verdict(outcome.failure, chased)
+        verdict = (
+            "invalid" if outcome.broken else first.query.check.verdict(outcome.failure, chased)
+        )
         if verdict != "same":
             self._rejected.add(first.key)
         case = replace(outcome.case, origin=first.candidate.origin)
-        return verdict, replace(outcome, case=case), first.lead
+        return first.trial, verdict, replace(outcome, case=case), first.lead
 
     def _admit(self, move: Move) -> Admitted | None:
         assert self._base
@@ -96,7 +98,10 @@ class Gate:
         key = fingerprint(candidate)
         if key == fingerprint(base):  # only unused inputs differ
             key = hash((key, candidate.graph.unused_inputs))
-        if key in self._rejected or any(key == waiting.key for waiting in self._line):
+        key = hash((key, self._base.failure.kind, self._base.failure.identity))
+        if (key in self._rejected and not self._again) or any(
+            key == waiting.key for waiting in self._line
+        ):
             return None
         if not (is_detour or candidate.size < base.size):
             return None
@@ -116,5 +121,7 @@ class Gate:
             self._base,
             edit,
         )
+        if not self._pinned.isdisjoint(trial.removed):
+            return None
         query = self._runner.query(candidate, self._base.failure, base)
         return Admitted(trial, candidate, query, key, move.lead)

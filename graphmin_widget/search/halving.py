@@ -108,7 +108,7 @@ def _but(lead: Lead) -> str:
 
 def _keeping(graph: Graph, names: Iterable[str], sentence: str, lead: Lead) -> Move:
     """Its granularity is 0 if it keeps every call."""
-    kept = set(names)
+    kept = lead.needed.union(names)
     removed = sum(name not in kept and not is_member(graph, graph[name]) for name in graph.calls)
     granularity = removed and power_of_two_within(removed)
     return Move(

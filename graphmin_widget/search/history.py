@@ -21,6 +21,13 @@ class Checkpoint:
             line.append(parent)
         return line
 
+    def first_with_this_failure(self) -> "Checkpoint":
+        """The original, or where the user turned to another failure."""
+        point = self
+        while point.parent and point.parent.failure.is_same_as(self.failure):
+            point = point.parent
+        return point
+
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Trial:
@@ -57,12 +64,32 @@ class Attempt(Trial):
 
 
 @dataclass(frozen=True)
+class OtherFailure:
+    failure: Failure
+    count: int
+    attempt: Attempt  # the smallest that showed it
+
+
+def other_failures(attempts: list[Attempt], chased: Failure) -> list[OtherFailure]:
+    groups: dict[object, list[Attempt]] = {}
+    for attempt in attempts:
+        failure = attempt.failure
+        if attempt.verdict == "other" and failure and not failure.is_same_as(chased):
+            groups.setdefault((failure.kind, failure.identity), []).append(attempt)
+    smallest = [(min(group, key=lambda a: a.size), len(group)) for group in groups.values()]
+    return [OtherFailure(a.failure, count, a) for a, count in smallest if a.failure]
+
+
+@dataclass(frozen=True)
 class Progress:
     activity: str = ""
     running: bool = False
     original: Checkpoint | None = None
     checkpoint: Checkpoint | None = None
     pending: Trial | None = None
+    preview: Trial | None = None
+    pinned: frozenset[str] = frozenset()
+    delay: float = 0.0
     queries: int = 0
     seconds: float = 0.0
     notes: tuple[str, ...] = ()

@@ -56,7 +56,7 @@ def minifier(
 
     case = graphs.case_of(call_of(fail_f, tuple(inps), None), folder)
     runner = Runner(Check(("custom",), predicate=module_fails), folder=folder)
-    case = runner.surveyed(case)
+    case = runner.surveyed(case, statistics=False)
     if not skip_sanity:
         report = runner.run(runner.query(case))
         if error := report.last("raised"):

@@ -2,10 +2,7 @@
 
 import contextlib
 import os
-import threading
-import time
-from collections.abc import Callable, Iterator, Mapping
-from dataclasses import replace
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -14,19 +11,23 @@ import torch
 from graphmin_widget.case import devices
 from graphmin_widget.checks.check import Check, Predicate
 from graphmin_widget.errors import GraphminError
-from graphmin_widget.search import probing
-from graphmin_widget.search.history import Attempt, Progress
+from graphmin_widget.search import by_hand, probing
+from graphmin_widget.search.history import (
+    Attempt,
+    Checkpoint,
+    OtherFailure,
+    Progress,
+    Trial,
+    other_failures,
+)
 from graphmin_widget.search.opening import Opening
 from graphmin_widget.search.result import Result
+from graphmin_widget.search.run import Run
 from graphmin_widget.search.runner import Runner
 from graphmin_widget.search.search import Choice, Search
 from graphmin_widget.sources.call import call_of
 from graphmin_widget.sources.caught import Caught
-from graphmin_widget.storage.repro import ReproWriter
 from graphmin_widget.storage.run_folder import RunFolder
-from graphmin_widget.storage.script import Recipe
-from graphmin_widget.strategies import STRATEGIES
-from graphmin_widget.workers.pool import Cancelled
 
 _AS_COMPILED: Any = object()
 
@@ -74,18 +75,11 @@ class Minimizer:
         call = call.with_settings({k: v for k, v in given.items() if v is not _AS_COMPILED})
         device = devices.checked(device or call.settings.device)
 
-        self._folder = RunFolder.create(None if run_dir is None else Path(run_dir))
-        self._runner = Runner(check, workers, timeout, setup, self._folder.tensors)
-        self._runner.use_device(device)
-        self._writer = ReproWriter(lambda: Recipe(check, setup, self._runner.timeout))
-        self._lock = threading.RLock()
-        self._listeners: list[Callable[[], None]] = []
-        self._search: Search | None = None
-        self._failed_start: GraphminError | None = None
-        names = dict.fromkeys([*devices.present(), device])
-        self.progress = Progress(devices=tuple((n, devices.label(n)) for n in names), device=device)
-        with self._folder.removed_on_error():
-            self._opening: Opening | None = Opening(call, self._runner, device)
+        folder = RunFolder.create(None if run_dir is None else Path(run_dir))
+        runner = Runner(check, workers, timeout, setup, folder.tensors)
+        runner.use_device(device)
+        with folder.removed_on_error():
+            self._run = Run(Opening(call, runner, device), runner, folder)
         if self._starts_itself:
             self.start()
 
@@ -98,9 +92,25 @@ class Minimizer:
         return minimizer
 
     @property
+    def progress(self) -> Progress:
+        """Where the run stands. Reading it never waits."""
+        return self._run.progress
+
+    @property
     def history(self) -> list[Attempt]:
         """The attempts, in order."""
-        return list(self._search.attempts) if self._search else []
+        return list(self._run.search.attempts) if self._run.search else []
+
+    @property
+    def checkpoints(self) -> list[Checkpoint]:
+        """By number; 0 is the graph as captured."""
+        return list(self._run.search.checkpoints) if self._run.search else []
+
+    @property
+    def other_failures(self) -> list[OtherFailure]:
+        """The failures met on the way that are not being chased, once each."""
+        point = self.progress.checkpoint
+        return other_failures(self.history, point.failure) if point else []
 
     @property
     def done(self) -> bool:
@@ -110,165 +120,137 @@ class Minimizer:
     @property
     def result(self) -> Result:
         """The smallest failing case so far."""
-        best = self._started().best
-        return Result(best, self._runner.queries, self._folder.path, self._writer)
+        return self._run.result()
 
     def start(self) -> None:
-        self._started()
+        self._run.started()
 
     def step(self, strategy: str | None = None, granularity: int | None = None) -> Attempt | None:
         """Tries one candidate. Returns None if this choice has none left, or on `pause`."""
-        choice = Choice.of(strategy, granularity)
-        self._started()
-        with self._working(), contextlib.suppress(Cancelled):
-            return self._step(choice, speculate=False)
+        choice, run = Choice.of(strategy, granularity), self._run
+        run.started()
+        with run.working():
+            return run.step(choice)
         return None
 
-    def run(self, strategy: str | None = None, granularity: int | None = None) -> Result:
+    def run(
+        self,
+        strategy: str | None = None,
+        granularity: int | None = None,
+        *,
+        until_success: bool = False,
+    ) -> Result:
         """Steps until this choice has no candidate left, or until `pause`."""
-        choice = Choice.of(strategy, granularity)
-        self._started()
-        with self._working(running=True), contextlib.suppress(Cancelled):
-            while not self._runner.stopping.is_set() and self._step(choice, speculate=True):
-                pass
+        choice, run = Choice.of(strategy, granularity), self._run
+        run.started()
+        with run.working(running=True):
+            while attempt := run.step(choice, speculate=True):
+                is_over = self.done or (until_success and attempt.accepted)
+                if is_over or run.runner.stopping.wait(self.progress.delay):
+                    break
         return self.result
+
+    def preview(self, strategy: str | None = None, granularity: int | None = None) -> Trial | None:
+        """The candidate that `step` would try."""
+        choice, search = Choice.of(strategy, granularity), self._run.started()
+        with self._run.working():
+            self._run.publish(preview=search.peek(choice))
+        return self.progress.preview
+
+    def try_removing(self, names: Iterable[str]) -> Attempt | None:
+        """Tries the graph without these nodes. Returns None only on `pause`."""
+        return self._try(by_hand.removing, names)
+
+    def try_keeping(self, names: Iterable[str]) -> Attempt | None:
+        """Tries the graph with only these nodes. Returns None only on `pause`."""
+        return self._try(by_hand.keeping, names)
+
+    def pin(self, names: Iterable[str]) -> None:
+        """No candidate will remove these nodes."""
+        search = self._run.started()
+        search.pinned |= by_hand.known(search.current.case.graph, names)
+        self._run.publish(pinned=search.pinned, preview=None)
+
+    def unpin(self, names: Iterable[str]) -> None:
+        search = self._run.started()
+        search.pinned -= {names} if isinstance(names, str) else set(names)
+        self._run.publish(pinned=search.pinned, preview=None, done=False, script=None)
+
+    def set_delay(self, seconds: float) -> None:
+        """Waits this long between the attempts of a run, for an audience to follow."""
+        self._run.publish(delay=max(float(seconds), 0))
 
     def pause(self) -> None:
         """Ends a run, from any thread, and cancels the query in flight."""
-        if self._search:
-            self._runner.stop()
+        if self._run.search:
+            self._run.runner.stop()
 
     def undo(self) -> bool:
         """Goes back one checkpoint, if there is one. The history keeps everything."""
-        search = self._started()
-        self.pause()
-        with self._working():
+        with self._interrupting() as search:
             if parent := search.current.parent:
                 search.go_to(parent)
-                self._runner.use_device(parent.case.settings.device)
-                self._publish(done=False, script=None)
-            return parent is not None
+        return parent is not None
+
+    def continue_from(self, number: int) -> None:
+        """Goes to any checkpoint. The history keeps everything."""
+        with self._interrupting() as search:
+            if number not in range(len(search.checkpoints)):
+                last = len(search.checkpoints) - 1
+                raise GraphminError(f"There is no checkpoint {number}. Pass one from 0 to {last}.")
+            search.go_to(search.checkpoints[number])
+
+    def chase(self, attempt: Attempt) -> None:
+        """Goes on from the attempt's candidate, after the failure that it showed."""
+        with self._interrupting() as search:
+            self._run.publish(activity="Confirming the other failure")
+            search.restate(*probing.other_failure(attempt, self._run.runner), attempt.base)
 
     def move_to(self, device: str | torch.device) -> None:
         """Runs candidates on `device` from now on, if the failure shows there."""
-        search, name = self._started(), devices.checked(device)
-        self.pause()
-        with self._working(), contextlib.suppress(Cancelled):
-            if name != self._runner.device:
-                self._publish(activity=f"Checking that it fails on {name}")
-                search.restate(*probing.on_device(search.current, name, self._runner))
-                self._publish(done=False, script=None)
+        name, runner = devices.checked(device), self._run.runner
+        with self._interrupting() as search:
+            if name != runner.device:
+                self._run.publish(activity=f"Checking that it fails on {name}")
+                search.restate(*probing.on_device(search.current, name, runner), search.current)
 
     def script(self) -> str:
         """The current checkpoint as a script, which has not been run."""
-        point = self._started().current
-        return self._writer.preview(point.case, point.failure)
+        point = self._run.started().current
+        return self._run.writer.preview(point.case, point.failure)
 
     def subscribe(self, listener: Callable[[], None]) -> Callable[[], None]:
         """Calls `listener` whenever `progress` changes. Returns the function that ends that."""
-        self._listeners.append(listener)
-        return lambda: self._listeners.remove(listener) if listener in self._listeners else None
+        listeners = self._run.listeners
+        listeners.append(listener)
+        return lambda: listeners.remove(listener) if listener in listeners else None
 
     def close(self) -> None:
         """Stops the workers. They start again if there is more to do."""
-        self._runner.stop()
-        with self._lock:
-            self._runner.close()
+        self._run.close()
 
     def __repr__(self) -> str:
-        point = self.progress.checkpoint
-        return (
-            f"<Minimizer {point.failure.title}: {point.case.size.nodes} nodes>"
-            if point
-            else "<Minimizer>"
-        )
+        if not (point := self.progress.checkpoint):
+            return "<Minimizer>"
+        return f"<Minimizer {point.failure.title}: {point.case.size.nodes} nodes>"
 
-    def _started(self) -> Search:
-        if self._search is None:
-            with self._working():
-                if self._failed_start:
-                    raise self._failed_start
-                self._search = self._search or self._open()
-        return self._search
-
-    def _open(self) -> Search:
-        assert self._opening
-        try:
-            found = self._opening.find(lambda activity: self._publish(activity=activity))
-        except BaseException as error:
-            self._runner.close()
-            if isinstance(error, GraphminError):
-                self._failed_start = error
-                self._folder.remove_if_unused()
-            if isinstance(error, Cancelled):
-                raise GraphminError("The run was closed before it had started.") from None
-            raise
-        self._opening = None
-        self._writer.save_checkpoint(
-            self._folder.original, found.case, found.failure, self._folder.tensors
-        )
-        self.progress = replace(self.progress, notes=found.notes)
-        return Search(found.case, found.failure, self._runner, STRATEGIES)
-
-    def _step(self, choice: Choice, speculate: bool) -> Attempt | None:
-        search = self._started()
-        attempt = None
-        if trial := search.peek(choice):
-            self._publish(pending=trial, activity=trial.explanation, done=False, script=None)
-            attempt = search.step(choice, speculate)
-            if attempt and attempt.accepted:
-                self._save_checkpoint(search)
-            self._publish(pending=None)
-        if choice.is_automatic and not self.done:
-            with contextlib.suppress(Cancelled):
-                if not search.peek(choice):
-                    self._finish(search)
-        return attempt
-
-    def _save_checkpoint(self, search: Search) -> None:
-        point, folder = search.best, self._folder
-        number = sum(attempt.accepted for attempt in search.attempts)
-        path = folder.checkpoint(number, point.case.size.nodes)
-        self._writer.save_checkpoint(path, point.case, point.failure, folder.tensors)
-
-    def _finish(self, search: Search) -> None:
-        self._publish(activity="Checking the script in a new process")
-        self._folder.keep_only(
-            {blob.key for point in search.checkpoints for blob in point.case.blobs}
-        )
-        line = [(point.case, point.failure) for point in search.best.lineage()]
-        repro = self._writer.write(self._folder.repro, line, self._runner.script_launcher())
-        self._runner.close()
-        notes = tuple(dict.fromkeys([*self.progress.notes, *filter(None, [repro.note])]))
-        self._publish(done=True, script=repro.text, notes=notes)
+    def _try(self, make: by_hand.MakeMove, names: Iterable[str]) -> Attempt | None:
+        with self._interrupting() as search:
+            graph = search.current.case.graph
+            move = make(graph, by_hand.known(graph, names), search.pinned)
+            return self._run.attempt(search.offer(move))
+        return None
 
     @contextlib.contextmanager
-    def _working(self, running: bool = False) -> Iterator[None]:
-        with self._lock:
-            self._runner.stopping.clear()
-            self._clock = time.monotonic()
-            self._publish(running=running)
-            try:
-                yield
-            finally:
-                if self._search:
-                    self._search.gate.recall()
-                self._publish(running=False, activity="", pending=None)
-
-    def _publish(self, **changes: Any) -> None:
-        now, search = time.monotonic(), self._search
-        self.progress = replace(
-            self.progress,
-            original=search.original if search else None,
-            checkpoint=search.current if search else None,
-            queries=self._runner.queries,
-            seconds=self.progress.seconds + now - self._clock,
-            device=self._runner.device,
-            **changes,
-        )
-        self._clock = now
-        for listener in list(self._listeners):
-            listener()
+    def _interrupting(self) -> Iterator[Search]:
+        """For work that ends a run in progress, and may move to another checkpoint."""
+        search = self._run.started()
+        self.pause()
+        with self._run.working():
+            before = search.current
+            yield search
+            if search.current is not before:
+                self._run.moved()
 
 
 def _checked_workers(workers: int | None, check: Check, timeout: float | None) -> int | None:

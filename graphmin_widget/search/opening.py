@@ -163,10 +163,7 @@ class Opening:
     def _found(self, case: Case, failure: Failure) -> Found:
         if failure.stage == "eager" and case.settings.backend is not None:
             self._notes.append("It fails in eager mode too, so no compiler is used.")
-            compiling = [
-                part for part in case.settings.droppable() if part[0] not in ("state", "backward")
-            ]
-            case = replace(case, settings=replace(case.settings.without(compiling), backend=None))
+            case = replace(case, settings=case.settings.without_compiler())
         failure = probing.with_first_difference(case, failure, self._runner)
         return Found(case, failure, tuple(self._notes))
 

@@ -8,7 +8,7 @@ from graphmin_widget.case.graph import Graph, Ref
 from graphmin_widget.case.specs import TensorSpec
 from graphmin_widget.checks.failure import Failure
 from graphmin_widget.errors import GraphminError
-from graphmin_widget.search.history import Checkpoint
+from graphmin_widget.search.history import Attempt, Checkpoint
 from graphmin_widget.search.runner import Runner
 
 # A smaller graph is searched sooner than it is compiled once more.
@@ -39,16 +39,27 @@ def with_first_difference(case: Case, failure: Failure, runner: Runner) -> Failu
     return replace(failure, text=text, suspects=found.suspects)
 
 
+def other_failure(attempt: Attempt, runner: Runner) -> tuple[Case, Failure]:
+    """The attempt's candidate, with its values, if it still fails as it did."""
+    if attempt.failure is None or attempt.verdict == "invalid":
+        raise GraphminError("That attempt has no failure to chase. Pick one from other_failures.")
+    candidate = attempt.candidate()
+    outcome = runner.ask(runner.query(candidate, attempt.failure, attempt.base.case))
+    case, found = replace(outcome.case, origin=candidate.origin), outcome.failure
+    if not (found and found.is_same_as(attempt.failure)):
+        raise GraphminError(f"{attempt.failure.title} did not show this time. Try it again.")
+    return case, found
+
+
 def on_device(point: Checkpoint, device: str, runner: Runner) -> tuple[Case, Failure]:
     """The checkpoint on `device`. The runner stays there only if the failure shows."""
     before = runner.device
     runner.use_device(device)
     try:
-        outcome = runner.ask(
-            runner.query(devices.moved(point.case, device), point.failure, point.case)
-        )
+        query = runner.query(devices.moved(point.case, device), point.failure, point.case)
+        outcome = runner.ask(query)
         found = outcome.failure
-        if found and not outcome.broken and runner.check.verdict(found, point.failure) == "same":
+        if found and not outcome.broken and query.check.verdict(found, point.failure) == "same":
             return outcome.case, found
         what = f"it fails differently there ({found.title})" if found else "the graph passes there"
         raise GraphminError(

@@ -4,13 +4,17 @@ import os
 import warnings
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from torch import fx
 
+from graphmin_widget.case.to_dot import to_dot
 from graphmin_widget.case.to_fx import to_fx
 from graphmin_widget.search.history import Checkpoint
 from graphmin_widget.storage.repro import Repro, ReproWriter
+
+if TYPE_CHECKING:
+    import graphviz
 
 
 class Result:
@@ -35,6 +39,9 @@ class Result:
     def optimized_graph(self) -> str | None:
         """With `backend="torchscript"`, the graph that the executor ran in the end."""
         return self.failure.optimized_graph
+
+    def to_dot(self) -> "graphviz.Digraph":
+        return to_dot(self._checkpoint.case.graph)
 
     def write_repro(self, path: str | os.PathLike[str] = "repro.py") -> Repro:
         """Writes a script that needs only torch, and checks it in a new process.

@@ -88,7 +88,8 @@ class Runner:
         resurvey = base is not None and base.revision != case.revision
         # Workers get the origin only when they need it, since it can be the whole model.
         light = replace(case, origin=None)
-        return Query(light, self.check, chased, origin or None, resurvey, self.folder)
+        check = self.check if not chased or self.check.wants(chased) else Check((chased.kind,))
+        return Query(light, check, chased, origin or None, resurvey, self.folder)
 
     def ask(self, query: Query, ticket: Ticket | None = None) -> Outcome:
         report = self.run(query, ticket)
@@ -96,11 +97,11 @@ class Runner:
         self._slowest = max(self._slowest or 0, report.seconds * (report.ending != "timeout"))
         return query.outcome(report)
 
-    def surveyed(self, case: Case) -> Case:
+    def surveyed(self, case: Case, statistics: bool = True) -> Case:
         """`case` with the facts about its nodes, found around any that kill the worker."""
         fatal: set[str] = set()
         while True:
-            report = self.run(partial(survey.survey, case, fatal))
+            report = self.run(partial(survey.survey, case, fatal, statistics))
             facts = dict(report.all("facts"))
             unreached = [node for node in case.graph.nodes if node.name not in facts]
             if not unreached or report.ending == "error" or len(fatal) == _MOST_FATAL_NODES:

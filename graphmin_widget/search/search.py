@@ -1,10 +1,11 @@
 """The state of one search: where it stands, what it has tried, and what it tries next."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from graphmin_widget.case.case import Case
 from graphmin_widget.checks.failure import Failure
+from graphmin_widget.errors import GraphminError
 from graphmin_widget.search import schedules
 from graphmin_widget.search.gate import Gate
 from graphmin_widget.search.history import Attempt, Checkpoint, Trial
@@ -52,15 +53,17 @@ class Search:
         self.checkpoints = [self.original]
         self.attempts: list[Attempt] = []
         self.gate = Gate(runner)
+        self.pinned = frozenset[str]()
         self._strategies = strategies
         self._leads: dict[Checkpoint, Lead] = {}
-        self._planned: tuple[Checkpoint, Choice] | None = None
+        self._planned: object = None
 
     def peek(self, choice: Choice) -> Trial | None:
         """The trial that `step` would make."""
-        if self._planned != (self.current, choice):
-            self.gate.open(self.current, self._moves(choice))
-            self._planned = self.current, choice
+        plan = self.current, choice, self.pinned
+        if self._planned != plan:
+            self.gate.open(self.current, self._moves(choice), self.pinned)
+            self._planned = plan
         trial = self.gate.peek()
         if trial or self.current is self.best or not choice.is_automatic:
             return trial
@@ -68,12 +71,26 @@ class Search:
         self.go_to(self.best)
         return self.peek(choice)
 
-    def step(self, choice: Choice, speculate: bool = False) -> Attempt | None:
-        trial = self.peek(choice)
-        if trial is None:
-            return None
-        verdict, outcome, lead = self.gate.judge(speculate)
-        accepted = verdict == "same" and outcome.case.size < self.best.case.size
+    def offer(self, move: Move) -> Trial:
+        """Puts a move made by hand in the schedule's place, even if it was rejected before."""
+        self._planned = None
+        self.gate.open(self.current, iter([move]), self.pinned, again=True)
+        if trial := self.gate.peek():
+            return trial
+        raise GraphminError(
+            "That removes nothing: the nodes cannot run in eager mode, so they have no value to "
+            "stand in for them, or they are pinned. Select their users too, or unpin them."
+        )
+
+    def step(self, choice: Choice) -> Attempt | None:
+        return self.judge(speculate=False) if self.peek(choice) else None
+
+    def judge(self, speculate: bool) -> Attempt:
+        """Queries the trial that `peek` or `offer` has just given."""
+        trial, verdict, outcome, lead = self.gate.judge(speculate)
+        # A node may have been pinned while the query ran.
+        follows = verdict == "same" and self.pinned.isdisjoint(trial.removed)
+        accepted = follows and outcome.case.size < self.best.case.size
         attempt = Attempt(
             **vars(trial) | {"size": outcome.case.size},
             number=len(self.attempts) + 1,
@@ -84,21 +101,23 @@ class Search:
             output=outcome.output,
         )
         self.attempts.append(attempt)
-        if verdict == "same" and outcome.failure:
+        if follows and outcome.failure:
             self.gate.clear()
             self.current = self._add(outcome.case, outcome.failure, self.current)
             self._leads[self.current] = lead
             self.best = self.current if accepted else self.best
         return attempt
 
-    def restate(self, case: Case, failure: Failure) -> None:
-        """Goes on from the same graph on another device, or with another failure."""
-        self.gate.forget()
-        self.go_to(self._add(case, failure, self.current))
+    def restate(self, case: Case, failure: Failure, parent: Checkpoint) -> None:
+        """Goes on from a case on another device, or with another failure."""
+        self.go_to(self._add(case, failure, parent))
 
     def go_to(self, checkpoint: Checkpoint) -> None:
-        self.gate.clear()
         self.current = self.best = checkpoint
+        self.replan()
+
+    def replan(self) -> None:
+        self.gate.clear()
         self._planned = None
 
     def _add(self, case: Case, failure: Failure, parent: Checkpoint) -> Checkpoint:
@@ -108,9 +127,9 @@ class Search:
     def _moves(self, choice: Choice) -> Iterator[Move]:
         case, failure = self.current.case, self.current.failure
         if choice.is_automatic:
-            return schedules.automatic(
-                case, failure, self._leads.get(self.current, Lead()), self._strategies
-            )
+            lead = self._leads.get(self.current, Lead())
+            lead = replace(lead, needed=lead.needed | self.pinned)
+            return schedules.automatic(case, failure, lead, self._strategies)
         chosen = [s for s in self._strategies if s.name == choice.strategy] or CLASSIC
         levels = (
             [choice.granularity]

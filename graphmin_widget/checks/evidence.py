@@ -1,0 +1,40 @@
+"""Small summaries of tensors, for people to look at."""
+
+import torch
+
+from graphmin_widget.case.graph import Statistics
+
+_ROWS, _COLUMNS = 24, 48
+_MOST_ELEMENTS = 1 << 22
+
+
+def statistics(value: object) -> Statistics | None:
+    if (
+        not isinstance(value, torch.Tensor)
+        or value.is_meta
+        or value.is_nested
+        or value.is_quantized
+    ):
+        return None
+    if value.layout != torch.strided or not 0 < value.numel() <= _MOST_ELEMENTS:
+        return None
+    numbers = (value.abs() if value.is_complex() else value).detach().cpu().double()
+    nans, infinities = int(numbers.isnan().sum()), int(numbers.isinf().sum())
+    finite = numbers[numbers.isfinite()] if nans or infinities else numbers
+    if not finite.numel():
+        return Statistics(None, None, None, None, nans, infinities)
+    low, high = finite.aminmax()
+    mean, std = finite.mean(), finite.std(correction=0)
+    return Statistics(float(low), float(high), float(mean), float(std), nans, infinities)
+
+
+def first_indices(mask: torch.Tensor, count: int) -> list[list[int]]:
+    return mask.nonzero()[:count].tolist()
+
+
+def picture(mask: torch.Tensor) -> tuple[tuple[float, ...], ...]:
+    """The share of marked elements in each cell of a grid. The last dimension runs across."""
+    rows = mask.cpu().reshape(1, -1, mask.shape[-1] if mask.dim() else 1).float()
+    size = min(rows.shape[1], _ROWS), min(rows.shape[2], _COLUMNS)
+    cells = torch.nn.functional.adaptive_avg_pool2d(rows, size)[0]
+    return tuple(map(tuple, (cells.double() * 100).ceil().div(100).tolist()))
