@@ -7,11 +7,13 @@ from typing import Any
 import anywidget
 import comm
 import traitlets
+from IPython.display import display
 
 from graphmin_widget.search import Minimizer
 from graphmin_widget.widget.details import detail
 from graphmin_widget.widget.driver import Driver
-from graphmin_widget.widget.snapshot import snapshot, visible_details
+from graphmin_widget.widget.snapshot import BUSY_PHASES, snapshot, visible_details
+from graphmin_widget.widget.summary import Summary
 from graphmin_widget.widget.throttle import Throttle
 
 _STATIC = Path(__file__).parent / "static"
@@ -24,24 +26,50 @@ class Debugger(anywidget.AnyWidget):
     _esm = (_STATIC / "widget.js").read_text(encoding="utf-8")
     _css = (_STATIC / "widget.css").read_text(encoding="utf-8")
 
+    selected_nodes = traitlets.List(traitlets.Unicode()).tag(sync=True)
+    # An `Attempt.number`. None follows the search.
+    selected_attempt = traitlets.Int(None, allow_none=True).tag(sync=True)
+    diff_against = traitlets.Enum(("original", "previous"), "original").tag(sync=True)
+
     # A trait, because traits survive a page reload and messages do not.
     snapshot = traitlets.Dict().tag(sync=True)
     # Where the page can open a second comm, which need not wait behind a busy cell.
     _comm_target = traitlets.Unicode().tag(sync=True)
+    _summary_class = traitlets.Unicode().tag(sync=True)
 
     def __init__(self, minimizer: Minimizer) -> None:
         self.minimizer = minimizer
         self._already_sent: set[str] = set()
+        self._summary = Summary()
         self._throttle = Throttle(self._publish, _SECONDS_BETWEEN_SNAPSHOTS)
         self._driver = Driver(minimizer, on_change=self._throttle.request)
         super().__init__(
             snapshot=snapshot(minimizer, self._driver.state, revision=0),
             _comm_target=f"graphmin.{uuid.uuid4().hex}",
+            _summary_class=self._summary.name,
         )
         self.on_msg(lambda _widget, message, _buffers: self._receive(message))
         comm.get_comm_manager().register_target(self._comm_target, self._listen_to)
         self._throttle.start()
         self._driver.start()
+
+    @property
+    def strategy(self) -> str | None:
+        """What Step, Preview and Run use. None leaves it to the search."""
+        return self._driver.state.strategy
+
+    @strategy.setter
+    def strategy(self, name: str | None) -> None:
+        self._driver.choose(name, self.granularity)
+
+    @property
+    def granularity(self) -> int | None:
+        """Where the slider is held. None leaves it to the search."""
+        return self._driver.state.granularity
+
+    @granularity.setter
+    def granularity(self, nodes: int | None) -> None:
+        self._driver.choose(self.strategy, nodes)
 
     def __repr__(self) -> str:
         return "Debugger()"
@@ -52,6 +80,19 @@ class Debugger(anywidget.AnyWidget):
         self._driver.close()
         comm.get_comm_manager().targets.pop(self._comm_target, None)
         super().close()
+
+    @traitlets.validate("selected_attempt")
+    def _is_in_the_history(self, proposal: Any) -> int | None:
+        number: int | None = proposal["value"]
+        if number is not None and not 1 <= number <= (last := len(self.minimizer.history)):
+            raise ValueError(f"There is no attempt {number}. The history has {last}, from 1.")
+        return number
+
+    def _ipython_display_(self) -> None:
+        # Two outputs, since replacing the widget's own would mount it afresh.
+        if bundle := self._repr_mimebundle_():
+            display(bundle[0], metadata=bundle[1], raw=True)
+        self._summary.show(self.minimizer.progress, self._driver.state.problem)
 
     def _listen_to(self, side_comm: Any, _opening: object) -> None:
         side_comm.on_msg(lambda message: self._receive(message["content"]["data"]))
@@ -66,7 +107,7 @@ class Debugger(anywidget.AnyWidget):
         try:
             self.send({"key": key, "value": self._look_up(key)})
         except Exception as error:  # Raised in a message handler, it would reach nobody.
-            self.send({"key": key, "error": f"{type(error).__name__}: {error}"})
+            self.send({"key": key, "error": f"{key}: {type(error).__name__}: {error}"})
 
     def _look_up(self, key: str) -> Any:
         if key == "snapshot":
@@ -85,4 +126,6 @@ class Debugger(anywidget.AnyWidget):
             if key not in self._already_sent:
                 self._already_sent.add(key)
                 self._answer(key)
+        if fresh["phase"] not in BUSY_PHASES:
+            self._summary.update(self.minimizer.progress, fresh["problem"])
         self.snapshot = fresh

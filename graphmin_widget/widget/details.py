@@ -7,7 +7,7 @@ from graphmin_widget.case.case import Size
 from graphmin_widget.case.graph import Graph, Node
 from graphmin_widget.case.source import function_source
 from graphmin_widget.case.specs import TensorSpec
-from graphmin_widget.checks.failure import Failure
+from graphmin_widget.checks.failure import Difference, Failure
 from graphmin_widget.search import Attempt, Checkpoint, Minimizer, Trial
 
 Json = dict[str, Any]
@@ -17,22 +17,38 @@ _MAX_OUTPUT = 20_000
 
 
 def detail(minimizer: Minimizer, key: str) -> Any:
-    """The answer to `checkpoint/3`, `attempt/7` or `history/0`. It never changes."""
+    """The answer to `checkpoint/3`, `attempt/7`, `code/7` or `history/0`. It never changes."""
     kind, _, digits = key.partition("/")
     number = int(digits)
     if kind == "checkpoint":
-        return _checkpoint(_find_checkpoint(minimizer, number))
+        return _checkpoint(minimizer.checkpoints[number])
     if kind == "attempt":
-        return _attempt(minimizer.history[number], number)
+        attempt = minimizer.history[number]
+        return _attempt(attempt, checkpoint_after(minimizer, attempt))
+    if kind == "code":
+        return _code(minimizer.history[number].candidate().graph)
     if kind == "history":
         return history_rows(minimizer.history[number * HISTORY_PAGE :][:HISTORY_PAGE])
     raise KeyError(key)
 
 
+def checkpoint_after(minimizer: Minimizer, attempt: Attempt) -> Checkpoint:
+    """Where the search stood once it had judged the attempt."""
+    if attempt.verdict != "same":
+        return attempt.base
+    made = (
+        point
+        for point in minimizer.checkpoints
+        if point.parent is attempt.base and point.failure is attempt.failure
+    )
+    return next(made, attempt.base)
+
+
 def history_rows(attempts: Sequence[Attempt]) -> list[Json]:
+    sizes = (a.size if a.verdict == "same" else a.base.case.size for a in attempts)
     return [
-        {"verdict": a.verdict, "nodes": (a.size if a.accepted else a.base.case.size).nodes}
-        for a in attempts
+        {"verdict": attempt.verdict, "nodes": node_count(size)}
+        for attempt, size in zip(attempts, sizes, strict=True)
     ]
 
 
@@ -50,56 +66,77 @@ def trial_json(trial: Trial) -> Json:
 
 
 def size_json(size: Size) -> Json:
-    return {"calls": size.calls, "nodes": size.nodes}
+    return {"calls": size.calls, "nodes": node_count(size)}
 
 
-def _find_checkpoint(minimizer: Minimizer, number: int) -> Checkpoint:
-    progress = minimizer.progress
-    for checkpoint in (progress.checkpoint, *(attempt.base for attempt in minimizer.history)):
-        while checkpoint and checkpoint.number > number:
-            checkpoint = checkpoint.parent
-        if checkpoint and checkpoint.number == number:
-            return checkpoint
-    raise KeyError(f"checkpoint/{number}")
+def node_count(size: Size) -> int:
+    """Less fx's output node, which the picture shows as a badge on what is returned."""
+    return size.nodes - 1
 
 
 def _checkpoint(checkpoint: Checkpoint) -> Json:
     graph = checkpoint.case.graph
-    source = function_source(graph)
-    outputs = set(graph.outputs)
     return {
         "number": checkpoint.number,
+        "parent": checkpoint.parent and checkpoint.parent.number,
         "size": size_json(checkpoint.case.size),
         "failure": _failure(checkpoint.failure),
-        "nodes": [_node(node, node.name in outputs) for node in graph.nodes],
-        "code": [
-            {"text": text, "node": source.lines.get(number)}
-            for number, text in enumerate(source.text.splitlines(), 1)
-        ],
+        "nodes": _nodes(graph),
+        "code": _code(graph),
     }
 
 
-def _node(node: Node, is_output: bool) -> Json:
-    spec = node.facts.spec
+def _code(graph: Graph) -> list[Json]:
+    source = function_source(graph)
+    return [
+        {"text": text, "node": source.lines.get(number)}
+        for number, text in enumerate(source.text.splitlines(), 1)
+    ]
+
+
+def _nodes(graph: Graph, prefix: str = "") -> list[Json]:
+    """A subgraph's names are its own, so they get its name as a prefix: `body/add`."""
+    outputs = set() if prefix else set(graph.outputs)
+    return [_node(node, prefix, node.name in outputs) for node in graph.nodes]
+
+
+def _node(node: Node, prefix: str, is_output: bool) -> Json:
+    name, facts, subgraph = prefix + node.name, node.facts, node.subgraph
+    operands = [prefix + operand for operand in node.operands]
+    if subgraph:
+        operands = [f"{name}/{output}" for output in subgraph.outputs]
     return {
-        "name": node.name,
+        "name": name,
         "op": node.op,
         "operator": node.operator,
-        "operands": list(node.operands),
-        "spec": "" if spec is None else str(spec),
-        "stride": str(spec.stride) if isinstance(spec, TensorSpec) else "",
-        "module": node.facts.module,
-        "source": node.facts.source,
-        "parameter": node.facts.parameter,
+        "operands": operands,
+        "spec": "" if facts.spec is None else str(facts.spec),
+        "stride": str(facts.spec.stride) if isinstance(facts.spec, TensorSpec) else "",
+        "statistics": _statistics(node),
+        "module": facts.module,
+        "source": facts.source,
+        "parameter": facts.parameter,
         "output": is_output,
+        "inner": _nodes(subgraph, f"{name}/") if subgraph else [],
     }
 
 
-def _attempt(attempt: Attempt, index: int) -> Json:
+def _statistics(node: Node) -> str:
+    """As text, since JSON has no infinity for a mean to overflow to."""
+    if not (statistics := node.facts.statistics):
+        return ""
+    figures = statistics._asdict()
+    counts = {"NaN": figures.pop("nans"), "infinite": figures.pop("infinities")}
+    parts = [f"{name} {value:.4g}" for name, value in figures.items() if value is not None]
+    return ", ".join([*parts, *(f"{count} {name}" for name, count in counts.items() if count)])
+
+
+def _attempt(attempt: Attempt, after: Checkpoint) -> Json:
     return trial_json(attempt) | {
-        "index": index,
+        "index": attempt.number - 1,
         "verdict": attempt.verdict,
         "accepted": attempt.accepted,
+        "after": after.number,
         "failure": _failure(attempt.failure) if attempt.failure else None,
         "seconds": attempt.seconds,
         "output": attempt.output[-_MAX_OUTPUT:],
@@ -112,6 +149,16 @@ def _failure(failure: Failure) -> Json:
         "title": failure.title,
         "text": failure.text,
         "suspects": list(failure.suspects),
+        "difference": _difference(failure.difference) if failure.difference else None,
+    }
+
+
+def _difference(difference: Difference) -> Json:
+    return {
+        "place": difference.place,
+        "name": difference.name,
+        "examples": difference.examples,
+        "picture": [[round(share, 3) for share in row] for row in difference.picture],
     }
 
 

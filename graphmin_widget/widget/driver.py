@@ -9,6 +9,7 @@ from typing import Any
 
 from graphmin_widget.errors import GraphminError, NothingFails
 from graphmin_widget.search import Minimizer
+from graphmin_widget.search.search import Choice
 
 _SECONDS_TO_WAIT_ON_CLOSE = 10
 
@@ -41,29 +42,46 @@ class Driver:
 
     def submit(self, name: str, **arguments: Any) -> None:
         """Take one command from the front end. Returns at once."""
-        if name == "choose":
-            self._update(commands=+1, problem="", **arguments)
-        elif name == "pause":
-            self._update(commands=+1, paused=True)
-            self._minimizer.pause()
+        minimizer = self._minimizer
+        at_once: dict[str, Callable[..., object]] = {
+            "choose": self.choose,
+            "pause": self._pause,
+            "pin": minimizer.pin,
+            "unpin": minimizer.unpin,
+            "set_delay": minimizer.set_delay,
+        }
+        queued: dict[str, Callable[..., object]] = {
+            "step": partial(self._at_some_granularity, minimizer.step),
+            "preview": partial(self._at_some_granularity, minimizer.preview),
+            "run": self._run,
+            "undo": minimizer.undo,
+            "move_to": minimizer.move_to,
+            "try_removing": minimizer.try_removing,
+            "try_keeping": minimizer.try_keeping,
+            "continue_from": minimizer.continue_from,
+            "chase": lambda index: minimizer.chase(minimizer.history[index]),
+        }
+        if name in at_once:
+            self._carry_out(partial(at_once[name], **arguments))
+            self._update(commands=+1)
         else:
-            jobs: dict[str, Callable[..., object]] = {
-                "step": self._step,
-                "run": self._run,
-                "undo": self._minimizer.undo,
-                "move_to": self._minimizer.move_to,
-            }
-            job = partial(jobs[name], **arguments)
+            job = partial(queued[name], **arguments)
             self._update(commands=+1, jobs=+1, paused=False, problem="", running=name == "run")
             self._jobs.put(job)
+
+    def choose(self, strategy: str | None, granularity: int | None) -> None:
+        """Set what Step, Preview and Run use. Raises ValueError if the search would refuse it."""
+        name = strategy and Choice.of(strategy, None).strategy
+        Choice.of(strategy, granularity)
+        name = None if name == "automatic" else name
+        self._update(strategy=name, granularity=granularity, problem="")
 
     def close(self) -> None:
         if self._closed:
             return
         self._closed = True
-        self._update(paused=True)
+        self._pause()
         self._jobs.put(None)
-        self._minimizer.pause()
         self._minimizer.close()
         if self._thread.is_alive() and self._thread is not threading.current_thread():
             self._thread.join(_SECONDS_TO_WAIT_ON_CLOSE)
@@ -71,24 +89,33 @@ class Driver:
 
     def _work(self) -> None:
         while (job := self._jobs.get()) and not self._closed:
-            try:
-                job()
-            except GraphminError as error:
-                self._update(problem=str(error), nothing_fails=isinstance(error, NothingFails))
-            except BaseException as error:  # Users' checks run here, and may raise anything.
-                self._update(problem=f"The search stopped on {type(error).__name__}: {error}")
+            self._carry_out(job)
             self._update(jobs=-1, running=False)
 
-    def _step(self) -> None:
+    def _carry_out(self, job: Callable[[], object]) -> None:
+        try:
+            job()
+        except GraphminError as error:
+            self._update(problem=str(error), nothing_fails=isinstance(error, NothingFails))
+        except BaseException as error:  # Users' checks run here, and may raise anything.
+            self._update(problem=f"The search stopped on {type(error).__name__}: {error}")
+
+    def _pause(self) -> None:
+        self._update(paused=True)
+        self._minimizer.pause()
+
+    def _at_some_granularity(self, act: Callable[[str | None, int | None], object]) -> None:
         while not self.state.paused:
-            if self._minimizer.step(self.state.strategy, self.state.granularity):
-                return
-            if not self._halve():
+            if act(self.state.strategy, self.state.granularity) or not self._halve():
                 return
 
-    def _run(self) -> None:
+    def _run(self, until_success: bool = False) -> None:
+        before = len(self._minimizer.history)
         while not self.state.paused:
-            self._minimizer.run(self.state.strategy, self.state.granularity)
+            state = self.state
+            self._minimizer.run(state.strategy, state.granularity, until_success=until_success)
+            if until_success and any(a.accepted for a in self._minimizer.history[before:]):
+                return
             if not self._halve():
                 return
 

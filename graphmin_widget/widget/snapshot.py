@@ -4,9 +4,18 @@ from collections.abc import Sequence
 
 from graphmin_widget.search import Attempt, Checkpoint, Minimizer, Progress, largest_granularity
 from graphmin_widget.strategies import STRATEGIES
-from graphmin_widget.widget.details import HISTORY_PAGE, Json, history_rows, size_json, trial_json
+from graphmin_widget.widget.details import (
+    HISTORY_PAGE,
+    Json,
+    checkpoint_after,
+    history_rows,
+    size_json,
+    trial_json,
+)
 from graphmin_widget.widget.driver import DriverState
 
+BUSY_PHASES = ("starting", "working", "running")
+_MAX_OTHER_FAILURES = 20
 _CLASSIC = {
     "name": "classic",
     "title": "Classic scan",
@@ -17,7 +26,7 @@ _CLASSIC = {
 def snapshot(minimizer: Minimizer, state: DriverState, revision: int) -> Json:
     progress, history = minimizer.progress, list(minimizer.history)
     original, checkpoint = progress.original, progress.checkpoint
-    latest = _latest(progress, history)
+    latest = _latest(minimizer, progress, history)
     pages = len(history) // HISTORY_PAGE
     strategies = [{"name": s.name, "title": s.title, "summary": s.summary} for s in STRATEGIES]
     return {
@@ -31,7 +40,14 @@ def snapshot(minimizer: Minimizer, state: DriverState, revision: int) -> Json:
         "original": _outline(original) if original else None,
         "checkpoint": _outline(checkpoint) if checkpoint else None,
         "pending": trial_json(progress.pending) if progress.pending else None,
+        "preview": trial_json(progress.preview) if progress.preview else None,
         "latest": latest,
+        "pinned": sorted(progress.pinned),
+        "delay": progress.delay,
+        "others": [
+            {"title": other.failure.title, "count": other.count, "index": other.attempt.number - 1}
+            for other in minimizer.other_failures[:_MAX_OTHER_FAILURES]
+        ],
         "history": {"pages": pages, "recent": history_rows(history[pages * HISTORY_PAGE :])},
         "queries": progress.queries,
         "seconds": progress.seconds,
@@ -78,17 +94,16 @@ def _outline(checkpoint: Checkpoint) -> Json:
     }
 
 
-def _latest(progress: Progress, history: Sequence[Attempt]) -> int | None:
+def _latest(minimizer: Minimizer, progress: Progress, history: Sequence[Attempt]) -> int | None:
     """The last attempt, unless the search has ended or has gone somewhere else since."""
     if progress.done or not history or not progress.checkpoint:
         return None
-    last = history[-1]
-    expected_base = progress.checkpoint.parent if last.accepted else progress.checkpoint
-    return len(history) - 1 if last.base is expected_base else None
+    explains = checkpoint_after(minimizer, history[-1]) is progress.checkpoint
+    return len(history) - 1 if explains else None
 
 
 def _granularity(progress: Progress, state: DriverState, latest: Attempt | None) -> int:
-    if trial := progress.pending:
+    if trial := progress.pending or progress.preview:
         return max(1, trial.granularity)
     if state.granularity:
         return state.granularity

@@ -1,42 +1,56 @@
+import type { ComponentChildren } from "preact";
 import { useEffect, useReducer, useState } from "preact/hooks";
 import { Controls } from "./Controls";
 import { GraphPane } from "./graph/GraphPane";
 import { usePicture } from "./graph/picture";
 import { Header } from "./Header";
-import { History } from "./History";
+import { History } from "./history/History";
 import { Notices, Splash } from "./Notices";
 import { Panel, type Tab } from "./panel/Panel";
+import { SelectionBar } from "./SelectionBar";
 import { useScene } from "./scene";
 import type { Session } from "./session";
 import type { Command } from "./types";
 
-export function App({ session }: { session: Session }) {
+interface Props {
+  session: Session;
+  /** Rendered while the run can be shown. */
+  children?: ComponentChildren;
+}
+
+const LEAVE_THE_VIEW: Command["name"][] = ["choose", "pause", "pin", "unpin", "set_delay"];
+
+export function App({ session, children }: Props) {
   const [, refresh] = useReducer<number, void>((renders) => renders + 1, 0);
   useEffect(() => {
     refresh();
     return session.subscribe(() => refresh());
   }, [session]);
 
-  const [attempt, selectAttempt] = useState<number | null>(null);
-  const [node, selectNode] = useState<string | null>(null);
+  const { attempt, nodes } = session.selection;
   const [tab, setTab] = useState<Tab>("Exception");
   const { scene, loading } = useScene(session, attempt);
-  const picture = usePicture(session, scene, node);
+  const picture = usePicture(session, scene, nodes);
 
   const { phase } = session.snapshot;
   const busy = session.awaitingCommand || ["starting", "working", "running"].includes(phase);
   const status = busy || loading || picture.stale ? "busy" : phase === "done" ? "done" : "idle";
 
   const send = (command: Command) => {
-    if (command.name !== "choose" && command.name !== "pause") selectAttempt(null);
-    if (tab === "Node" && (command.name === "step" || command.name === "run")) setTab("Exception");
+    if (!LEAVE_THE_VIEW.includes(command.name)) {
+      session.select({ attempt: null, nodes: [] });
+      if (tab !== "Code") setTab("Exception");
+    }
     session.send(command);
   };
 
+  const controls = { session, busy, send };
+
   return (
     <div class="graphmin" data-status={status}>
-      <Header session={session} busy={busy} send={send} />
-      <Controls session={session} busy={busy} send={send} />
+      {session.connection !== "gone" && (scene || !session.snapshot.checkpoint) && children}
+      <Header {...controls} />
+      <Controls {...controls} />
       <Notices session={session} />
       {scene ? (
         <>
@@ -44,22 +58,18 @@ export function App({ session }: { session: Session }) {
             <GraphPane
               picture={picture}
               finished={phase === "done"}
-              selected={node}
-              onSelect={(name) => {
-                selectNode(name);
-                if (tab !== "Code") setTab("Node");
+              selected={nodes}
+              pinned={session.snapshot.pinned}
+              onSelect={(names) => {
+                session.select({ nodes: names });
+                if (tab !== "Code") setTab(names.length ? "Node" : "Exception");
               }}
-            />
-            <Panel
-              session={session}
-              scene={scene}
-              tab={tab}
-              onTab={setTab}
-              node={node}
-              onNode={selectNode}
-            />
+            >
+              <SelectionBar {...controls} scene={scene} />
+            </GraphPane>
+            <Panel {...controls} scene={scene} tab={tab} onTab={setTab} />
           </div>
-          <History session={session} scene={scene} selected={attempt} onSelect={selectAttempt} />
+          <History {...controls} scene={scene} />
         </>
       ) : (
         <Splash snapshot={session.snapshot} />

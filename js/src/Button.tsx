@@ -3,6 +3,9 @@ import type { ComponentChildren } from "preact";
 const ICONS = {
   step: "M3 3l7 5-7 5zM13 3v10",
   run: "M4.5 2.5l9 5.5-9 5.5z",
+  preview: "M1.5 8C4 3 12 3 14.5 8 12 13 4 13 1.5 8zM8 7.5v1",
+  success: "M2.5 8.5l3.5 4 7.5-9",
+  follow: "M8 1.5v3M8 11.5v3M1.5 8h3M11.5 8h3M8 3.5a4.5 4.5 0 100 9 4.5 4.5 0 000-9z",
   pause: "M5 3v10M11 3v10",
   undo: "M6 2.5L2.5 6 6 9.5M3 6h6.5a3.7 3.7 0 010 7.4H7",
   export: "M8 2v8M4.5 7L8 10.5 11.5 7M3 13.5h10",
@@ -11,11 +14,12 @@ const ICONS = {
 };
 
 interface Props {
-  icon: keyof typeof ICONS;
+  icon?: keyof typeof ICONS;
   hint: string;
   enabled?: boolean;
   primary?: boolean;
   expanded?: boolean;
+  pressed?: boolean;
   onClick(): void;
   children: ComponentChildren;
 }
@@ -29,11 +33,14 @@ export function Button({ icon, hint, enabled = true, primary, expanded, ...props
       title={hint}
       aria-disabled={!enabled}
       aria-expanded={expanded}
+      aria-pressed={props.pressed}
       onClick={() => enabled && props.onClick()}
     >
-      <svg viewBox="0 0 16 16" aria-hidden="true">
-        <path d={ICONS[icon]} />
-      </svg>
+      {icon && (
+        <svg viewBox="0 0 16 16" aria-hidden="true">
+          <path d={ICONS[icon]} />
+        </svg>
+      )}
       {props.children}
     </button>
   );

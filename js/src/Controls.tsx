@@ -10,6 +10,9 @@ export interface ControlProps {
   send(command: Command): void;
 }
 
+/** Whether a command that needs the engine would be taken now. */
+export const isFree = ({ session, busy }: ControlProps) => !busy && session.connection !== "gone";
+
 const AUTOMATIC = "auto";
 
 export function Controls({ session, busy, send }: ControlProps) {
@@ -27,7 +30,7 @@ export function Controls({ session, busy, send }: ControlProps) {
   if (!checkpoint) return null;
 
   const connected = session.connection !== "gone";
-  const free = connected && !busy;
+  const free = isFree({ session, busy, send });
   const searching = phase === "running" || pending !== null;
   const choosable = connected && !searching;
   const followed = phase === "running" && strategies.find((s) => s.name === pending?.strategy);
@@ -62,9 +65,25 @@ export function Controls({ session, busy, send }: ControlProps) {
         >
           Undo
         </Button>
+        <Button
+          icon="preview"
+          hint="Show what Step would try, without trying it"
+          enabled={free && phase !== "done"}
+          onClick={() => send({ name: "preview" })}
+        >
+          Preview
+        </Button>
+        <Button
+          icon="success"
+          hint="Keep trying until one smaller graph still fails"
+          enabled={free && phase !== "done"}
+          onClick={() => send({ name: "run", until_success: true })}
+        >
+          Next success
+        </Button>
       </div>
       <label class="gm-field" title={strategy?.summary ?? "Let the search pick its next move"}>
-        <span class="gm-optional">Strategy</span>
+        Strategy
         <select
           aria-label="Strategy"
           value={strategy?.name ?? AUTOMATIC}

@@ -1,11 +1,16 @@
 import { useEffect, useRef, useState } from "preact/hooks";
 import { Button } from "./Button";
+import { standaloneSvg } from "./graph/standalone";
 import type { Session } from "./session";
 
-function download(text: string) {
+const NEEDS_VALUES =
+  "It reads exact values from a file beside it. To get both, call " +
+  "widget.minimizer.result.write_repro().";
+
+function download(name: string, type: string, text: string) {
   const link = document.createElement("a");
-  link.href = URL.createObjectURL(new Blob([text], { type: "text/x-python" }));
-  link.download = "repro.py";
+  link.href = URL.createObjectURL(new Blob([text], { type }));
+  link.download = name;
   link.click();
   URL.revokeObjectURL(link.href);
 }
@@ -31,11 +36,18 @@ export function ExportMenu({ session }: { session: Session }) {
   const deliver = (use: (text: string) => unknown, success: string) => async () => {
     try {
       setOutcome("Writing the script…");
-      await use(await session.script());
-      setOutcome(success);
+      const script = await session.script();
+      await use(script);
+      setOutcome(script.includes("_inputs.pt") ? `${success} ${NEEDS_VALUES}` : success);
     } catch (error) {
       setOutcome(`That did not work: ${(error as Error).message}`);
     }
+  };
+
+  const savePicture = () => {
+    const canvas = root.current?.closest(".graphmin")?.querySelector<SVGSVGElement>(".gm-canvas");
+    if (canvas) download("graph.svg", "image/svg+xml", standaloneSvg(canvas));
+    setOutcome(canvas ? "Saved." : "There is no picture yet.");
   };
 
   return (
@@ -54,7 +66,10 @@ export function ExportMenu({ session }: { session: Session }) {
       </Button>
       {open && (
         <div class="gm-menu">
-          <button type="button" onClick={deliver(download, "Downloaded.")}>
+          <button
+            type="button"
+            onClick={deliver((text) => download("repro.py", "text/x-python", text), "Downloaded.")}
+          >
             Download repro.py
           </button>
           <button
@@ -62,6 +77,9 @@ export function ExportMenu({ session }: { session: Session }) {
             onClick={deliver((text) => navigator.clipboard.writeText(text), "Copied.")}
           >
             Copy the script
+          </button>
+          <button type="button" onClick={savePicture}>
+            Save the picture as SVG
           </button>
           <small role="status">{outcome || "The smallest failing graph so far."}</small>
         </div>

@@ -1,25 +1,27 @@
 // Decides what the screen is about: a checkpoint, and perhaps an edit drawn over it.
 import { useRef } from "preact/hooks";
 import type { Session } from "./session";
-import type { Attempt, Checkpoint, NodeState, Trial } from "./types";
+import type { Attempt, Checkpoint, GraphNode, NodeState, Trial } from "./types";
 
 export interface Scene {
   checkpoint: Checkpoint;
-  /** The edit that is highlighted: the one being queried, or the attempt. */
+  /** The edit that is highlighted: the one being queried or previewed, or the attempt. */
   trial: Trial | null;
   /** The attempt whose verdict is shown. While a query runs, it is the one before. */
   attempt: Attempt | null;
+  previewing: boolean;
 }
 
 function sceneFor(session: Session, selected: number | null): Scene | undefined {
-  const { checkpoint: current, pending, latest } = session.snapshot;
+  const { checkpoint: current, pending, preview, latest } = session.snapshot;
   if (!current) return;
-  const index = selected ?? latest;
+  const previewing = selected === null && !pending && preview !== null;
+  const index = previewing ? null : (selected ?? latest);
   const attempt = index === null ? null : session.detail("attempt", index);
   if (attempt === undefined) return;
-  const trial = selected === null ? (pending ?? attempt) : attempt;
+  const trial = selected === null ? (pending ?? preview ?? attempt) : attempt;
   const checkpoint = session.detail("checkpoint", trial?.base ?? current.number);
-  return checkpoint && { checkpoint, trial, attempt };
+  return checkpoint && { checkpoint, trial, attempt, previewing };
 }
 
 /** The scene for a selection. The last one stays up while details are on their way. */
@@ -30,6 +32,23 @@ export function useScene(session: Session, selected: number | null) {
   return { scene: last.current, loading: !scene && session.snapshot.checkpoint !== null };
 }
 
+/** The nodes, and those of their subgraphs. */
+export function withInner(nodes: GraphNode[]): GraphNode[] {
+  return nodes.flatMap((node) => (node.inner.length ? [...withInner(node.inner), node] : node));
+}
+
+/** The node of the outer graph that holds this one. Only those can be cut or pinned. */
+export const outermost = (name: string) => name.split("/")[0];
+
+/** Where the scene's edit meets what stays: its last new input, or else its first removal. */
+export function changedNode({ checkpoint, trial }: Scene): string | undefined {
+  const removedCall = trial?.removed.find(([, end]) => checkpoint.nodes[end - 1].operands.length);
+  const input = trial?.newInputs.at(-1);
+  if (input) return checkpoint.nodes[input[1] - 1].name;
+  const span = removedCall ?? trial?.removed[0];
+  return span && checkpoint.nodes[span[0] === 0 ? span[1] - 1 : span[0]].name;
+}
+
 /** What the scene's edit does to each node that it touches. */
 export function nodeStates({ checkpoint, trial }: Scene): Map<string, NodeState> {
   const states = new Map<string, NodeState>();
@@ -38,7 +57,8 @@ export function nodeStates({ checkpoint, trial }: Scene): Map<string, NodeState>
     [trial?.newInputs, "input"],
   ] as const) {
     for (const [start, end] of spans ?? []) {
-      for (const node of checkpoint.nodes.slice(start, end)) states.set(node.name, state);
+      for (const node of withInner(checkpoint.nodes.slice(start, end)))
+        states.set(node.name, state);
     }
   }
   return states;

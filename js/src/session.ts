@@ -1,10 +1,11 @@
-import type { Command, Details, Snapshot } from "./types";
+import type { Command, Details, Selection, Snapshot } from "./types";
 
 export type Connection = "live" | "silent" | "gone";
 
 /** All that the components know of where a run comes from. */
 export interface Session {
   readonly snapshot: Snapshot;
+  readonly selection: Selection;
   readonly connection: Connection;
   /** True from a command being sent until a snapshot reflects it. */
   readonly awaitingCommand: boolean;
@@ -12,6 +13,7 @@ export interface Session {
   detail<Kind extends keyof Details>(kind: Kind, number: number): Details[Kind] | undefined;
   script(): Promise<string>;
   graphvizSource(): Promise<string>;
+  select(change: Partial<Selection>): void;
   send(command: Command): void;
   subscribe(listener: () => void): () => void;
 }

@@ -11,11 +11,20 @@ export interface Size {
   nodes: number;
 }
 
+export interface Difference {
+  place: string;
+  name: string;
+  examples: [index: string, expected: string, actual: string][];
+  /** For each patch of the tensor, the share of its elements that differ. */
+  picture: number[][];
+}
+
 export interface Failure {
   kind: string;
   title: string;
   text: string;
   suspects: string[];
+  difference: Difference | null;
 }
 
 export interface GraphNode {
@@ -25,18 +34,27 @@ export interface GraphNode {
   operands: string[];
   spec: string;
   stride: string;
+  statistics: string;
   module: string;
   source: string;
   parameter: boolean;
   output: boolean;
+  /** The nodes of a subgraph, named `<this node>/<their own name>`. */
+  inner: GraphNode[];
+}
+
+export interface CodeLine {
+  text: string;
+  node: string | null;
 }
 
 export interface Checkpoint {
   number: number;
+  parent: number | null;
   size: Size;
   nodes: GraphNode[];
   failure: Failure;
-  code: { text: string; node: string | null }[];
+  code: CodeLine[];
 }
 
 export interface Trial {
@@ -53,6 +71,8 @@ export interface Attempt extends Trial {
   index: number;
   verdict: Verdict;
   accepted: boolean;
+  /** The checkpoint that the search stood at once this was judged. */
+  after: number;
   failure: Failure | null;
   seconds: number;
   output: string;
@@ -81,6 +101,11 @@ export interface Snapshot {
   original: { number: number; size: Size } | null;
   checkpoint: { number: number; size: Size; canUndo: boolean; largestGranularity: number } | null;
   pending: Trial | null;
+  preview: Trial | null;
+  pinned: string[];
+  delay: number;
+  /** Other failures, each with the smallest attempt that showed it. */
+  others: { title: string; count: number; index: number }[];
   /** The last attempt, for as long as it explains the current checkpoint. */
   latest: number | null;
   history: { pages: number; recent: HistoryRow[] };
@@ -93,8 +118,21 @@ export interface Snapshot {
   device: string;
 }
 
+/** What the user is looking at. Python can read and set it too. */
+export interface Selection {
+  nodes: string[];
+  /** A position in the history, or null to follow the search. */
+  attempt: number | null;
+  against: "original" | "previous";
+}
+
 export type Command =
-  | { name: "step" | "run" | "pause" | "undo" }
+  | { name: "step" | "preview" | "pause" | "undo" }
+  | { name: "run"; until_success?: boolean }
+  | { name: "try_removing" | "try_keeping" | "pin" | "unpin"; names: string[] }
+  | { name: "set_delay"; seconds: number }
+  | { name: "continue_from"; number: number }
+  | { name: "chase"; index: number }
   | ({ name: "choose" } & Choice)
   | { name: "move_to"; device: string };
 
@@ -102,5 +140,7 @@ export type Command =
 export interface Details {
   checkpoint: Checkpoint;
   attempt: Attempt;
+  /** An attempt's candidate. */
+  code: CodeLine[];
   history: HistoryRow[];
 }

@@ -19,6 +19,11 @@ def has_sin(gm, inputs):
     return any((node.op, node.target) == ("call_method", "sin") for node in gm.graph.nodes)
 
 
+def has_both_ends(gm, inputs):
+    """Neither half of `chain` can go, so the first attempts are put back."""
+    return {"abs", "sigmoid"} <= {n.target for n in gm.graph.nodes if n.op == "call_method"}
+
+
 def has_sin_on_meta(gm, inputs):
     return has_sin(gm, inputs) and inputs[0].is_meta
 
@@ -36,6 +41,50 @@ def noisy_backend(gm, inputs):
             f"<img src=x> at {0x7F00DEAD0000 + count:#x} in /tmp/build{count}/k.cpp: {calls} calls"
         )
     return gm.forward
+
+
+def two_bugs_backend(gm, inputs):
+    """`sin` hides a second failure, in `tanh`."""
+    targets = {node.target for node in gm.graph.nodes}
+    if "sin" in targets:
+        raise RuntimeError("no kernel for sin")
+    if "tanh" in targets:
+        raise KeyError("tanh")
+    return gm.forward
+
+
+def wrong_backend(gm, inputs):
+    """Gets the first row of every output wrong."""
+    error = torch.tensor([[5.0], [0.0]])
+    return lambda *args: [out + error for out in gm(*args)]
+
+
+def cpp_backend(gm, inputs):
+    notes = [f"k.h:{line}:1: note: candidate {line}" for line in range(60)]
+    lines = ["C++ compile error", "g++" + " -Iinclude" * 200, *notes[:30]]
+    raise RuntimeError("\n".join([*lines, "k.cpp:7:3: error: no match for sin", *notes[30:]]))
+
+
+HOSTILE = '<script>window.hacked = 1</script>"]; a -> b [label="'
+
+
+def hostile_backend(gm, inputs):
+    raise RuntimeError(HOSTILE)
+
+
+class Hostile(nn.Module):
+    """Its source line and its module path are both shown."""
+
+    def __init__(self):
+        super().__init__()
+        self.parts = nn.ModuleDict({"<script>a -> b;</script>": nn.Tanh()})
+
+    def forward(self, x):
+        return self.parts["<script>a -> b;</script>"](x)
+
+
+def branches(x):
+    return torch.cond(x.sum() > 0, lambda x: x.sin().exp(), lambda x: x.cos(), (x,))
 
 
 class Block(nn.Module):

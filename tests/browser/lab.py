@@ -40,9 +40,22 @@ _RUN_CELL = f"""async (code) => {{
 class Notebook:
     """A notebook of one cell."""
 
-    def __init__(self, page):
-        self.page = page
+    def __init__(self, page, url, token):
+        self.page, self._url, self._token = page, url, token
+        page.set_default_timeout(PATIENCE * 1000)
         self.widget = page.locator(".graphmin")
+
+    def go_to(self, route):
+        self.page.goto(f"{self._url}{route}/scratch.ipynb?token={self._token}")
+        self.wait_for_kernel()
+
+    @contextlib.contextmanager
+    def in_notebook_7(self):
+        """The same notebook and kernel, in the other application."""
+        with self.page.context.browser.new_page() as page:
+            other = Notebook(page, self._url, self._token)
+            other.go_to("notebooks")
+            yield other
 
     def wait_for_kernel(self):
         kernel = f"window.{_PANEL.replace('.', '?.')}?.sessionContext?.session?.kernel"
@@ -65,14 +78,27 @@ class Notebook:
             [name, arguments],
         )
 
-    def show(self, expression, status="idle"):
-        """Display a new widget, which the kernel knows as `widget`."""
+    def run_cell(self, code):
+        self.page.evaluate(_RUN_CELL, code)
+
+    def clear(self):
         self.execute("if 'widget' in globals(): widget.close()")
         self.command("notebook:clear-all-cell-outputs")
         expect(self.widget).to_have_count(0)
-        self.page.evaluate(_RUN_CELL, f"widget = {expression}\nwidget")
+
+    def show(self, expression, status="idle"):
+        """Display a new widget, which the kernel knows as `widget`."""
+        self.clear()
+        self.run_cell(f"widget = {expression}\nwidget")
         self.wait_until(status)
         return self.widget
+
+    def eventually(self, expression):
+        """Waits until a Python expression is true in the kernel."""
+        deadline = time.monotonic() + PATIENCE
+        while not self.value(f"bool({expression})"):
+            assert time.monotonic() < deadline, expression
+            self.page.wait_for_timeout(50)
 
     def wait_until(self, status):
         expect(self.widget).to_have_attribute("data-status", status)
@@ -95,11 +121,9 @@ def open_notebook(folder, **page_options):
     with _server(folder) as (url, token), sync_playwright() as playwright:
         chromium = shutil.which("chromium") or shutil.which("chromium-browser")
         browser = playwright.chromium.launch(executable_path=chromium)
-        page = browser.new_page(viewport={"width": 1400, "height": 1000}, **page_options)
-        page.set_default_timeout(PATIENCE * 1000)
-        page.goto(f"{url}lab/tree/scratch.ipynb?token={token}")
-        notebook = Notebook(page)
-        notebook.wait_for_kernel()
+        options = {"viewport": {"width": 1400, "height": 1000}, "reduced_motion": "reduce"}
+        notebook = Notebook(browser.new_page(**options | page_options), url, token)
+        notebook.go_to("lab/tree")
         notebook.command("application:toggle-left-area")
         yield notebook
         browser.close()
@@ -131,6 +155,7 @@ def _server(folder):
     command = [
         *(sys.executable, "-m", "jupyterlab", "--no-browser", "--allow-root"),
         *("--ip=127.0.0.1", "--port=0", "--expose-app-in-browser"),
+        "--JupyterNotebookApp.expose_app_in_browser=True",
         "--LabApp.extension_manager=readonly",
         f"--IdentityProvider.token={token}",
     ]

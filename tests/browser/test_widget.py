@@ -3,25 +3,9 @@ import re
 import pytest
 from playwright.sync_api import expect
 
+from tests.browser.reading import CALLS, CHAIN, attempts, choose, export, names
+
 pytestmark = pytest.mark.browser
-
-CHAIN = "gw.debug(fx.symbolic_trace(chain), x, check=has_sin)"
-CALLS = (
-    "[str(n.target) for n in widget.minimizer.result.graph_module.graph.nodes if 'call' in n.op]"
-)
-
-
-def names(widget, selector="[data-node]"):
-    return set(widget.locator(selector).evaluate_all("all => all.map(e => e.dataset.node)"))
-
-
-def attempts(widget):
-    return widget.get_by_label("History").locator("[data-verdict]")
-
-
-def choose(widget, strategy, granularity):
-    widget.get_by_label("Strategy").select_option(label=strategy)
-    widget.get_by_label("Granularity").fill(str(granularity.bit_length() - 1))
 
 
 def test_run_shrinks_the_quick_start_under_inductor_and_shows_the_message_change(notebook):
@@ -40,10 +24,8 @@ def test_run_shrinks_the_quick_start_under_inductor_and_shows_the_message_change
     verdicts = attempts(widget).evaluate_all("all => all.map(e => e.dataset.verdict)")
     assert verdicts == notebook.value("[a.verdict for a in widget.minimizer.history]")
 
-    widget.get_by_role("button", name="Export").click()
-    with notebook.page.expect_download() as download:
-        widget.get_by_role("button", name="Download repro.py").click()
-    assert download.value.path().read_text() == notebook.value("widget.minimizer.progress.script")
+    script = export(notebook, "Download repro.py")
+    assert script == notebook.value("widget.minimizer.progress.script")
 
 
 def test_the_graph_shows_operators_and_shapes_and_pans_and_zooms(notebook):

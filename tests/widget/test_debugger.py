@@ -125,6 +125,27 @@ def test_pause_straight_after_run_is_not_lost(debug):
     assert page.do("run")["phase"] == "done"
 
 
+def test_python_chooses_the_strategy_and_granularity_that_step_uses(debug):
+    page = debug()
+    page.widget.strategy, page.widget.granularity = "Truncate suffix", 2
+    assert page.do("step")["choice"] == {"strategy": "truncate_suffix", "granularity": 2}
+    (attempt,) = page.widget.minimizer.history
+    assert (attempt.strategy, attempt.granularity) == ("truncate_suffix", 2)
+
+
+@pytest.mark.parametrize(
+    ("member", "value"), [("strategy", "guess"), ("granularity", 0), ("selected_attempt", 1)]
+)
+def test_a_choice_that_does_not_exist_is_refused(debug, member, value):
+    with pytest.raises(ValueError, match=str(value)):
+        setattr(debug().widget, member, value)
+
+
+def test_the_count_of_nodes_is_that_of_the_picture(debug):
+    checkpoint = debug().ask("checkpoint/0")["value"]
+    assert checkpoint["size"]["nodes"] == len(checkpoint["nodes"]) == 9
+
+
 def test_nothing_failing_is_explained(debug):
     snapshot = debug(check=lambda gm, inputs: False).widget.snapshot
     assert snapshot["phase"] == "passes"

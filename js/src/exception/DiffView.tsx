@@ -1,8 +1,8 @@
 import { useMemo, useState } from "preact/hooks";
 import { count } from "../words";
 import { diffText, type Line, readFailure } from "./diff";
+import { type Folds, isDiagnostic, messageFolds, textOf, torchFrames } from "./folds";
 
-const CONTEXT = 4;
 const MAX_INDENT = 12;
 const SIGNS = { same: "", removed: "−", added: "+" };
 
@@ -16,32 +16,32 @@ export function DiffView({ before, after }: { before: string; after: string }) {
   const changed = traceback.filter(({ change }) => change !== "same").length;
   return (
     <section class="gm-listing" aria-label="Exception diff">
-      <Lines lines={message} />
+      <Lines lines={message} foldsOf={messageFolds} />
       {traceback.length > 0 && (
         <button type="button" class="gm-more" aria-expanded={open} onClick={() => setOpen(!open)}>
           {open ? "▾" : "▸"} Traceback,{" "}
           {count(changed || traceback.length, changed ? "changed line" : "line")}
         </button>
       )}
-      {open && <Lines lines={traceback} />}
+      {open && <Lines lines={traceback} foldsOf={torchFrames} />}
     </section>
   );
 }
 
-function Lines({ lines }: { lines: Line[] }) {
+function Lines({ lines, foldsOf }: { lines: Line[]; foldsOf(lines: Line[]): Folds }) {
   const [unfolded, unfold] = useState<Line[] | null>(null);
-  const unchanged = lines.every(({ change }) => change === "same");
-  const far = lines.map((_, at) => !unchanged && unfolded !== lines && isFarFromChange(lines, at));
+  const folds = useMemo(() => (unfolded === lines ? [] : foldsOf(lines)), [lines, unfolded]);
   return (
     <>
       {lines.map((line, at) => {
-        if (!far[at]) return <Row key={at} line={line} />;
-        if (far[at - 1]) return null;
-        const end = far.indexOf(false, at);
-        const what = line.change === "same" ? "unchanged line" : "more removed line";
+        const what = folds[at];
+        if (!what) return <Row key={at} line={line} />;
+        if (folds[at - 1] === what) return null;
+        let end = at;
+        while (folds[end] === what) end++;
         return (
           <button key={at} type="button" class="gm-more" onClick={() => unfold(lines)}>
-            ▸ {count((end < 0 ? lines.length : end) - at, what)}
+            ▸ {count(end - at, what)}
           </button>
         );
       })}
@@ -49,28 +49,16 @@ function Lines({ lines }: { lines: Line[] }) {
   );
 }
 
-/** Long runs of removed lines fold too, or what replaced them would be out of sight. */
-function isFarFromChange(lines: Line[], at: number): boolean {
-  const { change } = lines[at];
-  if (change === "added" || at < CONTEXT) return false;
-  const around = lines.slice(at - CONTEXT, at + 1 + (change === "same" ? CONTEXT : 0));
-  return around.every((line) => line.change === change);
-}
-
-function Row({ line: { change, words } }: { line: Line }) {
+function Row({ line }: { line: Line }) {
+  const { change, words } = line;
   const Changed = change === "added" ? "ins" : "del";
   // A long line wraps under its own first word.
-  const indent = `${Math.min(
-    MAX_INDENT,
-    words
-      .map(({ text }) => text)
-      .join("")
-      .search(/\S|$/) + 2,
-  )}ch`;
+  const indent = `${Math.min(MAX_INDENT, textOf(line).search(/\S|$/) + 2)}ch`;
   return (
     <div
       class="gm-line gm-hanging"
       style={{ "--gm-indent": indent }}
+      data-diagnostic={isDiagnostic(line)}
       data-change={change}
       data-sign={SIGNS[change]}
     >

@@ -1,9 +1,10 @@
 import { useState } from "preact/hooks";
+import { withInner } from "../scene";
 import type { GraphNode } from "../types";
 
 interface Props {
   nodes: GraphNode[];
-  selected: string | null;
+  selected?: string;
   onSelect(name: string): void;
 }
 
@@ -12,7 +13,7 @@ export function Find({ nodes, selected, onSelect }: Props) {
   const search = (text: string) => {
     const wanted = text.trim().toLowerCase();
     if (!wanted) return [];
-    return nodes.filter(({ name, operator, module }) =>
+    return withInner(nodes).filter(({ name, operator, module }) =>
       `${name} ${operator} ${module}`.toLowerCase().includes(wanted),
     );
   };

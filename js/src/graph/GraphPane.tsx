@@ -1,19 +1,22 @@
+import type { ComponentChildren } from "preact";
 import { useId, useLayoutEffect, useRef } from "preact/hooks";
 import { Button } from "../Button";
-import { nodeStates, type Scene } from "../scene";
+import { changedNode, nodeStates, type Scene } from "../scene";
 import { count } from "../words";
 import { Camera } from "./camera";
 import { Find } from "./Find";
 import { isFold } from "./fold";
-import { enclose, type Layout } from "./layout";
+import { type Box, enclose, type Layout } from "./layout";
 import { marksOf, NodeBox } from "./NodeBox";
 import type { Picture } from "./picture";
 
 interface Props {
   picture: Picture;
   finished: boolean;
-  selected: string | null;
-  onSelect(name: string): void;
+  selected: string[];
+  pinned: string[];
+  onSelect(names: string[]): void;
+  children: ComponentChildren;
 }
 
 export function GraphPane(props: Props) {
@@ -31,10 +34,11 @@ export function GraphPane(props: Props) {
   );
 }
 
-function heading({ trial, attempt, checkpoint }: Scene, finished: boolean): string {
+function heading({ trial, attempt, checkpoint, previewing }: Scene, finished: boolean): string {
   const { nodes } = checkpoint.size;
   if (!trial) return `${finished ? "Final" : "Failing"} graph · ${count(nodes, "node")}`;
-  const name = trial === attempt ? `Attempt ${attempt.index + 1}` : "Trying";
+  const name =
+    trial === attempt ? `Attempt ${attempt.index + 1}` : previewing ? "Preview" : "Trying";
   return `${name} · ${nodes.toLocaleString("en")} → ${count(trial.size.nodes, "node")}`;
 }
 
@@ -43,12 +47,12 @@ function Drawing(props: Props & { scene: Scene; layout: Layout }) {
   const { boxes, edges, bounds } = layout;
   const states = nodeStates(scene);
   const marks = boxes.map(({ item }) => marksOf(item, states, scene.checkpoint.failure.suspects));
-  const chosen = boxes.find(({ item }) => item.nodes.some(({ name }) => name === selected));
-
-  // The edge of a cut says more than its middle: look where removed meets kept.
+  const [selection, pinned] = [new Set(selected), new Set(props.pinned)];
+  const holding = (wanted?: string) =>
+    boxes.find(({ item }) => item.nodes.some(({ name }) => name === wanted));
+  const chosen = holding(selected.at(-1));
   const removed = (index: number) => marks[index].state !== "kept";
-  const cut = edges.filter(({ tail, head }) => removed(tail) !== removed(head)).at(-1);
-  const change = cut ? boxes[cut.head] : boxes.find((_, index) => removed(index));
+  const change = picture.following ? holding(changedNode(scene)) : undefined;
   const focus = change ?? boxes.find((_, index) => marks[index].suspect) ?? boxes[0] ?? bounds;
 
   const svg = useRef<SVGSVGElement>(null);
@@ -69,9 +73,29 @@ function Drawing(props: Props & { scene: Scene; layout: Layout }) {
     resizes.observe(svg.current);
     return () => resizes.disconnect();
   }, []);
-  useLayoutEffect(() => change && camera.current?.bringIntoView(bounds, change), [change?.item.id]);
-  useLayoutEffect(() => chosen && camera.current?.bringIntoView(bounds, chosen), [selected]);
-  useLayoutEffect(() => reframe.current(), [layout]);
+  const visit = (box?: Box) =>
+    box && camera.current?.glide(() => camera.current?.bringIntoView(bounds, box));
+  useLayoutEffect(() => visit(change), [change?.item.id]);
+  useLayoutEffect(() => visit(chosen), [selected.at(-1)]);
+  const framed = useRef(false);
+  useLayoutEffect(() => {
+    if (!framed.current) reframe.current();
+    else camera.current?.glide(reframe.current);
+    framed.current = true;
+  }, [layout]);
+
+  const activate = ({ item }: Box, adding: boolean) => {
+    if (adding) {
+      const names = isFold(item) ? item.nodes.map(({ name }) => name) : [item.id];
+      const others = selected.filter((name) => !names.includes(name));
+      props.onSelect(names.every((name) => selection.has(name)) ? others : [...others, ...names]);
+    } else if (isFold(item)) {
+      justOpened.current = item.children.map(({ id }) => id);
+      picture.open(item.id);
+    } else {
+      props.onSelect([item.id]);
+    }
+  };
 
   const gone = [...states.values()].filter((state) => state === "removed").length;
   const arrow = useId();
@@ -80,14 +104,20 @@ function Drawing(props: Props & { scene: Scene; layout: Layout }) {
     (!isFold(boxes[index].item) || marks[index].lost === boxes[index].item.nodes.length);
   return (
     <>
-      <svg ref={svg} class="gm-canvas" aria-label="Graph" tabindex={-1}>
+      <svg
+        ref={svg}
+        class="gm-canvas"
+        aria-label="Graph"
+        tabindex={-1}
+        onKeyDown={({ key }) => key === "Escape" && props.onSelect([])}
+      >
         <marker id={arrow} viewBox="0 -3 6 6" markerWidth={5} markerHeight={5} orient="auto">
           <path d="M0-3L6 0 0 3z" />
         </marker>
         <g ref={content}>
           {edges.map(({ tail, head, path }) => (
             <path
-              key={`${tail}-${head}`}
+              key={`${tail}-${head}-${path}`}
               class="gm-edge"
               d={path}
               marker-end={`url(#${arrow})`}
@@ -99,12 +129,10 @@ function Drawing(props: Props & { scene: Scene; layout: Layout }) {
               key={box.item.id}
               box={box}
               marks={marks[index]}
-              selected={box === chosen}
-              onActivate={() => {
-                if (!isFold(box.item)) return props.onSelect(box.item.id);
-                justOpened.current = box.item.children.map(({ id }) => id);
-                picture.open(box.item.id);
-              }}
+              selected={box.item.nodes.some(({ name }) => selection.has(name))}
+              pinned={box.item.nodes.some(({ name }) => pinned.has(name))}
+              onActivate={(adding) => activate(box, adding)}
+              onKeyboardFocus={() => visit(box)}
             />
           ))}
         </g>
@@ -113,8 +141,21 @@ function Drawing(props: Props & { scene: Scene; layout: Layout }) {
         <span>{heading(scene, props.finished)}</span>
         {gone > 0 && <span data-change="removed">{gone.toLocaleString("en")} removed</span>}
       </div>
+      {props.children}
       <div class="gm-graph-tools">
-        <Find nodes={scene.checkpoint.nodes} selected={selected} onSelect={props.onSelect} />
+        <Find
+          nodes={scene.checkpoint.nodes}
+          selected={selected.at(-1)}
+          onSelect={(name) => props.onSelect([name])}
+        />
+        <Button
+          icon="follow"
+          hint="Open the folds around each change, and keep it in sight"
+          pressed={picture.following}
+          onClick={() => picture.setFollowing(!picture.following)}
+        >
+          Follow
+        </Button>
         {picture.refold && (
           <Button icon="fold" hint="Close the folds that you opened" onClick={picture.refold}>
             Fold

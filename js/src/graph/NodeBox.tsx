@@ -21,9 +21,10 @@ export function marksOf(item: Item, states: Map<string, NodeState>, suspects: st
   };
 }
 
-function badge(item: Item, { state, lost, suspect }: Marks): string {
+function badge(item: Item, { state, lost, suspect }: Marks, pinned: boolean): string {
   if (state === "input") return "now an input";
   if (isFold(item) && lost > 0 && lost < item.nodes.length) return `${lost} removed`;
+  if (pinned) return isFold(item) ? "holds a pin" : "pinned";
   if (suspect) return "named in the error";
   return state === "kept" && item.nodes.some((node) => node.output) ? "output" : "";
 }
@@ -32,24 +33,33 @@ interface Props {
   box: Box;
   marks: Marks;
   selected: boolean;
-  onActivate(): void;
+  pinned: boolean;
+  /** `adding` is true with Shift, Ctrl or Cmd held. */
+  onActivate(adding: boolean): void;
+  onKeyboardFocus(): void;
 }
 
 export function NodeBox({ box: { item, x, y, width, height }, marks, ...props }: Props) {
   const [node] = item.nodes;
   const folded = isFold(item);
   const { title, detail } = label(item);
-  const tag = badge(item, marks);
+  const tag = badge(item, marks, props.pinned);
+  const activate = (event: MouseEvent | KeyboardEvent) => {
+    event.preventDefault();
+    props.onActivate(event.shiftKey || event.ctrlKey || event.metaKey);
+  };
   const tagWidth = tag.length * 5.7 + 12;
   // Right of the middle, where edges arrive.
   const tagX = Math.max(width / 2 + 10, width - tagWidth + 8);
   const round = marks.state === "input" || (!folded && isInput(node));
-  const description = folded ? `${item.label}: click to open` : `${node.name} = ${node.operator}`;
+  const description = folded
+    ? `${item.label}: click to open, Shift-click to select`
+    : `${node.name} = ${node.operator}`;
   return (
     // biome-ignore lint/a11y/useSemanticElements: SVG has no button element
     <g
       class="gm-node"
-      transform={`translate(${x},${y})`}
+      style={{ transform: `translate(${x}px,${y}px)` }}
       role="button"
       tabindex={0}
       aria-label={[description, detail, tag || marks.state].filter(Boolean).join(", ")}
@@ -60,8 +70,11 @@ export function NodeBox({ box: { item, x, y, width, height }, marks, ...props }:
       data-partly={folded && marks.lost > 0 && marks.lost < item.nodes.length}
       data-suspect={marks.suspect}
       data-selected={props.selected}
-      onClick={props.onActivate}
-      onKeyDown={(event) => event.key === "Enter" && props.onActivate()}
+      onClick={activate}
+      onKeyDown={(event) => ["Enter", " "].includes(event.key) && activate(event)}
+      onFocus={({ currentTarget }) =>
+        currentTarget.matches(":focus-visible") && props.onKeyboardFocus()
+      }
     >
       <title>{description}</title>
       {folded && <rect class="gm-box" x={3} y={3} width={width} height={height} rx={6} />}

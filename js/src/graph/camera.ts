@@ -2,13 +2,14 @@ import { select } from "d3-selection";
 import { zoom, zoomIdentity, zoomTransform } from "d3-zoom";
 import type { Rectangle } from "./layout";
 
-const MARGIN = { x: 24, top: 48, bottom: 36 };
+const MARGIN = { x: 24, top: 48, bottom: 48 };
 const LEGIBLE_SCALE = 0.78;
 const LARGEST_FIT = 1.25;
 
 /** Pan and zoom for one SVG. */
 export class Camera {
   private readonly zoom = zoom<SVGSVGElement, unknown>().scaleExtent([0.02, 3]);
+  private gliding = false;
 
   constructor(
     private readonly svg: SVGSVGElement,
@@ -21,8 +22,18 @@ export class Camera {
           ? event.ctrlKey || event.metaKey || svg.matches(":focus-within")
           : !event.button,
       )
-      .on("zoom", ({ transform }) => content.setAttribute("transform", transform));
+      .on("zoom", ({ transform: { x, y, k } }) => {
+        content.classList.toggle("gm-gliding", this.gliding);
+        content.style.transform = `translate(${x}px,${y}px) scale(${k})`;
+      });
     select(svg).call(this.zoom).on("dblclick.zoom", null);
+  }
+
+  /** Makes the moves in `move` smooth. Those made by hand must follow the hand at once. */
+  glide(move: () => void) {
+    this.gliding = true;
+    move();
+    this.gliding = false;
   }
 
   /** Shows everything, however small that makes it. */

@@ -12,22 +12,26 @@ const COMFORTABLE_ITEMS = 16;
 
 export const isFold = (item: Item) => item.children.length > 0;
 
-const leaves = (item: Item): Item[] => (isFold(item) ? item.children.flatMap(leaves) : [item]);
+const leaves = (item: Item): Item[] =>
+  isFold(item) && !item.subgraph ? item.children.flatMap(leaves) : [item];
 
 /** Opens the folds that hide `revealed` nodes, then the largest that fit, then those `opened`. */
 export function fold(tree: Item[], revealed: string[], opened: ReadonlySet<string>): Folded {
+  const wanted = (item: Item) => item.nodes.some(({ name }) => revealed.includes(name));
   let items = tree.flatMap(leaves);
   if (items.length > ALWAYS_UNFOLDED) {
-    items = openWhere(tree, (item) => item.nodes.some(({ name }) => revealed.includes(name)));
-    items = openWhere(openLargest(items), (item) => opened.has(item.id));
+    items = openLargest(openWhere(tree, (item) => !item.subgraph && wanted(item)));
   }
+  items = openWhere(items, (item) => opened.has(item.id));
   return { items, edges: edgesBetween(items) };
 }
 
 /** The folds that must be open for a node to be seen. */
 export function foldsAround(items: Item[], name: string): string[] {
   const holder = items.find((item) => item.nodes.some((node) => node.name === name));
-  return holder && isFold(holder) ? [holder.id, ...foldsAround(holder.children, name)] : [];
+  return holder && isFold(holder) && holder.id !== name
+    ? [holder.id, ...foldsAround(holder.children, name)]
+    : [];
 }
 
 function openWhere(items: Item[], wanted: (item: Item) => boolean): Item[] {
@@ -37,7 +41,9 @@ function openWhere(items: Item[], wanted: (item: Item) => boolean): Item[] {
 }
 
 function openLargest(items: Item[]): Item[] {
-  const [largest] = items.filter(isFold).sort((a, b) => b.nodes.length - a.nodes.length);
+  const [largest] = items
+    .filter((item) => isFold(item) && !item.subgraph)
+    .sort((a, b) => b.nodes.length - a.nodes.length);
   const opened = openWhere(items, (item) => item === largest);
   return largest && opened.length <= COMFORTABLE_ITEMS ? openLargest(opened) : items;
 }

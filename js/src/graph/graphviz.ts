@@ -2,14 +2,21 @@ import type { Session } from "../session";
 
 // Each widget is its own copy of this module, so the one worker is kept on the page.
 const page = globalThis as { graphminGraphviz?: Worker };
+let source: Promise<string> | undefined;
+
+/** Starts Graphviz, if this page has not yet. */
+export async function startGraphviz(session: Session): Promise<Worker> {
+  if (!page.graphminGraphviz) {
+    source ??= session.graphvizSource();
+    const script = new Blob([await source], { type: "text/javascript" });
+    page.graphminGraphviz ??= new Worker(URL.createObjectURL(script));
+  }
+  return page.graphminGraphviz;
+}
 
 /** Lays out DOT source, and gives Graphviz's JSON. */
 export async function runGraphviz(session: Session, dot: string): Promise<string> {
-  if (!page.graphminGraphviz) {
-    const source = new Blob([await session.graphvizSource()], { type: "text/javascript" });
-    page.graphminGraphviz ??= new Worker(URL.createObjectURL(source));
-  }
-  const worker = page.graphminGraphviz;
+  const worker = await startGraphviz(session);
   const { port1, port2 } = new MessageChannel();
   return new Promise((resolve, reject) => {
     worker.onerror = () => {

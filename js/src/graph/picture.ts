@@ -1,10 +1,10 @@
-// Keeps a layout for the scene's checkpoint. An attempt only recolours it: nodes that stay put
-// are what makes a removal visible.
+// Keeps a layout for the scene's checkpoint. An attempt only recolours it, unless a fold hides
+// the change: nodes that stay put are what makes a removal visible.
 import { useEffect, useMemo, useRef, useState } from "preact/hooks";
-import type { Scene } from "../scene";
+import { changedNode, type Scene } from "../scene";
 import type { Session } from "../session";
 import { type Folded, fold, foldsAround } from "./fold";
-import { runGraphviz } from "./graphviz";
+import { runGraphviz, startGraphviz } from "./graphviz";
 import { type Layout, readLayout, toDot } from "./layout";
 import { buildTree } from "./tree";
 
@@ -13,6 +13,9 @@ export interface Picture {
   drawn?: { scene: Scene; layout: Layout };
   stale: boolean;
   error?: string;
+  /** Whether the folds and the camera go to each change. */
+  following: boolean;
+  setFollowing(following: boolean): void;
   open(id: string): void;
   /** Closes the folds that the user opened, if there are any. */
   refold?(): void;
@@ -21,21 +24,27 @@ export interface Picture {
 const MAX_REVEALED_SUSPECTS = 2;
 const NONE: ReadonlySet<string> = new Set();
 
-export function usePicture(session: Session, scene: Scene | undefined, selected: string | null) {
+export function usePicture(session: Session, scene: Scene | undefined, selected: string[]) {
   const checkpoint = scene?.checkpoint;
   const [opened, setOpened] = useState(NONE);
   const tree = useMemo(() => checkpoint && buildTree(checkpoint.nodes), [checkpoint]);
-  const folded = useMemo(
-    () =>
-      tree &&
-      fold(tree, checkpoint?.failure.suspects.slice(0, MAX_REVEALED_SUSPECTS) ?? [], opened),
-    [tree, opened],
-  );
+  const [following, setFollowing] = useState(true);
+  const change = following && scene ? changedNode(scene) : undefined;
+  const wanted = useMemo(() => {
+    const suspects = checkpoint?.failure.suspects.slice(0, MAX_REVEALED_SUSPECTS) ?? [];
+    return tree && fold(tree, change ? [...suspects, change] : suspects, opened);
+  }, [tree, opened, change]);
+  const folded = useMemo(() => wanted, [tree, wanted?.items.map(({ id }) => id).join()]);
 
+  // While Python is still capturing. If this fails, the first layout reports it.
+  useEffect(() => void startGraphviz(session).catch(() => {}), []);
+
+  // Several nodes are a selected fold, which should stay closed.
+  const only = selected.length === 1 ? selected[0] : null;
   useEffect(() => {
-    const hiding = folded && selected ? foldsAround(folded.items, selected) : [];
+    const hiding = folded && only ? foldsAround(folded.items, only) : [];
     if (hiding.length) setOpened(new Set([...opened, ...hiding]));
-  }, [selected]);
+  }, [only]);
 
   // One layout at a time: a fast run skips the checkpoints that went by in the meantime.
   const [result, setResult] = useState<{ of: Folded; layout?: Layout; error?: string }>();
@@ -60,6 +69,8 @@ export function usePicture(session: Session, scene: Scene | undefined, selected:
   return {
     drawn: drawn.current,
     stale,
+    following,
+    setFollowing,
     error: result?.error,
     open: (id) => setOpened(new Set([...opened, id])),
     refold: opened.size ? () => setOpened(NONE) : undefined,

@@ -9,6 +9,7 @@ export interface Item {
   nodes: GraphNode[];
   /** Empty for a single node. */
   children: Item[];
+  subgraph?: boolean;
 }
 
 interface Placed {
@@ -58,7 +59,10 @@ function place(nodes: GraphNode[]): Placed[] {
 }
 
 function single(node: GraphNode): Item {
-  return { id: node.name, label: node.operator, nodes: [node], children: [] };
+  const item = { id: node.name, label: node.operator, nodes: [node], children: [] };
+  if (!node.inner.length) return item;
+  const opened = group(`subgraph ${node.name}`, [...buildTree(node.inner), item]);
+  return { ...opened, id: node.name, subgraph: true };
 }
 
 function nest(placed: Placed[], depth: number): Item[] {

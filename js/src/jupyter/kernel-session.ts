@@ -1,10 +1,20 @@
 import type { Connection, Session } from "../session";
-import type { Command, Details, Snapshot } from "../types";
+import type { Command, Details, Selection, Snapshot } from "../types";
 import { type Sender, SideComm } from "./side-comm";
+
+interface Traits {
+  snapshot: Snapshot;
+  selected_nodes: string[];
+  selected_attempt: number | null;
+  diff_against: Selection["against"];
+  _summary_class: string;
+}
 
 /** The part of anywidget's model that we use. */
 export type Model = Sender & {
-  get(name: "snapshot"): Snapshot;
+  get<Name extends keyof Traits>(name: Name): Traits[Name];
+  set<Name extends keyof Traits>(name: Name, value: Traits[Name]): void;
+  save_changes(): void;
   on(event: string, callback: (message: Message) => void): void;
 };
 
@@ -26,12 +36,15 @@ export class KernelSession implements Session {
   private readonly timer = setInterval(() => this.pollIfWaiting(), POLL_MS);
   private readonly comm: SideComm;
 
-  constructor(model: Model) {
+  constructor(private readonly model: Model) {
     this.comm = new SideComm(model);
     this.snapshot = model.get("snapshot");
     model.on("change:snapshot", () => {
       this.receive({ key: "snapshot", value: model.get("snapshot") });
     });
+    for (const trait of ["selected_nodes", "selected_attempt", "diff_against"]) {
+      model.on(`change:${trait}`, () => this.notify());
+    }
     model.on("msg:custom", (message) => this.receive(message));
     model.on("comm_live_update", () => {
       // The event does not say which way the connection went; an answer will.
@@ -42,6 +55,23 @@ export class KernelSession implements Session {
 
   get awaitingCommand() {
     return this.snapshot.commands < this.commandsSent;
+  }
+
+  get selection(): Selection {
+    const number = this.model.get("selected_attempt");
+    return {
+      nodes: this.model.get("selected_nodes"),
+      attempt: number === null ? null : number - 1,
+      against: this.model.get("diff_against"),
+    };
+  }
+
+  select(change: Partial<Selection>) {
+    const { nodes, attempt, against } = { ...this.selection, ...change };
+    this.model.set("selected_nodes", nodes);
+    this.model.set("selected_attempt", attempt === null ? null : attempt + 1);
+    this.model.set("diff_against", against);
+    if (this.connection !== "gone") this.model.save_changes();
   }
 
   detail<Kind extends keyof Details>(kind: Kind, number: number) {

@@ -10,10 +10,17 @@ export default () => {
       session = new KernelSession(model);
       return () => session.close();
     },
-    render({ el }: { el: HTMLElement }) {
+    render({ el, model }: { el: HTMLElement; model: Model }) {
       // Keeps the notebook's shortcuts from taking the keys that are pressed in the widget.
       el.dataset.lmSuppressShortcuts = "true";
-      render(<App session={session} />, el);
+      // The summary is for readers with no kernel. It stays in sight if the widget has nothing.
+      const summary = `.${model.get("_summary_class")}`;
+      render(
+        <App session={session}>
+          <style>{`${summary}, .jp-OutputArea-child:has(${summary}) { display: none }`}</style>
+        </App>,
+        el,
+      );
       return () => render(null, el);
     },
   };

@@ -1,16 +1,18 @@
 import { useLayoutEffect, useRef } from "preact/hooks";
-import { nodeStates, type Scene } from "../scene";
+import { nodeStates, outermost, type Scene } from "../scene";
+import type { Session } from "../session";
+import { shorten } from "../words";
+import { diffCode } from "./code-diff";
 
-interface Props {
-  scene: Scene;
-  node: string | null;
-  onNode(name: string): void;
-}
+// The signature of a real model has hundreds of parameters.
+const MAX_SIGNATURE = 240;
+const SIGNS = { kept: "", removed: "−", input: "→", added: "+" };
 
-const SIGNS = { kept: "", removed: "−", input: "→" };
-
-export function CodeTab({ scene, node, onNode }: Props) {
-  const states = nodeStates(scene);
+export function CodeTab({ session, scene }: { session: Session; scene: Scene }) {
+  const { trial, attempt, checkpoint } = scene;
+  const after = attempt && trial === attempt ? session.detail("code", attempt.index) : undefined;
+  const lines = diffCode(checkpoint.code, after, nodeStates(scene));
+  const selected = new Set(session.selection.nodes.map(outermost));
   const listing = useRef<HTMLElement>(null);
   useLayoutEffect(() => {
     // scrollIntoView would scroll the notebook as well.
@@ -21,29 +23,24 @@ export function CodeTab({ scene, node, onNode }: Props) {
     if (top < 0 || top > pane.clientHeight - line.offsetHeight) {
       pane.scrollTop = line.offsetTop - pane.clientHeight / 2;
     }
-  }, [node]);
+  }, [session.selection.nodes.at(-1)]);
 
   return (
     <section class="gm-listing gm-code" aria-label="Code" ref={listing}>
-      {scene.checkpoint.code.map(({ text, node: name }, at) => {
-        if (name === null) {
-          return (
-            <div key={at} class="gm-line">
-              {text}
-            </div>
-          );
-        }
-        const state = states.get(name) ?? "kept";
-        return (
+      {lines.map(({ text, node, change }, at) => {
+        const marks = { class: "gm-line", "data-change": change, "data-sign": SIGNS[change] };
+        return node === null ? (
+          <div key={at} {...marks}>
+            {shorten(text, MAX_SIGNATURE)}
+          </div>
+        ) : (
           <button
             key={at}
+            {...marks}
             type="button"
-            class="gm-line"
             tabIndex={-1}
-            data-change={state}
-            data-sign={SIGNS[state]}
-            aria-current={name === node}
-            onClick={() => onNode(name)}
+            aria-current={selected.has(node)}
+            onClick={() => session.select({ nodes: [node] })}
           >
             {text}
           </button>

@@ -1,51 +1,41 @@
+import { DifferenceView } from "../exception/DifferenceView";
 import { DiffView } from "../exception/DiffView";
 import type { Scene } from "../scene";
 import type { Session } from "../session";
+import type { Attempt, Selection } from "../types";
 import { duration, VERDICTS } from "../words";
 
 export function ExceptionTab({ session, scene }: { session: Session; scene: Scene }) {
   const { attempt, checkpoint } = scene;
-  const { original, strategies, phase } = session.snapshot;
-  const first = original && session.detail("checkpoint", original.number);
-  if (!first) return null;
+  const { original, phase } = session.snapshot;
+  if (!original) return null;
+  const untouched = !attempt && checkpoint.number === original.number;
+  const previous = attempt?.base ?? checkpoint.parent ?? checkpoint.number;
+  const usePrevious = session.selection.against === "previous" && !untouched;
+  const before = session.detail("checkpoint", usePrevious ? previous : original.number);
+  const failure = attempt ? attempt.failure : checkpoint.failure;
 
-  const before = first.failure.text;
-  if (!attempt) {
-    const untouched = checkpoint.number === first.number;
-    const graph = phase === "done" ? "final" : "smaller";
-    return (
-      <>
-        <div class="gm-verdict" data-outcome={untouched ? "chased" : "same"}>
-          <strong>
-            {untouched ? "The failure being chased" : `✓ The ${graph} graph fails the same way`}
-          </strong>
-          {untouched ? (
-            <small>A smaller graph is kept only if it fails like this.</small>
-          ) : (
-            <Key after="this graph" />
-          )}
-        </div>
-        <DiffView before={before} after={checkpoint.failure.text} />
-      </>
-    );
-  }
-
-  const { symbol, words } = VERDICTS[attempt.verdict];
-  const strategy = strategies.find(({ name }) => name === attempt.strategy);
   return (
     <>
-      <div class="gm-verdict" data-outcome={attempt.verdict}>
-        <strong>
-          {symbol} {words}
-        </strong>
-        <small>
-          Attempt {attempt.index + 1} · {strategy?.title ?? attempt.strategy} · granularity{" "}
-          {attempt.granularity} · {duration(attempt.seconds)}
-        </small>
-        <Key after={attempt.failure ? "this attempt" : undefined} />
+      <div class="gm-verdict" data-outcome={attempt?.verdict ?? (untouched ? "chased" : "same")}>
+        {attempt ? (
+          <Verdict session={session} attempt={attempt} />
+        ) : (
+          <strong>
+            {untouched
+              ? "The failure being chased"
+              : `✓ The ${phase === "done" ? "final" : "smaller"} graph fails the same way`}
+          </strong>
+        )}
+        {untouched ? (
+          <small>A smaller graph is kept only if it fails like this.</small>
+        ) : (
+          <Key session={session} after={failure && (attempt ? "this attempt" : "this graph")} />
+        )}
       </div>
-      <DiffView before={before} after={attempt.failure?.text ?? ""} />
-      {attempt.output && (
+      {failure?.difference && <DifferenceView {...failure.difference} />}
+      {before && <DiffView before={before.failure.text} after={failure?.text ?? ""} />}
+      {attempt?.output && (
         <details class="gm-output">
           <summary>What it printed</summary>
           <pre>{attempt.output}</pre>
@@ -55,10 +45,44 @@ export function ExceptionTab({ session, scene }: { session: Session; scene: Scen
   );
 }
 
-function Key({ after }: { after?: string }) {
+function Verdict({ session, attempt }: { session: Session; attempt: Attempt }) {
+  const { symbol, words } = VERDICTS[attempt.verdict];
+  const strategy = session.snapshot.strategies.find(({ name }) => name === attempt.strategy);
+  const how =
+    attempt.strategy === "by_hand"
+      ? "By hand"
+      : `${strategy?.title ?? attempt.strategy} · granularity ${attempt.granularity}`;
+  return (
+    <>
+      <strong>
+        {symbol} {words}
+      </strong>
+      {attempt.verdict === "same" && !attempt.accepted && (
+        <small>The search goes on from it, though an earlier graph is still the smallest.</small>
+      )}
+      <small>
+        Attempt {attempt.index + 1} · {how} · {duration(attempt.seconds)}
+      </small>
+    </>
+  );
+}
+
+function Key({ session, after }: { session: Session; after: string | null }) {
   return (
     <small class="gm-key">
-      <span data-change="removed">− original failure</span>
+      <span data-change="removed">
+        −
+        <select
+          aria-label="Compare with"
+          value={session.selection.against}
+          onChange={({ currentTarget }) =>
+            session.select({ against: currentTarget.value as Selection["against"] })
+          }
+        >
+          <option value="original">original failure</option>
+          <option value="previous">previous checkpoint</option>
+        </select>
+      </span>{" "}
       {after && <span data-change="added">+ {after}</span>}
     </small>
   );

@@ -1,8 +1,8 @@
-import { nodeStates, type Scene } from "../scene";
+import { nodeStates, type Scene, withInner } from "../scene";
 
 interface Props {
   scene: Scene;
-  node: string | null;
+  node?: string;
   onNode(name: string): void;
 }
 
@@ -13,12 +13,15 @@ const FATES = {
 };
 
 export function NodeTab({ scene, node: name, onNode }: Props) {
-  const { nodes, code, failure } = scene.checkpoint;
+  const { code, failure } = scene.checkpoint;
+  const nodes = withInner(scene.checkpoint.nodes);
   const node = nodes.find((node) => node.name === name);
   if (!node) {
     return (
       <p class="gm-empty">
-        {name ? `${name} is not in this graph.` : "Click a node to see what it is."}
+        {name
+          ? `${name} is not in this graph.`
+          : "Click a node to see what it is. Shift-click selects more."}
       </p>
     );
   }
@@ -35,6 +38,7 @@ export function NodeTab({ scene, node: name, onNode }: Props) {
     Name: node.name,
     Value: node.spec,
     Strides: node.stride,
+    Statistics: node.statistics,
     Module: node.module,
     Call: code.find((line) => line.node === node.name)?.text.trim(),
     Source: node.source,

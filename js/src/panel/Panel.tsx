@@ -1,41 +1,67 @@
+import type { ControlProps } from "../Controls";
 import type { Scene } from "../scene";
-import type { Session } from "../session";
 import { CodeTab } from "./CodeTab";
 import { ExceptionTab } from "./ExceptionTab";
 import { NodeTab } from "./NodeTab";
+import { OthersTab } from "./OthersTab";
 
-const TABS = ["Exception", "Code", "Node"] as const;
+const TABS = ["Exception", "Code", "Node", "Others"] as const;
 export type Tab = (typeof TABS)[number];
 
-interface Props {
-  session: Session;
+interface Props extends ControlProps {
   scene: Scene;
   tab: Tab;
   onTab(tab: Tab): void;
-  node: string | null;
-  onNode(name: string): void;
 }
 
-export function Panel({ session, scene, tab, onTab, node, onNode }: Props) {
+export function Panel({ scene, tab, onTab, ...controls }: Props) {
+  const { session } = controls;
+  const others = session.snapshot.others.length;
+  const moveWithArrows = (event: KeyboardEvent, from: number) => {
+    const step = { ArrowLeft: TABS.length - 1, ArrowRight: 1 }[event.key];
+    if (!step) return;
+    const to = (from + step) % TABS.length;
+    onTab(TABS[to]);
+    (event.target as HTMLElement).parentElement?.querySelectorAll("button")[to].focus();
+  };
   return (
     <div class="gm-panel">
       <div class="gm-tabs" role="tablist">
-        {TABS.map((name) => (
+        {TABS.map((name, at) => (
           <button
             key={name}
             type="button"
             role="tab"
             aria-selected={name === tab}
+            tabIndex={name === tab ? 0 : -1}
+            title={name === "Others" ? "Other failures met on the way" : undefined}
             onClick={() => onTab(name)}
+            onKeyDown={(event) => moveWithArrows(event, at)}
           >
-            {name}
+            {name === "Others" && others ? `Others ${others}` : name}
           </button>
         ))}
       </div>
-      <div key={tab} class="gm-tab" role="tabpanel" aria-label={tab}>
+      {/* biome-ignore lint/a11y/noNoninteractiveTabindex: the keyboard must be able to scroll it */}
+      <div key={tab} class="gm-tab" role="tabpanel" aria-label={tab} tabIndex={0}>
         {tab === "Exception" && <ExceptionTab session={session} scene={scene} />}
-        {tab === "Code" && <CodeTab scene={scene} node={node} onNode={onNode} />}
-        {tab === "Node" && <NodeTab scene={scene} node={node} onNode={onNode} />}
+        {tab === "Code" && <CodeTab session={session} scene={scene} />}
+        {tab === "Node" && (
+          <NodeTab
+            scene={scene}
+            node={session.selection.nodes.at(-1)}
+            onNode={(name) => session.select({ nodes: [name] })}
+          />
+        )}
+        {tab === "Others" && (
+          <OthersTab
+            {...controls}
+            onShow={(attempt) => {
+              session.select({ attempt });
+              onTab("Exception");
+            }}
+          />
+        )}
       </div>
     </div>
   );

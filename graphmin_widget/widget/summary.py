@@ -1,0 +1,45 @@
+"""What a saved notebook shows without a kernel: a plain output that a live widget hides."""
+
+import html
+import uuid
+
+from IPython.display import display, update_display
+
+from graphmin_widget.case.source import function_source
+from graphmin_widget.search import Progress
+from graphmin_widget.widget.details import node_count
+
+_MAX_LINES = 200
+
+
+class Summary:
+    def __init__(self) -> None:
+        self.name = f"graphmin-summary-{uuid.uuid4().hex}"
+        self._shown: dict[str, str] | None = None
+
+    def show(self, progress: Progress, problem: str) -> None:
+        self._shown = self._bundle(progress, problem)
+        display(self._shown, raw=True, display_id=self.name)
+
+    def update(self, progress: Progress, problem: str) -> None:
+        if self._shown and (bundle := self._bundle(progress, problem)) != self._shown:
+            self._shown = bundle
+            update_display(bundle, raw=True, display_id=self.name)
+
+    def _bundle(self, progress: Progress, problem: str) -> dict[str, str]:
+        text = _describe(progress, problem)
+        markup = f'<pre class="{self.name}">{html.escape(text)}</pre>'
+        return {"text/plain": text, "text/html": markup}
+
+
+def _describe(progress: Progress, problem: str) -> str:
+    original, current = progress.original, progress.checkpoint
+    if not original or not current:
+        return problem or "The failure has not been confirmed yet."
+    lines = (progress.script or function_source(current.case.graph).text).splitlines()
+    if len(lines) > _MAX_LINES:
+        lines[_MAX_LINES:] = [f"# … and {len(lines) - _MAX_LINES} more lines"]
+    sizes = f"{node_count(original.case.size)} → {node_count(current.case.size)} nodes"
+    state = "Finished" if progress.done else "Not finished"
+    figures = f"{state}: {sizes}, {progress.queries} queries"
+    return "\n".join([current.failure.title, figures, "", *lines])

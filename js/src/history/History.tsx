@@ -1,0 +1,75 @@
+import { useMemo, useRef } from "preact/hooks";
+import { type ControlProps, isFree } from "../Controls";
+import type { Scene } from "../scene";
+import type { Session } from "../session";
+import type { HistoryRow, Snapshot } from "../types";
+import { count, VERDICTS } from "../words";
+import { SizePlot } from "./SizePlot";
+import { Speed } from "./Speed";
+import { Strip } from "./Strip";
+
+function historyPages(session: Session): HistoryRow[][] | undefined {
+  const { pages, recent } = session.snapshot.history;
+  const full = Array.from({ length: pages }, (_, page) => session.detail("history", page));
+  return full.every((page) => page !== undefined) ? [...full, recent] : undefined;
+}
+
+function caption({ trial, attempt, checkpoint, previewing }: Scene, snapshot: Snapshot): string {
+  if (trial && trial === attempt) {
+    return `${attempt.explanation} ${VERDICTS[attempt.verdict].outcome}`;
+  }
+  if (trial) return `${trial.explanation} ${previewing ? "Step tries it." : "Does it still fail?"}`;
+  if (snapshot.activity) return `${snapshot.activity}…`;
+  if (snapshot.phase === "done") {
+    return `Down to ${count(checkpoint.size.calls, "call")}, and nothing more can go. Export has the script.`;
+  }
+  return "Step takes some nodes away and keeps the cut if the failure stays. Run repeats that.";
+}
+
+export function History(props: ControlProps & { scene: Scene }) {
+  const { session, scene, send } = props;
+  const { snapshot } = session;
+  const known = useRef<HistoryRow[][]>([]);
+  known.current = historyPages(session) ?? known.current;
+  const pages = known.current;
+  const rows = useMemo(() => pages.flat(), [pages.length, pages.at(-1)?.length]);
+  const selected = session.selection.attempt;
+  const select = (attempt: number | null) => session.select({ attempt });
+  const start = snapshot.original?.size.nodes ?? 1;
+  const timeline = {
+    largest: rows.reduce((most, { nodes }) => Math.max(most, nodes), start),
+    shown: selected ?? snapshot.latest,
+    onSelect: select,
+  };
+
+  const continueFrom = (number: number, where: string) =>
+    number !== snapshot.checkpoint?.number && (
+      <button type="button" class="gm-link" onClick={() => send({ name: "continue_from", number })}>
+        Continue from {where} it
+      </button>
+    );
+  const revisited = selected !== null && isFree(props) && scene.attempt;
+
+  return (
+    <section class="gm-history" aria-label="History">
+      <SizePlot {...timeline} rows={rows} start={start} />
+      <Strip
+        {...timeline}
+        pages={pages}
+        following={selected === null}
+        waiting={!!snapshot.pending}
+      />
+      <Speed {...props} />
+      <p class="gm-caption">
+        {caption(scene, snapshot)}
+        {revisited && continueFrom(revisited.base, "before")}
+        {revisited && revisited.after !== revisited.base && continueFrom(revisited.after, "after")}
+        {selected !== null && (
+          <button type="button" class="gm-link" onClick={() => select(null)}>
+            Back to now
+          </button>
+        )}
+      </p>
+    </section>
+  );
+}

@@ -1,0 +1,24 @@
+import type { ControlProps } from "../Controls";
+
+const DELAYS = [0, 0.5, 1, 3];
+
+export function Speed({ session, send }: ControlProps) {
+  const { delay } = session.snapshot;
+  return (
+    <label class="gm-field" title="How long a run waits between attempts">
+      Speed
+      <select
+        aria-label="Speed"
+        value={delay}
+        disabled={session.connection === "gone"}
+        onChange={(event) => send({ name: "set_delay", seconds: +event.currentTarget.value })}
+      >
+        {[...new Set([...DELAYS, delay])].map((seconds) => (
+          <option key={seconds} value={seconds}>
+            {seconds ? `Wait ${seconds} s` : "Full"}
+          </option>
+        ))}
+      </select>
+    </label>
+  );
+}

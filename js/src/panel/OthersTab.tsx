@@ -1,0 +1,34 @@
+import { Button } from "../Button";
+import { type ControlProps, isFree } from "../Controls";
+import { count } from "../words";
+
+/** The other failures that the search met on its way. */
+export function OthersTab(props: ControlProps & { onShow(index: number): void }) {
+  const { others } = props.session.snapshot;
+  if (!others.length) return <p class="gm-empty">No attempt has failed in another way.</p>;
+  return (
+    <>
+      {others.map(({ title, count: times, index }) => (
+        <div key={index} class="gm-other">
+          <span>
+            {title}
+            <small>seen {count(times, "time")}</small>
+          </span>
+          <Button
+            hint="Show the smallest attempt that failed so"
+            onClick={() => props.onShow(index)}
+          >
+            Show
+          </Button>
+          <Button
+            hint="Shrink for this failure instead"
+            enabled={isFree(props)}
+            onClick={() => props.send({ name: "chase", index })}
+          >
+            Chase
+          </Button>
+        </div>
+      ))}
+    </>
+  );
+}

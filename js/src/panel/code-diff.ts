@@ -1,0 +1,39 @@
+// Lines keep their order and node names never change, so two listings merge in one pass. A general
+// diff would be quadratic on a cut of thousands of lines.
+import type { CodeLine, NodeState } from "../types";
+
+type Changed = CodeLine & { change: NodeState | "added" };
+
+/** Without `after`, only what the edit does to whole nodes is known. */
+export function diffCode(
+  before: CodeLine[],
+  after: CodeLine[] | undefined,
+  states: Map<string, NodeState>,
+): Changed[] {
+  const old = new Set(before.map(({ text }) => text));
+  const now = after && new Set(after.map(({ text }) => text));
+  const lines: Changed[] = [];
+  let next = 0;
+  const takeAdded = () => {
+    while (after?.[next] && !old.has(after[next].text)) {
+      lines.push({ ...after[next++], change: "added" });
+    }
+  };
+  for (const line of before) {
+    const stays = now?.has(line.text) ?? true;
+    if (stays) {
+      takeAdded();
+      if (after?.[next]?.text === line.text) next++;
+    }
+    const change = states.get(line.node ?? "") ?? (stays ? "kept" : "removed");
+    lines.push({ ...line, change });
+    // A line that was rewritten has its replacement straight after it.
+    const successor = after?.[next];
+    if (!stays && successor?.node === line.node && !old.has(successor.text)) {
+      lines.push({ ...successor, change: "added" });
+      next++;
+    }
+  }
+  const rest = after?.slice(next).filter(({ text }) => !old.has(text)) ?? [];
+  return [...lines, ...rest.map((line): Changed => ({ ...line, change: "added" }))];
+}
