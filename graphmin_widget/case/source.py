@@ -21,6 +21,7 @@ _IN_PLACE = {f"i{name.rstrip('_')}": sign for name, sign in _BINARY.items()}
 _BINARY |= {"eq": "==", "ne": "!=", "lt": "<", "le": "<=", "gt": ">", "ge": ">="}
 _UNARY = {"neg": "-", "pos": "+", "invert": "~"}
 CHECKPOINT = "torch.ops.higher_order.tag_activation_checkpoint"
+FLEX_ATTENTION = "torch.ops.higher_order.flex_attention"
 AUTOGRAD_FUNCTION = "torch.ops.higher_order.autograd_function_apply"
 
 # The operator itself takes only an fx graph, and the public function takes any.
@@ -161,7 +162,26 @@ class _Writer:
         if node.path == AUTOGRAD_FUNCTION:
             arguments = self._print.arguments(args[2:], {}, self._ref)
             return f"{self._autograd_class(node)}.apply({arguments})"
+        if node.path == FLEX_ATTENTION:
+            return self._flex_attention(node)
         return self._call(_SPELLINGS.get(node.path, node.target), args, node.kwargs)
+
+    def _flex_attention(self, node: Node) -> str:
+        """Dynamo lifts what the two functions close over, and traces only the call from before."""
+        *tensors, score, (*mask, mask_function), scale, options, for_score, for_mask = node.args
+
+        def closing(function: Ref, parameters: str, lifted: tuple[Any, ...]) -> str:
+            call = f"{self._value(function)}({parameters}, *{self._value(lifted)})"
+            return f"lambda {parameters}: {call}" if lifted else self._value(function)
+
+        block_mask = [*map(self._value, mask), closing(mask_function, "_b, _h, _q, _k", for_mask)]
+        arguments = [
+            *map(self._value, tensors),
+            closing(score, "_score, _b, _h, _q, _k", for_score),
+            f"({', '.join(block_mask)})",
+            *map(self._value, (scale, options)),
+        ]
+        return f"{self._print(node.target)}({', '.join(arguments)})"
 
     def _autograd_class(self, node: Node) -> str:
         name = fresh_name("Function", self._print.taken)

@@ -4,6 +4,8 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+import torch
+
 from graphmin_widget.case import ambient
 from graphmin_widget.case.case import Case
 from graphmin_widget.case.cuts import without_unused_inputs
@@ -11,11 +13,17 @@ from graphmin_widget.case.edit import Edit
 from graphmin_widget.case.from_fx import from_fx
 from graphmin_widget.case.graph import Ref, fresh_name, substitute
 from graphmin_widget.case.recording import Recorder
+from graphmin_widget.case.structure import map_leaves
 from graphmin_widget.case.to_fx import to_fx
 from graphmin_widget.checks.report import Emit
 
 # With fewer new operators than this, no call was large enough to hide anything.
 _LEAST_GROWTH = 2
+
+
+def _unwrapped(output: Any) -> Any:
+    """A cut can return a value from inside vmap or grad."""
+    return torch.func.debug_unwrap(output) if isinstance(output, torch.Tensor) else output
 
 
 def lower(case: Case, folder: Path | None, emit: Emit) -> None:
@@ -24,10 +32,11 @@ def lower(case: Case, folder: Path | None, emit: Emit) -> None:
 
     with ambient.applied(case.settings):
         module, inputs = to_fx(case)
-        traced = make_fx(lambda *args: module(*args))(*inputs)
+        traced = make_fx(lambda *args: map_leaves(_unwrapped, module(*args)))(*inputs)
     computing = [n for n in traced.graph.nodes if not getattr(n.target, "is_view", True)]
-    has_modules = any(node.op == "call_module" for node in case.graph.nodes)
-    if len(computing) < len(case.graph.calls) + _LEAST_GROWTH and not has_modules:
+    # Modules hide their operators, and vmap and grad leave calls that can only go together.
+    is_tangled = any(n.op == "call_module" or "._functorch." in n.path for n in case.graph.nodes)
+    if len(computing) < len(case.graph.calls) + _LEAST_GROWTH and not is_tangled:
         return
     lowered = from_fx(traced, Recorder(folder))
     if len(lowered.placeholders) != len(inputs):

@@ -11,8 +11,8 @@ def nothing_fails(
 ) -> NothingFails:
     if not has_graph:
         return NothingFails(
-            "Nothing fails: the call ran, but Dynamo found no tensor operations to capture. Check "
-            "the model and its inputs, and that TORCHDYNAMO_DISABLE is not set."
+            "Nothing fails: the call ran, but Dynamo captured no graph, so nothing was compiled. "
+            "See what it skips with TORCH_LOGS=graph_breaks, and unset TORCHDYNAMO_DISABLE."
         )
     if check.predicate:
         return NothingFails(

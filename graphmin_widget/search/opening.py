@@ -40,7 +40,7 @@ class Opening:
         self._obstacle = ""  # why workers could not be used
         self._seen: list[Failure] = []  # failures of kinds that were not asked for
         self._stopped: Report | None = None  # how the user's code ended, if it did not finish
-        self._captured_whole = False
+        self._captured_whole = self._has_graph = False
         self._artefact: Failure | None = None
         self._notes: list[str] = []
         self.settings = source.settings
@@ -85,7 +85,7 @@ class Opening:
             )
             if found := self._confirm(case):
                 return found
-        if self._cases is None and (self._stopped or not cases):
+        if self._cases is None and (self._stopped or self._needs_no_compiler()):
             announce("Tracing the model without Dynamo")
             return self._confirm_traced()
         self._cases = cases if not self._obstacle else self._cases
@@ -111,7 +111,7 @@ class Opening:
         return cases
 
     def _confirm(self, case: Case) -> Found | None:
-        runner = self._runner
+        runner, self._has_graph = self._runner, True
         self._warm_up()
         case = runner.surveyed(devices.moved(case, self._device))
         for query in self._queries(case):
@@ -149,13 +149,19 @@ class Opening:
             pinned = cut(case.graph, random).apply(case)
             yield runner.query(pinned, base=case)
 
+    def _needs_no_compiler(self) -> bool:
+        """Then the failure may as well be in code that Dynamo skips, or span its graphs."""
+        is_eager = self.settings.backend in (None, "torchscript")
+        return is_eager or self._runner.check.kinds in (("nan",), ("custom",))
+
     def _confirm_traced(self) -> Found | None:
         report = self._runner.run(partial(capture.trace, self._source(), self._runner.folder))
         case = tracer.traced_case(report, self.settings)
         dynamo_failure = self._stopped and self._stopped.last("error")
         if report.ending != "finished":
             self._stopped, dynamo_failure = report, None
-        found = case and self._stopped and self._confirm(case)
+        self._captured_whole = False
+        found = case and self._confirm(case)
         if found and (not dynamo_failure or found.failure.headline == dynamo_failure.headline):
             return found
         return None
@@ -169,7 +175,7 @@ class Opening:
 
     def _try_whole(self, announce: Callable[[str], None]) -> None:
         is_compiled = self.settings.backend not in (None, "torchscript")
-        is_usual = "exception" in self._runner.check.kinds and not self._seen
+        is_usual = "exception" in self._runner.check.kinds and not (self._seen or self._artefact)
         if self._packed and is_compiled and is_usual and not (self._stopped or self._obstacle):
             announce("No graph fails alone; running the whole model")
             report = self._runner.run(
@@ -193,9 +199,7 @@ class Opening:
             return advice.cannot_rebuild(self._artefact)
         if self._obstacle:
             return advice.needs_a_worker(self._obstacle)
-        return advice.nothing_fails(
-            self.settings, self._runner.check, self._seen, bool(self._cases)
-        )
+        return advice.nothing_fails(self.settings, self._runner.check, self._seen, self._has_graph)
 
     def _source(self) -> Call | capture.PackedCall:
         return self._packed if self._packed and self._runner.pool.isolated else self._call

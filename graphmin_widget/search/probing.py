@@ -13,6 +13,8 @@ from graphmin_widget.search.runner import Runner
 
 # A smaller graph is searched sooner than it is compiled once more.
 _WORTH_A_PROBE = 12
+# Above this, only every few values are returned: all the activations may not fit in memory.
+_MOST_EXPOSED_BYTES = 1 << 28
 
 
 def with_first_difference(case: Case, failure: Failure, runner: Runner) -> Failure:
@@ -23,19 +25,20 @@ def with_first_difference(case: Case, failure: Failure, runner: Runner) -> Failu
     graph, where = case.graph, failure.difference
     if not where or where.place != "output" or len(graph.calls) < _WORTH_A_PROBE:
         return failure
-    made = (
-        node.name
+    sizes = {
+        node.name: spec.numel * spec.dtype.itemsize
         for node in map(graph.__getitem__, graph.calls)
-        if isinstance(node.facts.spec, TensorSpec)
+        if isinstance(spec := node.facts.spec, TensorSpec)
         and (node.facts.writes or node.name in node.facts.aliases)
-    )
+    }
+    made = list(sizes)[:: 1 + sum(sizes.values()) // _MOST_EXPOSED_BYTES]
     exposed = Graph(graph.nodes, tuple(map(Ref, dict.fromkeys([*made, *graph.outputs]))))
     probe = replace(case, graph=exposed, settings=replace(case.settings, backward=False))
     found = runner.ask(runner.query(probe)).failure
     if not (found and found.kind == failure.kind and found.suspects):
         return replace(failure, suspects=())
     first = graph[found.suspects[0]]
-    text = f"{failure.text}\nThe first value that is wrong is {first.name} ({first.operator})."
+    text = f"{failure.text}\nThe first value seen to be wrong is {first.name} ({first.operator})."
     return replace(failure, text=text, suspects=found.suspects)
 
 

@@ -92,7 +92,7 @@ class Search:
         follows = verdict == "same" and self.pinned.isdisjoint(trial.removed)
         accepted = follows and outcome.case.size < self.best.case.size
         attempt = Attempt(
-            **vars(trial) | {"size": outcome.case.size},
+            **vars(replace(trial, size=outcome.case.size)),
             number=len(self.attempts) + 1,
             verdict=verdict,
             accepted=accepted,

@@ -38,6 +38,7 @@ class DynamoGraph:
             name
             for name in graph.placeholders
             if getattr(metas[name].get("grapharg"), "pass_arg_as_tensor", False)
+            and not metas[name]["grapharg"].is_tensor  # which a NumPy array counts as
         }
         self._graph = self._with_plain_scalars(graph.with_facts(self._facts(graph)))
 

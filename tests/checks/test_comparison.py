@@ -55,7 +55,7 @@ def test_the_first_wrong_value_is_named():
         return x
 
     failure = failure_of(model, torch.randn(9), breaks_relu)
-    assert "The first value that is wrong is x_9 (relu)" in failure.text
+    assert "The first value seen to be wrong is x_9 (relu)" in failure.text
 
 
 @pytest.mark.parametrize("dtype", [torch.float16, torch.bfloat16])

@@ -92,6 +92,41 @@ def test_a_failure_inside_a_subgraph(model, dynamic):
     ends_at_relu(model, torch.randn(3, requires_grad=True), dynamic=dynamic)
 
 
+def attends(q):
+    from torch.nn.attention.flex_attention import flex_attention
+
+    bias = q[0, 0, :, 0].cos()
+    return flex_attention(q, q, q, lambda score, b, h, i, j: score + bias[j]).relu()
+
+
+@pytest.mark.parametrize(
+    ("model", "make_input"),
+    [
+        (attends, lambda: torch.randn(1, 2, 8, 16)),
+        (torch.vmap(lambda row: row.sin().relu().sum()), lambda: torch.randn(3, 4)),
+    ],
+    ids=["flex attention", "vmap"],
+)
+def test_less_usual_calls_in_inference_mode(model, make_input):
+    with torch.inference_mode():
+        ends_at_relu(lambda x: model(x), (make_input(),))
+
+
+def test_a_numpy_argument():
+    ends_at_relu(lambda array: torch.from_numpy(array).relu(), (torch.ones(3).numpy(),))
+
+
+def test_a_nan_in_code_that_dynamo_skips():
+    def model(x):
+        while x.sum() > 0:
+            x = x - 1
+        return x.log()
+
+    assert operators(shrunk(model, torch.ones(2) / 2, backend=None, check="nan").graph_module) == [
+        "log"
+    ]
+
+
 def test_an_exported_program_with_its_own_inputs():
     class Model(nn.Module):
         def __init__(self):
