@@ -36,9 +36,10 @@ def _calls(module: fx.GraphModule) -> set[str]:
     return {node.name for node in module.graph.nodes if node.op == "call_function"}
 
 
-def _shrink_a_chain(length: int) -> tuple[float, int]:
+def _shrink(module: fx.GraphModule, inputs: list[torch.Tensor]) -> tuple[float, int]:
     """Median seconds, and queries, for the whole of `minifier` with a trivial predicate."""
-    module, culprit, times = _chain(length), f"n{length * 3 // 5}", []
+    names = [node.name for node in module.graph.nodes if node.op == "call_function"]
+    culprit, times = names[len(names) * 3 // 5], []
     queries: list[None] = []
 
     def fails(candidate: fx.GraphModule, _: Any) -> bool:
@@ -48,18 +49,25 @@ def _shrink_a_chain(length: int) -> tuple[float, int]:
     for _ in range(3):
         queries.clear()
         start = time.perf_counter()
-        gw.minifier(module, [torch.ones(4)], fails, lambda *_: None)
+        gw.minifier(module, inputs, fails, lambda *_: None)
         times.append(time.perf_counter() - start)
     return statistics.median(times), len(queries)
 
 
 def own_time() -> str:
-    seconds, queries = _shrink_a_chain(3000)
-    return f"{1000 * seconds / queries:.0f} ms a query"
+    def milliseconds(module: fx.GraphModule, inputs: list[torch.Tensor]) -> str:
+        seconds, queries = _shrink(module, inputs)
+        return f"{1000 * seconds / queries:.0f} ms"
+
+    on_a_chain = milliseconds(_chain(3000), [torch.ones(4)])
+    from benchmarks.models import llama  # after the chain, since it loads transformers
+
+    return f"{on_a_chain} a query on a chain, {milliseconds(*llama())} on Llama"
 
 
 def growth() -> str:
-    return f"{_shrink_a_chain(30_000)[0] / _shrink_a_chain(3000)[0]:.1f}x the time"
+    large, small = (_shrink(_chain(length), [torch.ones(4)])[0] for length in (30_000, 3000))
+    return f"{large / small:.1f}x the time"
 
 
 def isolation() -> str:

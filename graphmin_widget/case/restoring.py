@@ -40,6 +40,8 @@ class Restorer:
         )
 
     def restore(self, tree: Any) -> Any:
+        if torch.is_grad_enabled() and not torch.is_inference_mode_enabled():
+            return map_leaves(self._leaf, tree)
         with torch.inference_mode(False), torch.enable_grad():
             return map_leaves(self._leaf, tree)
 

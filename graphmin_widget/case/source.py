@@ -1,7 +1,7 @@
 """A graph as a plain Python function. Workers compile this text, and repro scripts contain it."""
 
 import itertools
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from graphmin_widget.case import modes
@@ -64,11 +64,18 @@ def function_source(graph: Graph, types: dict[str, str] | None = None) -> Functi
 
 
 def case_source(case: Case) -> FunctionSource:
-    """With the annotations that TorchScript needs."""
+    """Spelt as TorchScript needs it, if that is the backend."""
     if case.settings.backend != "torchscript":
         return function_source(case.graph)
     types = {name: _type_of(value) for name, value in case.inputs.items()}
-    return function_source(case.graph, {n: t for n, t in types.items() if t != "torch.Tensor"})
+    graph = Graph(tuple(map(_without_overload, case.graph.nodes)), case.graph.returns)
+    return function_source(graph, {n: t for n, t in types.items() if t != "torch.Tensor"})
+
+
+def _without_overload(node: Node) -> Node:
+    parts = node.path.split(".")
+    is_overload = parts[:2] == ["torch", "ops"] and len(parts) == 5
+    return replace(node, target=Function(".".join(parts[:4]))) if is_overload else node
 
 
 def _type_of(value: Any) -> str:

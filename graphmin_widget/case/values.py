@@ -26,6 +26,9 @@ class TensorValue:
     dynamic_dims: tuple[int, ...] = ()
     must_stay_dynamic: bool = False  # the user's own `mark_dynamic`
 
+    def __hash__(self) -> int:
+        return hash((self.owner, self.offset, self.spec.shape))  # the whole is slow to hash
+
     @property
     def storage_key(self) -> tuple[str, Blob | Fill]:
         return self.owner, self.content

@@ -54,8 +54,19 @@ def minifier(
     if folder:
         folder.mkdir(parents=True, exist_ok=True)
 
+    metas = {node.name: node.meta for node in fail_f.graph.nodes if node.meta}
+
+    def annotated(module: fx.GraphModule, inputs: list[Any]) -> tuple[fx.GraphModule, list[Any]]:
+        """No shape changes here, so what the caller knew of each node still holds."""
+        module.training = fail_f.training
+        for node in module.graph.nodes if metas else ():
+            if node.op != "output":
+                node.meta.update(metas.get(node.name, ()))
+        return module, inputs
+
     case = graphs.case_of(call_of(fail_f, tuple(inps), None), folder)
-    runner = Runner(Check(("custom",), predicate=module_fails), folder=folder)
+    check = Check.of(lambda *candidate: module_fails(*annotated(*candidate)))
+    runner = Runner(check, folder=folder)
     case = runner.surveyed(case, statistics=False)
     if not skip_sanity:
         report = runner.run(runner.query(case))
@@ -68,8 +79,8 @@ def minifier(
 
     search = Search(case, predicate_failure(module_fails), runner, CLASSIC)
     choice = Choice("classic", most=max_granularity) if max_granularity else Choice()
-    dump_state(*to_fx(case))
+    dump_state(*annotated(*to_fx(case)))
     while attempt := search.step(choice):
         if attempt.accepted:
-            dump_state(*to_fx(search.best.case))
-    return to_fx(search.best.case)
+            dump_state(*annotated(*to_fx(search.best.case)))
+    return annotated(*to_fx(search.best.case))

@@ -33,7 +33,7 @@ class Found:
 class Opening:
     """Takes what it needs from the user's objects at once, so that they are free to change."""
 
-    def __init__(self, source: Call | Case, runner: Runner, device: str) -> None:
+    def __init__(self, call: Call, runner: Runner, device: str) -> None:
         self._runner, self._device = runner, device
         self._cases: list[Case] | None = None
         self._packed: capture.PackedCall | None = None
@@ -43,16 +43,12 @@ class Opening:
         self._captured_whole = self._has_graph = False
         self._artefact: Failure | None = None
         self._notes: list[str] = []
-        self.settings = source.settings
-        if isinstance(source, Case):
-            self._cases = [source]
-            return
-        self._call = source
-        if graphs.is_graph(source.model):
-            self._cases = [graphs.case_of(source, runner.folder)]
+        self._call, self._settings = call, call.settings
+        if graphs.is_graph(call):
+            self._cases = [graphs.case_of(call, runner.folder)]
         elif runner.pool.isolated:
             try:
-                self._packed = capture.PackedCall.of(source, runner.folder)
+                self._packed = capture.PackedCall.of(call, runner.folder)
             except Exception as error:
                 self._obstacle = f"the model cannot be sent to another process ({error})"
 
@@ -98,7 +94,7 @@ class Opening:
         self._warm_up()
         report = runner.run(job, ticket, _TIME_TO_TRACE)
         runs = [
-            (count, replace(case, settings=replace(self.settings, state=case.settings.state)))
+            (count, replace(case, settings=replace(self._settings, state=case.settings.state)))
             for count, case in report.all("case")
         ]
         repeats = [case for count, case in runs if count][-_MOST_REPEATED_CALLS:]
@@ -136,7 +132,7 @@ class Opening:
         if not self._captured_whole or failure.kind != "exception":
             return False
         if failure.stage == "eager":
-            return not self.settings.backward and self._device == self.settings.device
+            return not self._settings.backward and self._device == self._settings.device
         in_backend = failure.text.startswith(("BackendCompilerFailed", "InductorError"))
         return not in_backend and "from user code" in failure.text
 
@@ -151,12 +147,14 @@ class Opening:
 
     def _needs_no_compiler(self) -> bool:
         """Then the failure may as well be in code that Dynamo skips, or span its graphs."""
-        is_eager = self.settings.backend in (None, "torchscript")
+        is_eager = self._settings.backend in (None, "torchscript")
         return is_eager or self._runner.check.kinds in (("nan",), ("custom",))
 
     def _confirm_traced(self) -> Found | None:
         report = self._runner.run(partial(capture.trace, self._source(), self._runner.folder))
-        case = tracer.traced_case(report, self.settings)
+        case = tracer.traced_case(report, self._settings)
+        if self._needs_no_compiler() and report.ending == "finished":
+            self._stopped = None  # whatever Dynamo made of it is beside the point
         dynamo_failure = self._stopped and self._stopped.last("error")
         if report.ending != "finished":
             self._stopped, dynamo_failure = report, None
@@ -174,7 +172,7 @@ class Opening:
         return Found(case, failure, tuple(self._notes))
 
     def _try_whole(self, announce: Callable[[str], None]) -> None:
-        is_compiled = self.settings.backend not in (None, "torchscript")
+        is_compiled = self._settings.backend not in (None, "torchscript")
         is_usual = "exception" in self._runner.check.kinds and not (self._seen or self._artefact)
         if self._packed and is_compiled and is_usual and not (self._stopped or self._obstacle):
             announce("No graph fails alone; running the whole model")
@@ -199,14 +197,14 @@ class Opening:
             return advice.cannot_rebuild(self._artefact)
         if self._obstacle:
             return advice.needs_a_worker(self._obstacle)
-        return advice.nothing_fails(self.settings, self._runner.check, self._seen, self._has_graph)
+        return advice.nothing_fails(self._settings, self._runner.check, self._seen, self._has_graph)
 
     def _source(self) -> Call | capture.PackedCall:
         return self._packed if self._packed and self._runner.pool.isolated else self._call
 
     def _warm_up(self) -> None:
-        if self.settings.backend not in (None, "torchscript"):
-            self._runner.pool.warm_up(inductor=self.settings.backend == "inductor")
+        if self._settings.backend not in (None, "torchscript"):
+            self._runner.pool.warm_up(inductor=self._settings.backend == "inductor")
 
 
 def _failure_of(report: Report) -> Failure | None:

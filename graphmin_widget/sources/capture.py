@@ -85,22 +85,30 @@ def trace(source: Call | PackedCall, folder: Path | None, emit: Emit) -> None:
 
 def run_whole(source: PackedCall, emit: Emit) -> None:
     """For what no single graph shows. Emits "differs" if tracing alone changes the result."""
-    results = []
-    for keywords in (None, {"backend": "eager"}, {}):
-        with _opened(source) as (call, _), config.patched(ALWAYS_COMPILE), _blaming_a_line(emit):
-            model, given = call.model, call.settings.compile_keywords
-            if keywords is not None:
-                kept = {k: v for k, v in given.items() if k in ("dynamic", "fullgraph")}
-                model = torch.compile(model, **(kept | keywords if keywords else given))
+
+    def outputs(**overrides: Any) -> list[torch.Tensor]:
+        with _opened(source) as (call, _), config.patched(ALWAYS_COMPILE):
+            model = torch.compile(call.model, **call.settings.compile_keywords | overrides)
             ambient.seed(SEED, call.settings.device)
             returned = tree_leaves(model(*call.args, **call.kwargs))
-            results.append([value for value in returned if isinstance(value, torch.Tensor)])
             if call.settings.backward:
                 run_backward(returned)
+        return [value for value in returned if isinstance(value, torch.Tensor)]
+
+    expected, again = outputs(disable=True), outputs(disable=True)
+    traced = outputs(backend="eager", options=None, mode=None)
+    # A model with state or randomness of its own does not even agree with itself.
+    if not _difference(again, expected):
+        emit("differs", _difference(traced, expected))
+    outputs()
+
+
+def _difference(actual: list[torch.Tensor], expected: list[torch.Tensor]) -> str:
     try:
-        torch.testing.assert_close(results[1], results[0], rtol=0.05, atol=0.05, equal_nan=True)
+        torch.testing.assert_close(actual, expected, rtol=0.05, atol=0.05, equal_nan=True)
     except AssertionError as difference:
-        emit("differs", str(difference))
+        return str(difference)
+    return ""
 
 
 @contextlib.contextmanager

@@ -16,8 +16,14 @@ from graphmin_widget.errors import GraphminError
 from graphmin_widget.sources.call import Call
 
 
-def is_graph(model: Any) -> bool:
-    return isinstance(model, fx.GraphModule) or type(model).__name__ == "ExportedProgram"
+def is_graph(call: Call) -> bool:
+    """False if it has to be captured like any other model."""
+    model = call.model
+    if not isinstance(model, fx.GraphModule):
+        return type(model).__name__ == "ExportedProgram"
+    # A scripted function cannot be given modules, and capture turns them into plain calls.
+    has_modules = any(node.op == "call_module" for node in model.graph.nodes)
+    return not (has_modules and call.settings.backend == "torchscript")
 
 
 def case_of(call: Call, folder: Path | None) -> Case:

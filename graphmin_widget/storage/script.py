@@ -247,7 +247,7 @@ class _Composer:
         name = next(
             n
             for n, p in self._source.parameters.items()
-            if p is node or (p.target or None) == node.target
+            if p.name == node.name or (p.target or None) == node.target
         )
         value = case.inputs.get(node.name, node.attribute)
         if isinstance(value, ObjectValue):

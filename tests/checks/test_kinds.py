@@ -10,6 +10,7 @@ import pytest
 import torch
 import torch._inductor.config
 from torch import nn
+from torch.fx.experimental.proxy_tensor import make_fx
 
 import graphmin_widget as gw
 from tests.helpers import breaks_relu, operators, rejects_relu, run_script
@@ -161,6 +162,13 @@ def test_torchscript_is_run_until_it_has_specialised_and_fused():
     assert "TensorExprGroup" in m.result.optimized_graph
     assert operators(m.run().graph_module) == ["log"]
     assert m.result.write_repro().verified
+
+
+@pytest.mark.parametrize("trace", [torch.fx.symbolic_trace, lambda m: make_fx(m)(torch.ones(2))])
+def test_healthy_fx_graphs_can_be_scripted(trace):
+    gm = trace(nn.Sequential(nn.Linear(2, 2), nn.Softmax(0)))
+    with pytest.raises(gw.NothingFails):
+        gw.minimize(gm, torch.ones(2), backend="torchscript", workers=0)
 
 
 def test_a_lowering_patched_by_setup_is_used_and_travels_in_the_script():

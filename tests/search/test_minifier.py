@@ -138,6 +138,13 @@ def test_a_graph_that_raises_in_eager_mode_shrinks_to_the_call_that_raises():
     assert operators(small) == ["matmul"]
 
 
+def test_a_predicate_may_read_the_meta_of_nodes():
+    gm, inputs = chain(8)
+    calls(gm)[5].meta["culprit"] = True
+    small, _ = shrink(gm, inputs, lambda gm, _: any("culprit" in n.meta for n in calls(gm)))
+    assert [node.meta for node in calls(small)] == [calls(gm)[5].meta]
+
+
 def test_an_interrupt_in_the_predicate_propagates():
     def interrupts(gm, _):
         if len(calls(gm)) < 8:

@@ -218,6 +218,14 @@ def test_when_dynamo_fails_first_the_users_line_is_named():
         gw.minimize(torch.compile(model, fullgraph=True, backend="eager"), torch.ones(2))
 
 
+def test_a_failure_that_no_graph_shows_alone_is_not_called_healthy():
+    def model(x):
+        return x.sin() + (10 if torch.compiler.is_compiling() else 0)
+
+    with pytest.raises(gw.GraphminError, match="fails as a whole"):
+        gw.minimize(model, torch.ones(2), backend="eager")
+
+
 def test_a_model_that_cannot_be_pickled_runs_in_this_process_and_says_why():
     net = nn.Sequential(nn.Linear(2, 2), nn.ReLU())
     net.lock = threading.Lock()
