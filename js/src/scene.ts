@@ -40,13 +40,19 @@ export function withInner(nodes: GraphNode[]): GraphNode[] {
 /** The node of the outer graph that holds this one. Only those can be cut or pinned. */
 export const outermost = (name: string) => name.split("/")[0];
 
-/** Where the scene's edit meets what stays: its last new input, or else its first removal. */
-export function changedNode({ checkpoint, trial }: Scene): string | undefined {
-  const removedCall = trial?.removed.find(([, end]) => checkpoint.nodes[end - 1].operands.length);
-  const input = trial?.newInputs.at(-1);
-  if (input) return checkpoint.nodes[input[1] - 1].name;
-  const span = removedCall ?? trial?.removed[0];
-  return span && checkpoint.nodes[span[0] === 0 ? span[1] - 1 : span[0]].name;
+/** The node to look at: where the scene's edit meets what stays. */
+export function changedNode({ checkpoint: { nodes }, trial }: Scene): string | undefined {
+  if (!trial) return;
+  const input = trial.newInputs.at(-1);
+  if (input) return nodes[input[1] - 1].name;
+  // When most of the graph goes, what stays is the news.
+  if (2 * trial.size.nodes < nodes.length) {
+    const [start, end] = trial.removed.at(-1) ?? [];
+    return nodes[(end === nodes.length ? (start ?? 0) : nodes.length) - 1]?.name;
+  }
+  const call = trial.removed.find(([, end]) => nodes[end - 1].operands.length);
+  const span = call ?? trial.removed[0];
+  return span && nodes[span[0] === 0 ? span[1] - 1 : span[0]].name;
 }
 
 /** What the scene's edit does to each node that it touches. */

@@ -16,7 +16,7 @@ export const isDiagnostic = (line: Line) => /:\d+: (fatal )?error: /.test(textOf
 export function messageFolds(lines: Line[]): Folds {
   const short = lines.length <= SHORT_MESSAGE && lines.every(({ change }) => change === "same");
   const diagnostics = lines.map(isDiagnostic);
-  return lines.map((line, at) => {
+  const folds = lines.map((line, at) => {
     const { change } = line;
     if (diagnostics.slice(Math.max(0, at - 2), at + 1).includes(true)) return undefined;
     if (at > 0 && textOf(line).length > LONG_LINE) return "very long line";
@@ -26,6 +26,11 @@ export function messageFolds(lines: Line[]): Folds {
     if (around.some((other) => other.change !== change)) return undefined;
     return change === "same" ? "unchanged line" : "more removed line";
   });
+  // A fold takes as much room as one ordinary line.
+  const alone = (at: number) => !folds[at - 1] && !folds[at + 1];
+  return folds.map((what, at) =>
+    alone(at) && textOf(lines[at]).length <= LONG_LINE ? undefined : what,
+  );
 }
 
 /** Torch's own frames, but for the last one, where the error was raised. */

@@ -8,6 +8,8 @@ export interface Marks {
   state: NodeState;
   /** How many of the item's nodes the edit takes away. */
   lost: number;
+  /** Those of them that do not stay on as inputs. */
+  removed: number;
   suspect: boolean;
 }
 
@@ -17,13 +19,16 @@ export function marksOf(item: Item, states: Map<string, NodeState>, suspects: st
   return {
     state: isFold(item) ? foldState : (states.get(item.id) ?? "kept"),
     lost,
+    removed: item.nodes.filter(({ name }) => states.get(name) === "removed").length,
     suspect: item.nodes.some(({ name }) => suspects.includes(name)),
   };
 }
 
-function badge(item: Item, { state, lost, suspect }: Marks, pinned: boolean): string {
+function badge(item: Item, { state, lost, removed, suspect }: Marks, pinned: boolean): string {
   if (state === "input") return "now an input";
-  if (isFold(item) && lost > 0 && lost < item.nodes.length) return `${lost} removed`;
+  if (isFold(item) && lost > 0 && lost < item.nodes.length) {
+    return removed ? `${removed} removed` : `${lost} cut`;
+  }
   if (pinned) return isFold(item) ? "holds a pin" : "pinned";
   if (suspect) return "named in the error";
   return state === "kept" && item.nodes.some((node) => node.output) ? "output" : "";

@@ -15,7 +15,9 @@ export function label(item: Item): { title: string; detail: string } {
     return { title: `▸ ${shorten(item.label, 36)}`, detail: count(item.nodes.length, "node") };
   }
   const [node] = item.nodes;
-  const title = isInput(node) ? shorten(readableName(node.name), 22) : shorten(node.operator, 36);
+  const title = isInput(node)
+    ? shorten(readableName(node.name.replace(/.*\//, "")), 22)
+    : shorten(node.operator, 36);
   return { title, detail: shorten(node.spec, 28) };
 }
 
