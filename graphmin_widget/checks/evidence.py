@@ -1,5 +1,7 @@
 """Small summaries of tensors, for people to look at."""
 
+import math
+
 import torch
 
 from graphmin_widget.case.graph import Statistics
@@ -19,13 +21,16 @@ def statistics(value: object) -> Statistics | None:
     if value.layout != torch.strided or not 0 < value.numel() <= _MOST_ELEMENTS:
         return None
     numbers = (value.abs() if value.is_complex() else value).detach().cpu().double()
-    nans, infinities = int(numbers.isnan().sum()), int(numbers.isinf().sum())
-    finite = numbers[numbers.isfinite()] if nans or infinities else numbers
-    if not finite.numel():
-        return Statistics(None, None, None, None, nans, infinities)
-    low, high = finite.aminmax()
-    mean, std = finite.mean(), finite.std(correction=0)
-    return Statistics(float(low), float(high), float(mean), float(std), nans, infinities)
+    low, high = map(float, numbers.aminmax())
+    nans = infinities = 0
+    if not math.isfinite(low + high):
+        nans, infinities = int(numbers.isnan().sum()), int(numbers.isinf().sum())
+        numbers = numbers[numbers.isfinite()]
+        if not numbers.numel():
+            return Statistics(None, None, None, None, nans, infinities)
+        low, high = map(float, numbers.aminmax())
+    std, mean = map(float, torch.std_mean(numbers, correction=0))
+    return Statistics(low, high, mean, std, nans, infinities)
 
 
 def first_indices(mask: torch.Tensor, count: int) -> list[list[int]]:

@@ -46,7 +46,9 @@ class Query:
             case = case.with_inputs(values)
         if self.resurvey:
             found: list[tuple[str, Facts]] = []
-            survey.survey(case, (), True, lambda _, facts: found.append(facts))
+            is_fatal = self.chased and self.chased.kind in ("crash", "hang")
+            skip = {node.name for node in case.graph.nodes if is_fatal and not node.facts.runs}
+            survey.survey(case, skip, True, lambda _, facts: found.append(facts))
             emit("surveyed", dict(found))
             case = replace(case, graph=case.graph.with_facts(dict(found)))
         emit("stage", "eager")

@@ -58,7 +58,8 @@ def _fx_nodes(frames: list[FrameType]) -> Iterator[fx.Node]:
     """Innermost first."""
     for frame in reversed(frames):
         module = frame.f_globals.get("__name__", "")
-        if module.startswith("torch") or frame is frames[-1]:
+        is_per_node = module.startswith("torch._inductor") or frame.f_code.co_name == "run_node"
+        if is_per_node or frame is frames[-1]:
             yield from locals_of(frame, fx.Node)
         if module.startswith("torch._inductor"):
             for held in locals_of(frame, object):

@@ -38,7 +38,9 @@ class Run:
     def started(self) -> Search:
         if self.search is None:
             with self.working():
-                self.search = self.search or self._open()
+                if self.search is None:
+                    self._open()
+        assert self.search
         return self.search
 
     def result(self) -> Result:
@@ -113,7 +115,7 @@ class Run:
         with self._work_lock:
             self.runner.close()
 
-    def _open(self) -> Search:
+    def _open(self) -> None:
         if isinstance(self._opening, GraphminError):
             raise self._opening
         assert self._opening
@@ -128,10 +130,12 @@ class Run:
                 raise GraphminError("The run was closed before it had started.") from None
             raise
         self._opening = None  # it holds the user's model
-        folder = self.folder
+        self.search, folder = (
+            Search(found.case, found.failure, self.runner, STRATEGIES),
+            self.folder,
+        )
+        self.publish(notes=found.notes, activity="Saving the graph")
         self.writer.save_checkpoint(folder.original, found.case, found.failure, folder.tensors)
-        self.publish(notes=found.notes)
-        return Search(found.case, found.failure, self.runner, STRATEGIES)
 
     def _sweep(self, search: Search) -> None:
         """Keeps the tensors of checkpoints, and of the attempts that can still be chased."""

@@ -45,7 +45,7 @@ def propose(case: Case, granularity: int) -> Iterator[Proposal]:
             )
         if has_records:  # the element that matters may be in the other half
             edit = _resized(case, {size: half}, from_the_end=True)
-            yield Proposal(edit, f"Shrink dimensions of {size} to their last {half}.")
+            yield Proposal(edit, f"Keep the second half of dimensions of {size}.")
     for name, value in inputs.items():
         for dim, size in enumerate(value.spec.shape):
             if every.count(size) > 1:
