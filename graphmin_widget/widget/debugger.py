@@ -30,6 +30,9 @@ class Debugger(anywidget.AnyWidget):
     # An `Attempt.number`. None follows the search.
     selected_attempt = traitlets.Int(None, allow_none=True).tag(sync=True)
     diff_against = traitlets.Enum(("original", "previous"), "original").tag(sync=True)
+    follow = traitlets.Bool(True).tag(sync=True)
+    open_folds = traitlets.List(traitlets.Unicode()).tag(sync=True)
+    _fits = traitlets.Int().tag(sync=True)
 
     # A trait, because traits survive a page reload and messages do not.
     snapshot = traitlets.Dict().tag(sync=True)
@@ -70,6 +73,10 @@ class Debugger(anywidget.AnyWidget):
     @granularity.setter
     def granularity(self, nodes: int | None) -> None:
         self._driver.choose(self.strategy, nodes)
+
+    def fit(self) -> None:
+        """Show the whole graph."""
+        self._fits += 1
 
     def __repr__(self) -> str:
         return "Debugger()"

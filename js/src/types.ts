@@ -124,6 +124,11 @@ export interface Selection {
   /** A position in the history, or null to follow the search. */
   attempt: number | null;
   against: "original" | "previous";
+  follow: boolean;
+  /** The folds that the user opened. */
+  opened: string[];
+  /** Counts the requests to show the whole graph. */
+  fits: number;
 }
 
 export type Command =

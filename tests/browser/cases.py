@@ -2,6 +2,7 @@
 
 import itertools
 import threading
+import time
 
 import torch
 from torch import fx, nn
@@ -57,6 +58,18 @@ def wrong_backend(gm, inputs):
     """Gets the first row of every output wrong."""
     error = torch.tensor([[5.0], [0.0]])
     return lambda *args: [out + error for out in gm(*args)]
+
+
+def stalls_without_sin(gm, inputs):
+    if has_sin(gm, inputs):
+        raise RuntimeError("sin")
+    time.sleep(600)
+
+
+def long_chain(x):
+    for _ in range(300):
+        x = x.cos()
+    return x.sin()
 
 
 def cpp_backend(gm, inputs):

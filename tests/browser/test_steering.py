@@ -82,3 +82,30 @@ def test_python_and_the_page_share_the_selection_and_the_choice(notebook):
     expect(attempts(widget).first).to_have_attribute("aria-pressed", "true")
     expect(node(widget, "exp")).to_have_attribute("data-selected", "true")
     expect(widget.get_by_label("Strategy")).to_have_value("truncate_suffix")
+
+
+def test_python_can_open_folds_fit_the_view_and_stop_following(notebook):
+    widget = notebook.show("gw.debug(fx.symbolic_trace(long_chain), x, check=has_sin)")
+    expect(node(widget, "cos_150")).to_have_count(0)
+    notebook.execute("widget.selected_nodes = ['cos_150']")
+    expect(node(widget, "cos_150")).to_be_in_viewport()
+    notebook.eventually("widget.open_folds")
+
+    view = widget.get_by_label("Graph", exact=True).locator("> g")
+    zoomed_in = view.get_attribute("transform")
+    notebook.execute("widget.fit()")
+    expect(view).not_to_have_attribute("transform", zoomed_in)
+
+    notebook.execute("widget.open_folds = []; widget.follow = False")
+    expect(node(widget, "cos_150")).to_have_count(0)
+    expect(widget.get_by_role("button", name="Follow")).to_have_attribute("aria-pressed", "false")
+
+
+def test_pause_cancels_a_slow_query_in_a_worker(notebook):
+    widget = notebook.show("gw.debug(chain, x, backend=stalls_without_sin, workers=1)")
+    choose(widget, "Truncate suffix", 4)
+    notebook.click("Step")
+    notebook.click("Run", until="busy")
+    notebook.eventually("widget.minimizer.progress.pending")
+    notebook.click("Pause")
+    assert notebook.value("[a.verdict for a in widget.minimizer.history]") == ["same"]

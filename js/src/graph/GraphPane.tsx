@@ -83,6 +83,11 @@ function Drawing(props: Props & { scene: Scene; layout: Layout }) {
     else camera.current?.glide(reframe.current);
     framed.current = true;
   }, [layout]);
+  const fitsSeen = useRef(picture.fits);
+  useLayoutEffect(() => {
+    if (picture.fits !== fitsSeen.current) camera.current?.fit(bounds);
+    fitsSeen.current = picture.fits;
+  }, [picture.fits]);
 
   const activate = ({ item }: Box, adding: boolean) => {
     if (adding) {

@@ -16,19 +16,21 @@ export interface Picture {
   /** Whether the folds and the camera go to each change. */
   following: boolean;
   setFollowing(following: boolean): void;
+  /** Goes up when Python asks for the whole graph to be shown. */
+  fits: number;
   open(id: string): void;
   /** Closes the folds that the user opened, if there are any. */
   refold?(): void;
 }
 
 const MAX_REVEALED_SUSPECTS = 2;
-const NONE: ReadonlySet<string> = new Set();
 
 export function usePicture(session: Session, scene: Scene | undefined, selected: string[]) {
   const checkpoint = scene?.checkpoint;
-  const [opened, setOpened] = useState(NONE);
+  const { follow: following, opened: ids, fits } = session.selection;
+  const opened = useMemo(() => new Set(ids), [ids.join()]);
+  const open = (...more: string[]) => session.select({ opened: [...new Set([...ids, ...more])] });
   const tree = useMemo(() => checkpoint && buildTree(checkpoint.nodes), [checkpoint]);
-  const [following, setFollowing] = useState(true);
   const change = following && scene ? changedNode(scene) : undefined;
   const wanted = useMemo(() => {
     const suspects = checkpoint?.failure.suspects.slice(0, MAX_REVEALED_SUSPECTS) ?? [];
@@ -43,7 +45,7 @@ export function usePicture(session: Session, scene: Scene | undefined, selected:
   const only = selected.length === 1 ? selected[0] : null;
   useEffect(() => {
     const hiding = folded && only ? foldsAround(folded.items, only) : [];
-    if (hiding.length) setOpened(new Set([...opened, ...hiding]));
+    if (hiding.length) open(...hiding);
   }, [only]);
 
   // One layout at a time: a fast run skips the checkpoints that went by in the meantime.
@@ -70,9 +72,10 @@ export function usePicture(session: Session, scene: Scene | undefined, selected:
     drawn: drawn.current,
     stale,
     following,
-    setFollowing,
+    setFollowing: (follow) => session.select({ follow }),
+    fits,
     error: result?.error,
-    open: (id) => setOpened(new Set([...opened, id])),
-    refold: opened.size ? () => setOpened(NONE) : undefined,
+    open,
+    refold: opened.size ? () => session.select({ opened: [] }) : undefined,
   } satisfies Picture;
 }

@@ -7,6 +7,9 @@ interface Traits {
   selected_nodes: string[];
   selected_attempt: number | null;
   diff_against: Selection["against"];
+  follow: boolean;
+  open_folds: string[];
+  _fits: number;
   _summary_class: string;
 }
 
@@ -21,6 +24,14 @@ export type Model = Sender & {
 type Message = { key: string; value?: unknown; error?: string };
 type Waiter = { resolve(value: string): void; reject(error: Error): void };
 
+const SELECTION_TRAITS = [
+  "selected_nodes",
+  "selected_attempt",
+  "diff_against",
+  "follow",
+  "open_folds",
+  "_fits",
+];
 const POLL_MS = 1000;
 const POLLS_UNTIL_SILENT = 4;
 
@@ -42,7 +53,7 @@ export class KernelSession implements Session {
     model.on("change:snapshot", () => {
       this.receive({ key: "snapshot", value: model.get("snapshot") });
     });
-    for (const trait of ["selected_nodes", "selected_attempt", "diff_against"]) {
+    for (const trait of SELECTION_TRAITS) {
       model.on(`change:${trait}`, () => this.notify());
     }
     model.on("msg:custom", (message) => this.receive(message));
@@ -63,14 +74,19 @@ export class KernelSession implements Session {
       nodes: this.model.get("selected_nodes"),
       attempt: number === null ? null : number - 1,
       against: this.model.get("diff_against"),
+      follow: this.model.get("follow"),
+      opened: this.model.get("open_folds"),
+      fits: this.model.get("_fits"),
     };
   }
 
   select(change: Partial<Selection>) {
-    const { nodes, attempt, against } = { ...this.selection, ...change };
+    const { nodes, attempt, against, follow, opened } = { ...this.selection, ...change };
     this.model.set("selected_nodes", nodes);
     this.model.set("selected_attempt", attempt === null ? null : attempt + 1);
     this.model.set("diff_against", against);
+    this.model.set("follow", follow);
+    this.model.set("open_folds", opened);
     if (this.connection !== "gone") this.model.save_changes();
   }
 
