@@ -13,7 +13,16 @@ import torch
 from graphmin_widget.case.functions import Function
 from graphmin_widget.case.graph import fresh_name
 
-_RESERVED = {"torch", "operator", "math", "float", "complex", "slice", "range", "fn", "self"}
+# Names that generated functions and scripts use for themselves.
+_RESERVED = {
+    *("torch", "operator", "math", "float", "complex", "slice", "range", "fn", "self", "device"),
+    *("copy", "faulthandler", "pathlib", "re", "sys", "warnings", "caught", "warning"),
+    *("outputs", "seeds", "saved", "stored", "scripted", "run", "main", "expected", "actual"),
+}
+
+
+def is_plain_name(name: str) -> bool:
+    return name.isascii() and name.isidentifier() and not keyword.iskeyword(name)
 
 
 def identifier(name: str) -> str:
@@ -58,7 +67,7 @@ class Printer:
     ) -> str:
         parts = [self(arg, special) for arg in args]
         for key, value in kwargs.items():
-            plain = key.isidentifier() and not keyword.iskeyword(key)
+            plain = is_plain_name(key)
             parts.append(
                 f"{key}={self(value, special)}" if plain else f"**{self({key: value}, special)}"
             )
@@ -107,7 +116,7 @@ class Printer:
             self.imports.add(".".join(parts[:-1]))
         text = parts[0]
         for part in parts[1:]:
-            plain = part.isidentifier() and not keyword.iskeyword(part)
+            plain = is_plain_name(part)
             text = f"{text}.{part}" if plain else f"getattr({text}, {quoted(part)})"
         return text
 

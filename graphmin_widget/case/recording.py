@@ -59,7 +59,12 @@ class Recorder:
             return ObjectValue(cloned(leaf))
         if isinstance(leaf, CONSTANT_TYPES):
             return leaf
-        state = [*leaf.parameters(), *leaf.buffers()] if isinstance(leaf, torch.nn.Module) else []
+        # Also tensors that are plain attributes, since deepcopy refuses those with a history.
+        modules = leaf.modules() if isinstance(leaf, torch.nn.Module) else ()
+        tables = (
+            t for module in modules for t in (module._parameters, module._buffers, vars(module))
+        )
+        state: list[Any] = [member for table in tables for member in table.values()]
         tensors = {id(t): self._tensor(t, name) for t in state if is_plain_tensor(t)}
         return ObjectValue(copy.deepcopy(leaf, dict(tensors)), tuple(tensors.values()))
 

@@ -8,7 +8,7 @@ from graphmin_widget.case import modes
 from graphmin_widget.case.case import Case
 from graphmin_widget.case.functions import Function
 from graphmin_widget.case.graph import Graph, Node, Ref, fresh_name
-from graphmin_widget.case.literals import Printer, identifier
+from graphmin_widget.case.literals import Printer, identifier, is_plain_name
 from graphmin_widget.case.values import DynamicInt
 
 _INDENT = "    "
@@ -201,7 +201,7 @@ class _Writer:
         return f"{self._print(function)}({self._print.arguments(args, kwargs, self._ref)})"
 
     def _member(self, holder: Any, name: str) -> str:
-        if identifier(name) == name or name == "float":
+        if is_plain_name(name):
             return f"{self._operand(holder)}.{name}"
         return f"getattr({self._value(holder)}, {self._value(name)})"
 

@@ -10,15 +10,16 @@ import torch
 from graphmin_widget.case.case import Case
 from graphmin_widget.case.liveness import downstream
 from graphmin_widget.case.restoring import widened
-from graphmin_widget.case.specs import TensorSpec
+from graphmin_widget.case.specs import OtherSpec, TensorSpec
 from graphmin_widget.checks.check import Check
 from graphmin_widget.checks.evidence import first_indices, picture
 from graphmin_widget.checks.failure import Difference, Failure
 from graphmin_widget.checks.observation import Observation, Place
 from graphmin_widget.checks.rounding import precise_runs
 
-# By the coarsest float in the graph. Smaller differences are never looked into.
+# Smaller differences are never looked into.
 _TOLERANCES = {torch.float64: 1e-7, torch.float32: 1e-4, torch.float16: 4e-3, torch.bfloat16: 2e-2}
+_FLOAT8_TOLERANCE = 0.1
 # A difference is a bug when it is this many times what rounding was seen to cause.
 _NOISE_FACTOR = 4
 _EXAMPLES = 3
@@ -28,8 +29,10 @@ Key = tuple[Place, str]
 def find(case: Case, expected: Observation, actual: Observation, check: Check) -> list[Failure]:
     """The first mismatch of each class: dtype, shape, nan and values."""
     precise = functools.cache(lambda: precise_runs(case))
-    tolerance, random = _tolerance(case), _random_keys(case, expected)
-    gradients = [t for (place, _), ts in expected.items() if place == "gradient" for t in ts]
+    tolerances, random = _tolerances_by_node(case), _random_keys(case, expected)
+    gradients = [
+        t.to_dense() for (place, _), ts in expected.items() if place == "gradient" for t in ts
+    ]
     # A gradient that is zero on paper is noise, of the size of the gradients around it.
     floor = 0.1 * sum(map(_typical, gradients)) / max(len(gradients), 1)
     found: dict[tuple[str, ...], Failure] = {}
@@ -40,7 +43,7 @@ def find(case: Case, expected: Observation, actual: Observation, check: Check) -
             continue
         for index, pair in enumerate(zip(expected[key], actual[key], strict=True)):
             want, got = map(_as_tensor, pair)
-            failure = _compare_form(case, key, pair, want, got)
+            failure = _compare_form(case, key, pair, want, got, key in random)
             if not failure and key not in random and want is not None and got is not None:
                 if torch.equal(want, got):
                     continue
@@ -49,6 +52,7 @@ def find(case: Case, expected: Observation, actual: Observation, check: Check) -
                     return [_as_tensor(run[key][index]) for run in precise()]
 
                 scale = max(_typical(want), floor if key[0] == "gradient" else 0)
+                tolerance = tolerances[key[1]] if key[0] == "output" else max(tolerances.values())
                 where = _tolerances(key, want, tolerance, min(scale, 1), check)
                 given = check.rtol is not None or check.atol is not None
                 failure = _compare_values(case, where, want, got, None if given else references)
@@ -58,7 +62,12 @@ def find(case: Case, expected: Observation, actual: Observation, check: Check) -
 
 
 def _compare_form(
-    case: Case, key: Key, pair: tuple[Any, Any], want: torch.Tensor | None, got: torch.Tensor | None
+    case: Case,
+    key: Key,
+    pair: tuple[Any, Any],
+    want: torch.Tensor | None,
+    got: torch.Tensor | None,
+    is_random: bool,
 ) -> Failure | None:
     where = Difference(*key)
     if want is None or got is None:
@@ -69,7 +78,8 @@ def _compare_form(
     dtypes = [getattr(value, "dtype", type(value).__name__) for value in pair]
     if dtypes[0] != dtypes[1]:
         return _failure(case, "dtype", where, f"dtype {dtypes[1]}, expected {dtypes[0]}")
-    if want.shape != got.shape:
+    # A random mask selects a random number of elements.
+    if want.dim() != got.dim() or (want.shape != got.shape and not is_random):
         return _failure(
             case, "shape", where, f"shape {list(got.shape)}, expected {list(want.shape)}"
         )
@@ -118,9 +128,19 @@ def _beyond_rounding(
         flips = max(int((sample != reference).sum()) for sample in samples)
         wrong = got != reference
         return wrong & (wrong.sum() > _NOISE_FACTOR * flips)
-    noise = max(_distance(sample, reference).max() for sample in samples)
+    errors = torch.stack([_distance(sample, reference) for sample in samples]).amax(0)
+    noise = _noise_at_each_magnitude(errors, reference)
     finite = got.isfinite() & reference.isfinite()
     return ~finite | (_distance(got, reference) > _NOISE_FACTOR * noise)
+
+
+def _noise_at_each_magnitude(errors: torch.Tensor, reference: torch.Tensor) -> torch.Tensor:
+    """The largest error among elements not much larger, so that a mask's -1e9 excuses nothing."""
+    magnitudes = reference.abs().double().nan_to_num(0, 0, 0)
+    ascending, order = magnitudes.flatten().sort()
+    largest_so_far = errors.flatten()[order].cummax(0).values
+    reach = magnitudes.clamp(min=ascending[len(ascending) // 2]) * _NOISE_FACTOR
+    return largest_so_far[torch.searchsorted(ascending, reach.contiguous(), right=True) - 1]
 
 
 def _failure(case: Case, kind: str, where: Difference, details: str) -> Failure:
@@ -158,13 +178,20 @@ def _tolerances(
     return Difference(*key, tolerance, float(f"{tolerance * scale:.0e}"))
 
 
-def _tolerance(case: Case) -> float:
-    specs = (node.facts.spec for node in case.graph.nodes)
-    dtypes = {spec.dtype.to_real() for spec in specs if isinstance(spec, TensorSpec)}
+def _tolerances_by_node(case: Case) -> dict[str, float]:
+    """By the coarsest float that each value is made from."""
+    by_dtype = dict(_TOLERANCES)
     if "matmul_precision" in case.settings.state or case.settings.device != "cpu":
-        dtypes |= {torch.float16} if torch.float32 in dtypes else set()  # TF32 has its 10 bits
-    floats = (_TOLERANCES.get(dtype, 0.1) for dtype in dtypes if dtype.is_floating_point)
-    return max(floats, default=_TOLERANCES[torch.float32])
+        by_dtype[torch.float32] = by_dtype[torch.float16]  # TF32 has as few bits
+    found: dict[str, float] = {}
+    for node in case.graph.nodes:
+        spec, own = node.facts.spec, by_dtype[torch.float64]
+        if isinstance(spec, TensorSpec) and spec.dtype.to_real().is_floating_point:
+            own = by_dtype.get(spec.dtype.to_real(), _FLOAT8_TOLERANCE)
+        elif isinstance(spec, OtherSpec) and spec.kind == "tensors":
+            own = by_dtype[torch.float32]
+        found[node.name] = max([own, *(found[name] for name in node.operands)])
+    return found
 
 
 def _random_keys(case: Case, seen: Observation) -> set[Key]:

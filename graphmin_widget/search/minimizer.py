@@ -71,15 +71,16 @@ class Minimizer:
         workers = _checked_workers(workers, check, timeout)
         if setup and workers == 0:
             setup()
-        call = model.call if isinstance(model, Caught) else call_of(model, inputs, kwargs)
-        call = call.with_settings({k: v for k, v in given.items() if v is not _AS_COMPILED})
-        device = devices.checked(device or call.settings.device)
+        given = {name: value for name, value in given.items() if value is not _AS_COMPILED}
+        calls = model.calls if isinstance(model, Caught) else [call_of(model, inputs, kwargs)]
+        calls = [call.with_settings(given) for call in calls]
+        device = devices.checked(device or calls[0].settings.device)
 
         folder = RunFolder.create(None if run_dir is None else Path(run_dir))
         runner = Runner(check, workers, timeout, setup, folder.tensors)
         runner.use_device(device)
         with folder.removed_on_error():
-            self._run = Run(Opening(call, runner, device), runner, folder)
+            self._run = Run([Opening(call, runner, device) for call in calls], runner, folder)
         if self._starts_itself:
             self.start()
 

@@ -1,5 +1,6 @@
 """Finds the failure to chase, and the graph that shows it."""
 
+import contextlib
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from functools import partial
@@ -11,7 +12,7 @@ from graphmin_widget.checks import deaths
 from graphmin_widget.checks.failure import Failure
 from graphmin_widget.checks.query import Query
 from graphmin_widget.checks.report import Report
-from graphmin_widget.errors import GraphminError
+from graphmin_widget.errors import GraphminError, NothingFails
 from graphmin_widget.search import advice, probing
 from graphmin_widget.search.runner import Runner
 from graphmin_widget.sources import capture, graphs, tracer
@@ -52,7 +53,8 @@ class Opening:
             except Exception as error:
                 self._obstacle = f"the model cannot be sent to another process ({error})"
 
-    def find(self, announce: Callable[[str], None]) -> Found:
+    def find(self, announce: Callable[[str], None], is_last: bool) -> Found:
+        """Only the last of several calls to try may end up in the user's own process."""
         runner = self._runner
         if runner.pool.isolated:
             try:
@@ -60,7 +62,7 @@ class Opening:
                     return found
             except CannotSend as error:
                 self._obstacle = str(error)
-            if self._could_kill_this_process():
+            if self._could_kill_this_process() or not is_last:
                 raise self._no_failure()
             self._try_whole(announce)
             runner.stay_in_process()
@@ -83,7 +85,7 @@ class Opening:
                 return found
         if self._cases is None and (self._stopped or self._needs_no_compiler()):
             announce("Tracing the model without Dynamo")
-            return self._confirm_traced()
+            return self._confirm_traced(cases)
         self._cases = cases if not self._obstacle else self._cases
         return None
 
@@ -150,7 +152,7 @@ class Opening:
         is_eager = self._settings.backend in (None, "torchscript")
         return is_eager or self._runner.check.kinds in (("nan",), ("custom",))
 
-    def _confirm_traced(self) -> Found | None:
+    def _confirm_traced(self, cases: list[Case]) -> Found | None:
         report = self._runner.run(partial(capture.trace, self._source(), self._runner.folder))
         case = tracer.traced_case(report, self._settings)
         if self._needs_no_compiler() and report.ending == "finished":
@@ -159,6 +161,8 @@ class Opening:
         if report.ending != "finished":
             self._stopped, dynamo_failure = report, None
         self._captured_whole = False
+        if not (self._stopped or self._obstacle):  # the user's code need not run again
+            self._cases = [*cases, *filter(None, [case])]
         found = case and self._confirm(case)
         if found and (not dynamo_failure or found.failure.headline == dynamo_failure.headline):
             return found
@@ -205,6 +209,13 @@ class Opening:
     def _warm_up(self) -> None:
         if self._settings.backend not in (None, "torchscript"):
             self._runner.pool.warm_up(inductor=self._settings.backend == "inductor")
+
+
+def first_failure(openings: list[Opening], announce: Callable[[str], None]) -> Found:
+    for opening in openings[:-1]:
+        with contextlib.suppress(NothingFails):
+            return opening.find(announce, is_last=False)
+    return openings[-1].find(announce, is_last=True)
 
 
 def _failure_of(report: Report) -> Failure | None:

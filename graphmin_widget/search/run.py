@@ -11,7 +11,7 @@ from graphmin_widget.case import devices
 from graphmin_widget.case.values import blobs_in
 from graphmin_widget.errors import GraphminError
 from graphmin_widget.search.history import Attempt, Progress, Trial
-from graphmin_widget.search.opening import Opening
+from graphmin_widget.search.opening import Opening, first_failure
 from graphmin_widget.search.result import Result
 from graphmin_widget.search.runner import Runner
 from graphmin_widget.search.search import Choice, Search
@@ -23,7 +23,7 @@ from graphmin_widget.workers.pool import Cancelled
 
 
 class Run:
-    def __init__(self, opening: Opening, runner: Runner, folder: RunFolder) -> None:
+    def __init__(self, openings: list[Opening], runner: Runner, folder: RunFolder) -> None:
         self.runner, self.folder = runner, folder
         self.writer = ReproWriter(lambda: Recipe(runner.check, runner.setup, runner.timeout))
         self.search: Search | None = None
@@ -31,7 +31,8 @@ class Run:
         names = dict.fromkeys([*devices.present(), runner.device])
         labelled = tuple((name, devices.label(name)) for name in names)
         self.progress = Progress(devices=labelled, device=runner.device)
-        self._opening: Opening | GraphminError | None = opening
+        self._openings = openings
+        self._failed_start: GraphminError | None = None
         self._work_lock, self._progress_lock = threading.RLock(), threading.Lock()
         self._clock: float | None = None  # when `progress.seconds` was last added to, if at work
 
@@ -116,20 +117,19 @@ class Run:
             self.runner.close()
 
     def _open(self) -> None:
-        if isinstance(self._opening, GraphminError):
-            raise self._opening
-        assert self._opening
+        if self._failed_start:
+            raise self._failed_start
         try:
-            found = self._opening.find(lambda activity: self.publish(activity=activity))
+            found = first_failure(self._openings, lambda activity: self.publish(activity=activity))
         except BaseException as error:
             self.runner.close()
             if isinstance(error, GraphminError):
-                self._opening = error
+                self._failed_start = error
                 self.folder.remove_if_unused()
             if isinstance(error, Cancelled):
                 raise GraphminError("The run was closed before it had started.") from None
             raise
-        self._opening = None  # it holds the user's model
+        self._openings = []  # they hold the user's model
         self.search, folder = (
             Search(found.case, found.failure, self.runner, STRATEGIES),
             self.folder,

@@ -13,13 +13,15 @@ from graphmin_widget.sources import compiled
 from graphmin_widget.sources.call import Call, call_of
 from graphmin_widget.sources.protection import private_copy
 
+_MOST_FUNCTIONS = 8
+
 
 class Caught:
-    """The last compiled call made in a `capture()` block, and the exception that ended it."""
+    """The last compiled calls of a `capture()` block, and the exception that ended it."""
 
     def __init__(self) -> None:
         self.error: Exception | None = None
-        self._call: Call | None = None
+        self._calls: list[Call] = []  # one for each function, the latest first
         self._stack = contextlib.ExitStack()
 
     def __enter__(self) -> "Caught":
@@ -30,26 +32,29 @@ class Caught:
         self, kind: object, error: BaseException | None, trace: TracebackType | None
     ) -> bool:
         self._stack.close()
-        if self._call is None:
-            return False
-        self._call = replace(self._call, seen_shapes=compiled.seen_shapes())
+        shapes = compiled.seen_shapes()
+        self._calls = [replace(call, seen_shapes=shapes) for call in self._calls]
         places = _places(trace)
         in_backward = "_engine_run_backward" in places
-        if not isinstance(error, Exception) or not (in_backward or "compile_wrapper" in places):
+        is_ours = self._calls and (in_backward or "compile_wrapper" in places)
+        if not (isinstance(error, Exception) and is_ours):
             return False
-        self.error, self._call = error, self._call.with_settings({"backward": in_backward})
+        self.error = error
+        # Backward runs through every function, and a forward error is in the last one entered.
+        suspects = self._calls if in_backward else self._calls[:1]
+        self._calls = [call.with_settings({"backward": in_backward}) for call in suspects]
         summary = textwrap.shorten(f"{type(error).__name__}: {error}", 200)
         print(f"Caught {summary}\nOpen it with graphmin_widget.debug(caught).", file=sys.stderr)
         return True
 
     @property
-    def call(self) -> Call:
-        if self._call is None:
+    def calls(self) -> list[Call]:
+        if not self._calls:
             raise GraphminError(
                 "Nothing that torch.compile returned was called inside the `with capture()` block. "
                 "Put the failing step inside it, or pass the model and its inputs to debug()."
             )
-        return self._call
+        return self._calls
 
     def _notice(self, context: Any, function: Any, args: Any, kwargs: Any) -> None:
         if getattr(function, "__code__", None) and function.__code__.co_name == "inner":
@@ -58,7 +63,9 @@ class Caught:
             function = function.__self__
         # The call may change its arguments in place before it fails.
         args, kwargs = private_copy((args, kwargs))
-        self._call = call_of(function, args, kwargs).with_settings(compiled.settings_of(context))
+        call = call_of(function, args, kwargs).with_settings(compiled.settings_of(context))
+        others = (other for other in self._calls if other.model != call.model)
+        self._calls = [call, *others][:_MOST_FUNCTIONS]
 
 
 def _places(trace: TracebackType | None) -> set[str]:

@@ -126,8 +126,9 @@ def _readable_names(graph: Graph) -> dict[str, str]:
     names = {}
     for name in graph.placeholders:
         short = re.sub(r"_+", "_", _PLUMBING.sub("", name)).strip("_")
-        usable = short != name and short
-        names[name] = (
-            fresh_name(short if short[0].isalpha() else f"layer_{short}", taken) if usable else name
-        )
+        if not short or short == name:
+            names[name] = name
+            continue
+        short = short if short[0].isalpha() else f"layer_{short}"
+        names[name] = fresh_name(f"{short}_in" if short in taken else short, taken)
     return names

@@ -1,6 +1,7 @@
 """Keeps the user's own objects as they were when their code runs in their own process."""
 
 import contextlib
+import random
 from typing import Any
 
 import torch
@@ -25,13 +26,20 @@ class Undo(contextlib.ExitStack):
     def __init__(self) -> None:
         super().__init__()
         self._watched: set[int] = set()
+        self.callback(random.setstate, random.getstate())
 
     def watch(self, value: Any) -> None:
         if is_plain_tensor(value) and id(value) not in self._watched and not value.is_meta:
             self._watched.add(id(value))
             storage = value.untyped_storage()
             self.callback(_put_back, value, storage, storage.clone())
+            if not value.is_inference():  # or a backward that the user has yet to run would refuse
+                self.enter_context(torch.autograd._unsafe_preserve_version_counter(value))
+            if value.is_leaf and value.requires_grad:
+                self.callback(setattr, value, "grad", value.grad)
+                self.watch(value.grad)
 
 
 def _put_back(_: torch.Tensor, storage: torch.UntypedStorage, before: torch.UntypedStorage) -> None:
+    """Takes the tensor too, so that its `id` is not used again meanwhile."""
     storage.copy_(before)

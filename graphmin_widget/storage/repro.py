@@ -47,7 +47,7 @@ class ReproWriter:
 
     def preview(self, case: Case, failure: Failure) -> str:
         script = script_for(
-            _with_random_inputs(case), failure, self._recipe(), Stash(Path("repro.py"))
+            _with_random_inputs(case, failure), failure, self._recipe(), Stash(Path("repro.py"))
         )
         return script.text("Not verified: this script has not been run.")
 
@@ -95,7 +95,7 @@ class ReproWriter:
 def _versions(line: list[tuple[Case, Failure]]) -> Iterator[_Version]:
     """From the most readable to the most faithful."""
     case, failure = line[0]
-    if (random := _with_random_inputs(case)) is not case:
+    if (random := _with_random_inputs(case, failure)) is not case:
         yield _Version(random, failure)
     yield _Version(case, failure)
     # A predicate that rejects the script's graph will reject the earlier ones too.
@@ -106,8 +106,10 @@ def _versions(line: list[tuple[Case, Failure]]) -> Iterator[_Version]:
         yield _Version(*earlier[index], note)
 
 
-def _with_random_inputs(case: Case) -> Case:
+def _with_random_inputs(case: Case, failure: Failure) -> Case:
     """For a search that stopped before it had tried that itself."""
+    if failure.difference:  # a script cannot tell this wrong value from rounding, or from another
+        return case
 
     def random(value: Any) -> Any:
         is_recorded = isinstance(value, TensorValue) and isinstance(value.content, Blob)

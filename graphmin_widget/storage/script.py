@@ -85,6 +85,9 @@ class _Composer:
             own.define(op)
         for name, value in list(printer.foreign.items()):
             own.bind(name, value)
+        clashes = (own.names - printer.foreign.keys()) & printer.taken
+        if clashes and self._failure.kind != "mismatch":  # whose inputs are local already
+            ending = ["def main():", *_indented(ending), "", "", "main()"]
         preamble = self._stash.preamble(printer.imports)
 
         imports = sorted(
@@ -187,8 +190,9 @@ class _Composer:
             ]
         else:
             runs = ["expected = run(fn)", f"actual = run({self._compiled()})"]
-        # Only a difference in values needs the tolerances that it was measured against.
-        tolerances = f"rtol={where.rtol:g}, atol={where.atol:g}, " * bool(where.rtol or where.atol)
+        check = self._recipe.check
+        is_measured = bool(where.rtol or where.atol) or (check.rtol, check.atol) != (None, None)
+        tolerances = f"rtol={where.rtol:g}, atol={where.atol:g}, " * is_measured
         return [
             f"def run({f}):",
             *_indented(body),

@@ -143,6 +143,8 @@ def _constructor(value: ObjectValue) -> str | None:
     kind = type(value.skeleton)
     if getattr(torch.nn, kind.__name__, None) is not kind or value.skeleton._modules:
         return None
+    if value.skeleton._forward_hooks or value.skeleton._forward_pre_hooks:
+        return None
     on_meta = [replace(t.on("meta"), content="zeros") for t in value.tensors]
     text = repr(Restorer(()).restore(value.with_tensors(on_meta)))
     try:

@@ -24,6 +24,10 @@ class UserCode:
         self._imports = imports
         self._bound: dict[str, Any] = {}
 
+    @property
+    def names(self) -> set[str]:
+        return set(self._bound)
+
     def bind(self, name: str, value: Any) -> None:
         """Adds what makes `name` stand for `value`."""
         if self._tried(lambda: self._carry(name, value)):

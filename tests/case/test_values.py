@@ -59,6 +59,14 @@ def test_equal_storages_are_stored_once(tmp_path):
     assert len(list(tmp_path.iterdir())) == 1
 
 
+def test_a_module_that_holds_a_computed_tensor_is_copied():
+    module = torch.nn.Linear(2, 2)
+    module.cached = module.weight * 2
+    back = round_trip(module)
+    assert back is not module
+    torch.testing.assert_close(back.cached, module.cached)
+
+
 def test_sparse_tensors_and_recurrent_modules_are_carried():
     sparse, lstm = torch.eye(3).to_sparse(), torch.nn.LSTM(2, 2)
     sparse_back, lstm_back = round_trip([sparse, lstm])

@@ -88,3 +88,30 @@ def test_inductors_own_random_numbers_raise_no_alarm():
         failure_of(
             lambda x: net(x) + torch.rand_like(x), torch.randn(4, 8), "inductor", backward=True
         )
+
+
+def test_huge_values_elsewhere_in_the_tensor_hide_nothing():
+    def masked(x):
+        return x + torch.full((8, 8), -1e9).triu(1)
+
+    assert failure_of(masked, torch.randn(8, 8), changing(lambda y: y + 0.5)).kind == "mismatch"
+
+
+def test_a_coarse_dtype_loosens_only_what_is_made_from_it():
+    def slightly_off(gm, _):
+        return lambda *args: [y * 1.015 if y.dtype == torch.float32 else y for y in gm(*args)]
+
+    inputs = torch.randn(9), torch.randn(9).bfloat16()
+    assert failure_of(lambda x, y: (x * 3, y + 1), inputs, slightly_off).kind == "mismatch"
+
+
+def test_sparse_gradients_and_random_shapes_raise_no_alarm():
+    def own_numbers(gm, _):
+        return lambda *args: (torch.rand(7), gm(*args))[1]
+
+    with pytest.raises(gw.NothingFails):
+        failure_of(nn.Embedding(5, 3, sparse=True), torch.tensor([1]), "eager", backward=True)
+    selecting = torch.fx.symbolic_trace(lambda x: x[torch.rand_like(x) > 0.5])
+    in_one_graph = torch._dynamo.config.patch(capture_dynamic_output_shape_ops=True)
+    with in_one_graph, pytest.raises(gw.NothingFails):
+        failure_of(selecting, torch.ones(999), own_numbers)

@@ -197,6 +197,37 @@ def test_capture_records_a_failure_in_backward():
     assert (operators(result.graph_module), result.settings.backward) == (["sin"], True)
 
 
+def test_capture_finds_which_of_two_functions_fails_in_backward():
+    def refuse(gm, _):
+        raise NotImplementedError("no backward")
+
+    def backend(gm, inputs):
+        from torch._dynamo.backends.common import aot_autograd
+
+        return aot_autograd(fw_compiler=lambda gm, _: gm, bw_compiler=refuse)(gm, inputs)
+
+    net = torch.compile(lambda x: x.sin(), backend=backend)
+    loss = torch.compile(lambda y: y.sum(), backend="eager")
+    with gw.capture() as caught:
+        loss(net(torch.ones(2, requires_grad=True))).backward()
+    assert "no backward" in gw.Minimizer(caught).result.failure.text
+
+
+@pytest.mark.parametrize("workers", [None, 0])
+def test_a_training_step_leaves_gradients_and_pending_backwards_alone(workers):
+    net, shift = nn.Linear(2, 2), torch.ones(2)
+    pending = (net.bias * shift).sum()
+
+    def step(x):
+        net(x + shift.add_(1)).sum().backward()
+
+    with pytest.raises(gw.NothingFails):
+        gw.Minimizer(step, torch.ones(2), backend=None, check="nan", workers=workers)
+    assert net.weight.grad is None
+    pending.backward()
+    assert net.bias.grad.tolist() == [1, 1]
+
+
 def test_capture_lets_other_exceptions_through_and_says_when_it_saw_no_call():
     with pytest.raises(ZeroDivisionError), gw.capture():
         torch.compile(torch.sin, backend="eager")(torch.ones(1)).item() // 0

@@ -75,3 +75,28 @@ def test_an_earlier_checkpoint_is_written_when_the_smallest_graph_fails_only_her
     assert repro.verified
     assert ".cos()" in repro.text
     assert "cos" not in result.graph_module.code
+
+
+def test_inputs_do_not_overwrite_the_names_of_the_script_or_of_carried_code():
+    scale = 2
+
+    def backend(gm, _):
+        if isinstance(scale, int) and "relu" in gm.code:
+            raise ValueError("scaled relu")
+        return gm
+
+    def model(scale, outputs):
+        return (scale * outputs).relu()
+
+    inputs = torch.ones(1), torch.ones(1, requires_grad=True)
+    m = gw.Minimizer(model, inputs, backend=backend, backward=True, workers=0)
+    assert m.result.write_repro().verified
+
+
+def test_zero_tolerances_reach_the_script():
+    def backend(gm, _):
+        return lambda x: [gm(x)[0] + 2e-7]
+
+    exact = gw.checks.mismatch(rtol=0, atol=0)
+    m = gw.Minimizer(lambda x: x * 1, torch.ones(1), backend=backend, check=exact, workers=0)
+    assert "rtol=0, atol=0" in m.script()
