@@ -28,7 +28,7 @@ def test_a_buried_bug_ends_as_a_short_script_that_shows_it(name, warm_server):
         pytest.skip(f"torch {torch.__version__} has fixed {name}")
     repro = result.write_repro()
     assert len(operators(result.graph_module)) <= bug.ops
-    assert result.failure.suspects or result.failure.kind != "crash"
+    assert result.failure.suspects
     assert len(repro.text.splitlines()) <= 30
     status, output = run_script(repro)
     assert status != 0
