@@ -31,7 +31,7 @@ def finished(*args, **keywords):
 
 def when_it_has_relu(action):
     def backend(gm, _):
-        if "relu" in gm.code:
+        if any(node.target is torch.relu for node in gm.graph.nodes):
             action()
         return gm
 
