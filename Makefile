@@ -6,7 +6,7 @@ BIN := $(VENV)/bin
 .PHONY: lab test quick lint front-end browser bench screenshot
 
 lab: $(VENV)/.lab
-	$(BIN)/jupyter lab notebooks/quickstart.ipynb
+	$(BIN)/jupyter lab $$([ "$$(id -u)" = 0 ] && echo --allow-root) notebooks/quickstart.ipynb
 
 test: lint front-end browser
 	$(BIN)/pytest -q -n 2 -m "not browser" --nbval-lax --dist loadscope tests notebooks
