@@ -1,6 +1,5 @@
 """Values become live objects."""
 
-from collections import Counter
 from collections.abc import Container
 from typing import Any
 
@@ -8,7 +7,14 @@ import torch
 
 from graphmin_widget.case.blobs import Blob
 from graphmin_widget.case.structure import map_leaves
-from graphmin_widget.case.values import DynamicInt, ObjectValue, TensorValue, cloned, tensor_values
+from graphmin_widget.case.values import (
+    DynamicInt,
+    ObjectValue,
+    TensorValue,
+    cloned,
+    shared_storages,
+    tensor_values,
+)
 
 SEED = 0
 
@@ -28,7 +34,7 @@ class Restorer:
 
         `marks` adds Dynamo's annotations. The floats among `widen` are restored as float64.
         """
-        self._sharers = Counter(value.storage_key for value in set(tensor_values(everything)))
+        self._shared = shared_storages(everything)
         self._written, self._marks, self._widen = written, marks, widen
         self._generator = torch.Generator().manual_seed(SEED)
         self._bases: dict[Any, torch.Tensor] = {}
@@ -89,7 +95,7 @@ class Restorer:
             base = base.new_empty(0, dtype=dtype).set_(base.untyped_storage())
         view = base.as_strided(spec.shape, spec.stride, value.offset)
         # Compilers treat views apart, so a tensor that owned its storage must not come back as one.
-        return view.data if value.fills_storage and self._sharers[value.storage_key] < 2 else view
+        return view.data if value.fills_storage and value.storage_key not in self._shared else view
 
     def _flat(self, value: TensorValue) -> torch.Tensor:
         dtype = value.spec.dtype

@@ -1,6 +1,7 @@
 """Values as immutable data: what inputs and attributes hold."""
 
 import copy
+from collections import Counter
 from dataclasses import dataclass, replace
 from typing import Any, Literal
 
@@ -83,6 +84,12 @@ class Pending:
 def tensor_values(tree: Any) -> list[TensorValue]:
     held = (value for holder in leaves(tree, ObjectValue) for value in holder.tensors)
     return [*leaves(tree, TensorValue), *held]
+
+
+def shared_storages(tree: Any) -> set[tuple[str, Blob | Fill]]:
+    """The keys of the storages that several different tensors in `tree` live in."""
+    sharers = Counter(value.storage_key for value in set(tensor_values(tree)))
+    return {key for key, count in sharers.items() if count > 1}
 
 
 def blobs_in(tree: Any) -> set[Blob]:

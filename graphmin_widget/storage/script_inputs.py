@@ -1,7 +1,6 @@
 """The lines of a script that make its inputs, exactly as `Restorer` makes them."""
 
 import ast
-from collections import Counter
 from dataclasses import replace
 from typing import Any
 
@@ -18,6 +17,7 @@ from graphmin_widget.case.values import (
     DynamicInt,
     ObjectValue,
     TensorValue,
+    shared_storages,
     tensor_values,
 )
 from graphmin_widget.storage.stash import Stash, flat_tensor
@@ -30,7 +30,7 @@ class InputWriter:
         """`device` is an expression that stands for the case's own device."""
         self._case, self._print, self._stash, self._device = case, printer, stash, device
         values = tensor_values(case.values)
-        self._sharers = Counter(value.storage_key for value in set(values))
+        self._shared = shared_storages(values)
         self._names: dict[Any, str] = {}  # of tensors and storages already made
         self.grad_leaves: dict[TensorValue, str] = {}
         is_seeded = any(value.content == "randn" for value in values)
@@ -80,7 +80,7 @@ class InputWriter:
         spec = value.spec
         if "zero" in value.flags:
             return f"torch._efficientzerotensor({spec.shape}, dtype={spec.dtype})"
-        is_shared = self._sharers[value.storage_key] > 1
+        is_shared = value.storage_key in self._shared
         if value.fills_storage and not is_shared:
             return self._storage(name, value, spec.shape)
         if value.storage_key in self._names:

@@ -1,6 +1,5 @@
 """Makes the input tensors smaller."""
 
-from collections import Counter
 from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
@@ -13,7 +12,7 @@ from graphmin_widget.case.edit import Edit
 from graphmin_widget.case.graph import Graph, Node
 from graphmin_widget.case.specs import TensorSpec
 from graphmin_widget.case.structure import map_leaves
-from graphmin_widget.case.values import TensorValue
+from graphmin_widget.case.values import TensorValue, shared_storages
 from graphmin_widget.strategies.inputs import contents, holding, tensor_inputs, with_values
 from graphmin_widget.strategies.strategy import Proposal, Strategy
 
@@ -71,11 +70,11 @@ def _resized(case: Case, sizes: dict[int, int], from_the_end: bool = False) -> E
 def _still_aliased(case: Case, cropped: dict[str, TensorValue]) -> dict[str, TensorValue]:
     """Inputs that share a storage become smaller views of it."""
     inputs = tensor_inputs(case)
-    sharers = Counter(value.storage_key for value in set(inputs.values()))
+    shared = shared_storages(inputs)
     return {
         name: replace(value, spec=replace(value.spec, shape=cropped[name].spec.shape))
         for name, value in inputs.items()
-        if sharers[value.storage_key] > 1
+        if value.storage_key in shared
     }
 
 
