@@ -60,7 +60,7 @@ def objections(case: Case) -> list[str]:
 def objection_to_node(node: Node) -> str | None:
     """The nodes of its subgraph are not looked at."""
     for name in (node.name, *node.kwargs):
-        if not (isinstance(name, str) and is_plain_name(name)):
+        if not (isinstance(name, str) and name.isascii() and name.isidentifier()):
             return f"{name!r} is not a plain name"
     for kind, args in node.modes:
         if kind not in ("grad", "autocast", "inference") or _objection_to_value(args):
@@ -140,11 +140,12 @@ def _objection_to_target(node: Node) -> str | None:
 def _objection_to_text_for(node: Node) -> str | None:
     if not _PASTED.fullmatch(node.path):
         return None
-    arguments = [*node.args, *node.kwargs.values()]
     if "flex_attention" in node.path:
+        arguments = [*node.args, *node.kwargs.values()]
         options = [argument for argument in arguments if isinstance(argument, dict)]
         return _objection_to_pasting(options, lambda text: not _is_words(text), literal=True)
-    return _objection_to_pasting(arguments[1:2], _ENDS_A_LITERAL.search, literal=True)
+    message = node.args[1:2], node.kwargs.get("assert_msg")
+    return _objection_to_pasting(message, _ENDS_A_LITERAL.search, literal=True)
 
 
 def _objection_to_pasting(value: Any, is_unsafe: Any, literal: bool = False) -> str | None:
