@@ -1,0 +1,14 @@
+"""How much a script may hold or ask for."""
+
+MIB, GIB = 2**20, 2**30
+
+LARGEST_FILE = 64 * MIB  # a log, or a report with a script in it
+LONGEST_SCRIPT = 16 * MIB
+DEEPEST_NESTING = 100  # of statements and expressions
+DEEPEST_SUBGRAPH = 16
+MOST_NODES = 200_000  # with a subgraph counted each time that it is used
+MOST_DIMENSIONS = 64
+LARGEST_TENSOR = 16 * GIB
+MOST_TENSOR_BYTES = 128 * GIB  # in one script; made-up values take no memory until they are run
+MOST_STORED_BYTES = 16 * GIB  # read into memory, for all the scripts of a folder
+MOST_SCRIPTS = 1000

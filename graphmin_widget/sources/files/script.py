@@ -1,0 +1,185 @@
+"""One of PyTorch's scripts as a case. It is parsed, and none of it is run."""
+
+import ast
+import contextlib
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from graphmin_widget.case.bulk import collector_paused
+from graphmin_widget.case.case import Case
+from graphmin_widget.case.graph import Graph
+from graphmin_widget.case.settings import Settings
+from graphmin_widget.case.structure import leaves
+from graphmin_widget.case.values import tensor_values
+from graphmin_widget.case.vetting import objections
+from graphmin_widget.checks.check import Check
+from graphmin_widget.errors import GraphminError
+from graphmin_widget.sources.files import limits, pasted
+from graphmin_widget.sources.files.binding import bound
+from graphmin_widget.sources.files.inputs import Inputs
+from graphmin_widget.sources.files.kinds import text_of
+from graphmin_widget.sources.files.launch import Launch
+from graphmin_widget.sources.files.made_up import is_made_up
+from graphmin_widget.sources.files.modules import Modules, classes_in, forward_of
+from graphmin_widget.sources.files.script_config import ScriptConfig
+from graphmin_widget.sources.files.storages import Storages, storage_folders
+from graphmin_widget.sources.files.syntax import Names, Unreadable, listed
+from graphmin_widget.sources.files.tensors import SYMBOL, UNBOUND_SIZE, full_name, size_in
+
+_READABLE = "fx_graph_readable.py"  # beside fx_graph_runnable.py, and has the code of subgraphs
+
+
+@dataclass(frozen=True)
+class Script:
+    case: Case
+    check: Check
+    notes: tuple[str, ...]
+
+
+@collector_paused()
+def read_script(path: Path, text: str, storages: Storages) -> Script:
+    try:
+        return _script(path, pasted.parse(text), storages)
+    except Unreadable as error:
+        raise GraphminError(f"Cannot read {path}, line {error.line}: {error}") from None
+
+
+def _script(path: Path, source: pasted.Source, storages: Storages) -> Script:
+    names, definition = Names(), _main_class(source)
+    config = ScriptConfig(names)
+    launch, rest = Launch(names, config), []
+    for statement in _statements(source.tree.body):
+        if not (_read_name(statement, names) or config.read(statement)):
+            rest.append(statement)
+    for statement in source.tree.body:
+        if not isinstance(statement, ast.ClassDef) and not _is_load_args(statement):
+            launch.read(statement)
+
+    inputs, forward = (
+        Inputs(names, storages, storage_folders(path, launch.save_dir)),
+        forward_of(definition),
+    )
+    loaders = [s for s in rest if isinstance(s, ast.FunctionDef) and _is_load_args(s)]
+    if loaders:
+        inputs.read_load_args(loaders[-1])
+    elif not [statement for statement in rest if inputs.read_args(statement)]:
+        inputs.read_annotations(forward.args.args[1:])
+
+    grad = launch.after_dynamo and not launch.no_grad
+    modules = Modules(source, names, launch.device, launch.training, _spare_subgraphs(path, source))
+    graph = modules.graph(definition, grad)
+    if len(inputs.values) != len(graph.placeholders):
+        cause = (
+            f"`forward` takes {len(graph.placeholders)} inputs, and the script gives "
+            f"{len(inputs.values)}. It may be cut off."
+        )
+        raise Unreadable(forward, cause)
+    case = bound(graph, inputs.values)
+    case = replace(case, settings=_settings(case, launch, grad))
+    _vet(case, forward)
+    notes = (*source.notes, *_notes(case, inputs, modules), *launch.notes, *config.notes())
+    return Script(case, launch.check, notes)
+
+
+def _main_class(source: pasted.Source) -> ast.ClassDef:
+    classes = classes_in(source.tree)
+    if not classes:
+        raise Unreadable(
+            len(source.lines), "the file ends without a graph's class at its top level."
+        )
+    return classes.get("Repro") or list(classes.values())[-1]
+
+
+def _statements(body: list[ast.stmt]) -> Iterator[ast.stmt]:
+    """With those under `if __name__ == "__main__"` and in `with` blocks."""
+    for statement in body:
+        is_block = isinstance(statement, ast.If | ast.With | ast.Try)
+        yield from _statements(getattr(statement, "body", [])) if is_block else [statement]
+
+
+def _is_load_args(statement: ast.stmt) -> bool:
+    return isinstance(statement, ast.FunctionDef) and statement.name == "load_args"
+
+
+def _read_name(statement: ast.stmt, names: Names) -> bool:
+    match statement:
+        case ast.Import() | ast.ImportFrom():
+            names.learn(statement)
+        case ast.Assign(targets, size) if all(SYMBOL.fullmatch(names.path(t)) for t in targets):
+            names.symbols |= dict.fromkeys(map(names.path, targets), size_in(size, names))
+        case ast.Assign([ast.Name(name)], value) if names.path(value).startswith("torch."):
+            names.imports[name] = names.path(value)
+        case _:
+            return False
+    return True
+
+
+def _spare_subgraphs(path: Path, source: pasted.Source) -> dict[str, Graph]:
+    if path.name == "fx_graph_runnable.py" and any("graph_" in line for line in source.lines):
+        with contextlib.suppress(GraphminError, Unreadable):
+            readable = pasted.parse(text_of(path.with_name(_READABLE)))
+            modules, inner = Modules(readable, Names()), classes_in(_main_class(readable))
+            return {name: modules.graph(definition, False) for name, definition in inner.items()}
+    return {}
+
+
+def _settings(case: Case, launch: Launch, grad: bool) -> Settings:
+    tensors = tensor_values(case.values)
+    named = leaves([(node.args, node.kwargs) for node in case.graph.walk()], torch.device)
+    devices = Counter([*(value.spec.device for value in tensors), *map(full_name, named)])
+    device = next((name for name, _ in devices.most_common() if name not in ("cpu", "meta")), "cpu")
+    state: dict[str, Any] = {} if grad else {"no_grad": True}
+    if launch.autocast and (kind := device.partition(":")[0]) in ("cpu", "cuda", "mps", "xpu"):
+        usual = torch.bfloat16 if kind == "cpu" else torch.float16
+        state[f"autocast_{kind}"] = launch.autocast_dtype or usual
+    has_gradients = grad and any(value.spec.requires_grad for value in tensors)
+    # A checkpoint of a symbolic graph has plain numbers for sizes.
+    is_symbolic = launch.symbolic and not any(value.dynamic_dims for value in tensors)
+    return Settings(
+        launch.backend,
+        backward=has_gradients and not launch.config.forward_only,
+        device=device,
+        config=launch.config.entries,
+        state=state,
+        **({"dynamic": True} if is_symbolic else {}) | launch.keywords,
+    )
+
+
+def _vet(case: Case, forward: ast.FunctionDef) -> None:
+    """What no single line shows."""
+    sizes = {
+        v.storage_key: v.storage_numel * v.spec.dtype.itemsize for v in tensor_values(case.values)
+    }
+    if sum(sizes.values()) > limits.MOST_TENSOR_BYTES:
+        limit = limits.MOST_TENSOR_BYTES >> 30
+        raise Unreadable(forward, f"the tensors together are over the limit of {limit} GiB.")
+    if found := objections(case):
+        raise Unreadable(forward, f"{found[0]}.")
+
+
+def _notes(case: Case, inputs: Inputs, modules: Modules) -> Iterator[str]:
+    unstored = [
+        node.name
+        for node in case.graph.nodes
+        if any(map(is_made_up, tensor_values(case.inputs.get(node.name, node.attribute))))
+    ]
+    if unstored:
+        yield (
+            f"No stored values were found for {listed(unstored)}, so random ones are made up "
+            "(zeros for integers). A failure that depends on the values may not show."
+        )
+    if unbound := modules.names.unbound:
+        yield f"The script gives no value for {listed(unbound)}, so {UNBOUND_SIZE} is used."
+    if absent := [case.graph.placeholders[position] for position in inputs.absent]:
+        yield f"PyTorch could not save {listed(absent)}, so None is used."
+    if modules.missing:
+        yield (
+            f"PyTorch did not write the code of the subgraphs {listed(modules.missing)}. Each is "
+            "replaced by one that copies its input, so a failure inside them will not show. "
+            f"Put the {_READABLE} of the same graph beside the script to have them."
+        )
