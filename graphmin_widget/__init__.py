@@ -14,6 +14,7 @@ if TYPE_CHECKING:
         capture,
         checks,
         debug,
+        load,
         minifier,
         minimize,
     )
@@ -28,6 +29,7 @@ __all__ = [
     "capture",
     "checks",
     "debug",
+    "load",
     "minifier",
     "minimize",
 ]

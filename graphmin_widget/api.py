@@ -1,6 +1,8 @@
 """The ways in."""
 
+import os
 import sys
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import graphmin_widget.checks as checks  # noqa: F401
@@ -40,6 +42,11 @@ def minimize(model: Any, inputs: Any = None, **keywords: Any) -> Result:
     finally:
         minimizer.close()
     return minimizer.result
+
+
+def load(path: str | os.PathLike[str], **keywords: Any) -> Minimizer:
+    """Opens a saved run, or PyTorch's files, and runs nothing. Takes `Minimizer`'s keywords."""
+    return Minimizer(Path(path), **keywords)
 
 
 def capture() -> Caught:

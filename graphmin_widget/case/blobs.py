@@ -6,12 +6,12 @@ processes share one copy of the weights and none of them can spoil it.
 
 import ctypes
 import hashlib
-import os
-import threading
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 import torch
+
+from graphmin_widget.case.atomic import write_whole
 
 LARGEST_IN_MEMORY = 64 * 1024
 KEY_LENGTH = 24
@@ -32,6 +32,11 @@ class Blob:
             return Blob(key, len(view), bytes(view))
         return Blob(key, len(view), _write(folder / key, view))
 
+    @property
+    def is_whole(self) -> bool:
+        file = self.content
+        return isinstance(file, bytes) or (file.is_file() and file.stat().st_size == self.nbytes)
+
     def storage(self) -> torch.UntypedStorage:
         """A storage that the caller may change."""
         if isinstance(self.content, Path):
@@ -43,10 +48,12 @@ class Blob:
         ctypes.memmove(storage.data_ptr(), self.content, self.nbytes)
         return storage
 
-    def save(self, folder: Path) -> None:
+    def save(self, folder: Path) -> "Blob":
+        """Gives the same bytes, mapped from `folder` if they are many."""
         if not (folder / self.key).exists():
             storage = self.storage()
             _write(folder / self.key, _view(storage))
+        return replace(self, content=folder / self.key) if self.nbytes > LARGEST_IN_MEMORY else self
 
 
 def _view(storage: torch.UntypedStorage) -> memoryview:
@@ -55,8 +62,5 @@ def _view(storage: torch.UntypedStorage) -> memoryview:
 
 def _write(path: Path, content: memoryview) -> Path:
     if not path.exists():
-        # Renamed into place, so that a file under its hash is always whole.
-        partial = path.with_suffix(f".{os.getpid()}-{threading.get_ident()}")
-        partial.write_bytes(content)
-        partial.replace(path)
+        write_whole(path, content)
     return path

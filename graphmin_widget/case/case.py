@@ -2,15 +2,17 @@
 
 from dataclasses import dataclass, replace
 from functools import cached_property
+from pathlib import Path
 from typing import Any, NamedTuple
 
 from graphmin_widget.case.blobs import Blob
 from graphmin_widget.case.graph import Graph
 from graphmin_widget.case.settings import Settings
-from graphmin_widget.case.structure import leaves
+from graphmin_widget.case.structure import leaves, map_leaves
 from graphmin_widget.case.values import (
     COMMON_DTYPES,
     DynamicInt,
+    ObjectValue,
     Pending,
     TensorValue,
     tensor_values,
@@ -77,6 +79,23 @@ class Case:
 
     def with_inputs(self, values: dict[str, Any]) -> "Case":
         return replace(self, inputs=self.inputs | values)
+
+    def with_tensors_in(self, folder: Path) -> "Case":
+        """Workers then map the large tensors, and are not sent them."""
+
+        def saved(leaf: Any) -> Any:
+            if isinstance(leaf, ObjectValue) and leaf.tensors:
+                return leaf.with_tensors(list(map(saved, leaf.tensors)))
+            if isinstance(leaf, TensorValue) and isinstance(leaf.content, Blob):
+                return replace(leaf, content=leaf.content.save(folder))
+            return leaf
+
+        nodes = tuple(
+            node if node.attribute is None else replace(node, attribute=saved(node.attribute))
+            for node in self.graph.nodes
+        )
+        graph = Graph(nodes, self.graph.returns)
+        return replace(self, graph=graph, inputs=map_leaves(saved, self.inputs))
 
 
 def _oddities(value: TensorValue) -> int:

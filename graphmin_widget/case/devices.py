@@ -6,6 +6,7 @@ from typing import Any
 import torch
 
 from graphmin_widget.case.case import Case
+from graphmin_widget.case.digest import digest
 from graphmin_widget.case.graph import Graph, Mode, Node
 from graphmin_widget.case.structure import map_leaves
 from graphmin_widget.case.values import ObjectValue, TensorValue
@@ -19,14 +20,19 @@ def present() -> list[str]:
     return ["cpu", *(f"{accelerator and accelerator.type}:{index}" for index in range(count))]
 
 
+def full_name(device: str | torch.device) -> str | None:
+    """None if it is not present."""
+    name = str(device).removesuffix(":0")
+    return next((known for known in (*present(), "meta") if name == known.removesuffix(":0")), None)
+
+
 def checked(device: str | torch.device) -> str:
     """The full name of `device`, which must be present."""
-    name = str(device).removesuffix(":0")
-    for known in (*present(), "meta"):
-        if name == known.removesuffix(":0"):
-            return known
+    if name := full_name(device):
+        return name
     raise GraphminError(
-        f"There is no device {str(device)!r} here. Use one of: {', '.join(present())}."
+        f"There is no device {str(device)!r} here. To move the graph, set device to one of: "
+        f"{', '.join(present())}."
     )
 
 
@@ -64,7 +70,7 @@ def moved(case: Case, device: str) -> Case:
     state = {renamed.get(name, name): value for name, value in case.settings.state.items()}
     settings = replace(case.settings, device=device, state=state)
     inputs = map_leaves(move, case.inputs)
-    return Case(move_graph(case.graph), inputs, settings, hash((case.revision, device)))
+    return Case(move_graph(case.graph), inputs, settings, digest(case.revision, device))
 
 
 def _makes_a_tensor_on_the_cpu(node: Node) -> bool:

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from graphmin_widget.case.case import Case
+from graphmin_widget.case.digest import digest
 from graphmin_widget.case.graph import Graph, Node, Ref
 from graphmin_widget.case.settings import Settings
 from graphmin_widget.case.structure import leaves
@@ -23,6 +24,13 @@ class Edit:
     values: dict[str, Any] = field(default_factory=dict)  # by placeholder
     settings: Settings | None = None
 
+    @staticmethod
+    def between(old: Case, new: Case) -> "Edit":
+        """For cases that were not made from one another here."""
+        rewrite: dict[str, tuple[Node, ...]] = {node.name: () for node in old.graph.nodes}
+        rewrite |= {node.name: new.graph.nodes for node in old.graph.nodes[:1]}
+        return Edit(frozenset(), new.graph.returns, rewrite, new.inputs, new.settings)
+
     @property
     def is_cut(self) -> bool:
         """True if it only removes nodes and outputs."""
@@ -36,7 +44,7 @@ class Edit:
         nodes = [node for node in body if node.op == "placeholder"]
         nodes += [n.as_input() for n in graph.nodes if n.name in self.remove and n.name in used]
         nodes += [node for node in body if node.op != "placeholder"]
-        return _linted(Graph(tuple(nodes), returns))
+        return linted(Graph(tuple(nodes), returns))
 
     def body(self, graph: Graph) -> list[Node]:
         """The nodes that stay, as rewritten."""
@@ -49,7 +57,7 @@ class Edit:
         known = case.inputs | self.values
         inputs = {name: known.get(name, Pending()) for name in graph.placeholders}
         if not self.is_cut:
-            revision = hash((fingerprint(case), case.graph.placeholders, label))
+            revision = digest(fingerprint(case), case.graph.placeholders, label)
             return Case(graph, inputs, self.settings or case.settings, revision)
         gone = (node for node in case.graph.nodes if node.name in self.remove)
         drops_an_effect = any(node.facts.writes or node.facts.effect for node in gone)
@@ -59,10 +67,10 @@ class Edit:
 
 def fingerprint(case: Case) -> int:
     """Equal for cases that differ at most in unused inputs."""
-    return hash((case.revision, case.graph.calls, case.graph.outputs))
+    return digest(case.revision, case.graph.calls, case.graph.outputs)
 
 
-def _linted(graph: Graph) -> Graph:
+def linted(graph: Graph) -> Graph:
     defined: set[str] = set()
     for node in graph.nodes:
         if node.name in defined or not defined.issuperset(node.operands):

@@ -1,4 +1,4 @@
-"""Pickles what users hand us, for our own workers. Nothing read from a saved file comes here."""
+"""Pickles what users hand us, for our own workers."""
 
 import importlib
 import io
@@ -21,7 +21,7 @@ from graphmin_widget.case.recording import Recorder, is_plain_tensor
 from graphmin_widget.case.restoring import Everything, Restorer
 
 
-class _Pickler(cloudpickle.Pickler):
+class Pickler(cloudpickle.Pickler):
     def reducer_override(self, value: Any) -> Any:
         if isinstance(value, Function) and (op := custom_ops.behind(value.path)):
             return _after_defining, (op, value.path)
@@ -40,7 +40,7 @@ class _Pickler(cloudpickle.Pickler):
         return super().reducer_override(value)
 
 
-class _TensorPickler(_Pickler):
+class _TensorPickler(Pickler):
     """Puts tensors in the run's folder, where each is stored once."""
 
     def __init__(self, file: io.BytesIO, folder: Path | None) -> None:
@@ -70,7 +70,7 @@ class _TensorUnpickler(pickle.Unpickler):
 
 def dumps(value: Any) -> bytes:
     file = io.BytesIO()
-    _Pickler(file).dump(value)
+    Pickler(file).dump(value)
     return file.getvalue()
 
 

@@ -39,6 +39,10 @@ class Failure:
     def is_same_as(self, other: "Failure") -> bool:
         return (self.kind, self.identity) == (other.kind, other.identity)
 
+    def resembles(self, other: "Failure") -> bool:
+        """For two versions of torch, where the place that raises it has moved."""
+        return self.is_same_as(other) or (self.kind, self.title) == (other.kind, other.title)
+
     def __repr__(self) -> str:
         return f"<Failure {self.kind}: {self.title}>"
 

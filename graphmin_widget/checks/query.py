@@ -35,10 +35,11 @@ class Query:
     origin: Case | None = None  # computes the values of the case's pending inputs
     resurvey: bool = False  # the edit changed what nodes compute
     folder: Path | None = None
+    in_full: bool = False  # it goes on past the stage where the chased failure lives
 
     def __call__(self, emit: Emit) -> None:
         case = self.case
-        if not self.chased:
+        if self.in_full or not self.chased:
             _require_parts(case, self.check)
         if self.origin and case.pending:
             values = survey.record(self.origin, case.pending, self.folder)
@@ -149,6 +150,7 @@ class _Run:
         chased, order = self._query.chased, STAGES.index
         if (
             chased
+            and not self._query.in_full
             and chased.stage != "eager"
             and order(stage) > order(chased.stage)
             and self._stage != "eager"

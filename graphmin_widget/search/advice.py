@@ -78,15 +78,6 @@ def cannot_run(failure: Failure, check: Check) -> GraphminError:
     )
 
 
-def missing_tool(failure: Failure) -> GraphminError | None:
-    if failure.identity[:1] != ("InvalidCxxCompiler",):
-        return None
-    return GraphminError(
-        "Inductor found no working C++ compiler, so the model was not tested. Install g++ or "
-        'clang++, point CXX at one, or pass backend="aot_eager".'
-    )
-
-
 def needs_a_worker(obstacle: str) -> GraphminError:
     return GraphminError(
         f"Crashes and hangs can be chased only in a worker, but {obstacle}. Define what is missing "

@@ -1,15 +1,16 @@
 """The one gate. Every edit is applied, linted, skipped or queried, and judged here."""
 
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 from dataclasses import dataclass, replace
 from functools import partial
 
 from graphmin_widget.case.case import Case
+from graphmin_widget.case.digest import digest
 from graphmin_widget.case.edit import Edit, Malformed, fingerprint
 from graphmin_widget.checks.failure import Verdict
 from graphmin_widget.checks.query import Outcome, Query
-from graphmin_widget.search.history import Checkpoint, Trial
+from graphmin_widget.search.history import Checkpoint, Trial, removed_between
 from graphmin_widget.search.moves import Lead, Move
 from graphmin_widget.search.runner import Runner
 from graphmin_widget.workers.pool import Ticket
@@ -26,9 +27,8 @@ class Admitted:
 
 
 class Gate:
-    def __init__(self, runner: Runner) -> None:
-        self._runner = runner
-        self._rejected: set[int] = set()
+    def __init__(self, runner: Runner, rejected: Container[int]) -> None:
+        self._runner, self._rejected = runner, rejected
         self._line: deque[Admitted] = deque()
         self._moves: Iterator[Move] = iter(())
         self._held: Move | None = None  # taken from the schedule, and not yet admitted or skipped
@@ -62,7 +62,7 @@ class Gate:
             self._held = None
         return self._line[0].trial if self._line else None
 
-    def judge(self, speculate: bool) -> tuple[Trial, Verdict, Outcome, Lead]:
+    def judge(self, speculate: bool) -> tuple[Admitted, Verdict, Outcome]:
         """Queries the trial that `peek` gave. Verdicts come in order, however many are running."""
         runner, first = self._runner, self._line[0]
         if speculate and runner.pool.size > 1:
@@ -77,10 +77,8 @@ class Gate:
         verdict = (
             "invalid" if outcome.broken else first.query.check.verdict(outcome.failure, chased)
         )
-        if verdict != "same":
-            self._rejected.add(first.key)
         case = replace(outcome.case, origin=first.candidate.origin)
-        return first.trial, verdict, replace(outcome, case=case), first.lead
+        return first, verdict, replace(outcome, case=case)
 
     def _admit(self, move: Move) -> Admitted | None:
         assert self._base
@@ -97,8 +95,8 @@ class Gate:
             return None
         key = fingerprint(candidate)
         if key == fingerprint(base):  # only unused inputs differ
-            key = hash((key, candidate.graph.unused_inputs))
-        key = hash((key, self._base.failure.kind, self._base.failure.identity))
+            key = digest(key, candidate.graph.unused_inputs)
+        key = digest(key, self._base.failure.kind, self._base.failure.identity)
         if (key in self._rejected and not self._again) or any(
             key == waiting.key for waiting in self._line
         ):
@@ -107,15 +105,11 @@ class Gate:
             return None
         if not all(base.graph[name].facts.runs for name in candidate.pending):
             return None
-        calls = set(candidate.graph.calls)
-        gone = (
-            n for n in base.graph.nodes if n.name not in (calls if n.is_call else candidate.graph)
-        )
         trial = Trial(
             move.strategy,
             move.granularity,
             proposal.explanation,
-            tuple(node.name for node in gone),
+            removed_between(base.graph, candidate.graph),
             tuple(candidate.pending),
             candidate.size,
             self._base,

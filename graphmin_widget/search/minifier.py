@@ -77,10 +77,10 @@ def minifier(
                 "Input graph did not fail the tester. It must return True for this graph."
             )
 
-    search = Search(case, predicate_failure(module_fails), runner, CLASSIC)
+    search = Search.unsaved(case, predicate_failure(module_fails), runner, CLASSIC)
     choice = Choice("classic", most=max_granularity) if max_granularity else Choice()
     dump_state(*annotated(*to_fx(case)))
     while attempt := search.step(choice):
         if attempt.accepted:
-            dump_state(*annotated(*to_fx(search.best.case)))
-    return annotated(*to_fx(search.best.case))
+            dump_state(*annotated(*to_fx(search.state.best.case)))
+    return annotated(*to_fx(search.state.best.case))

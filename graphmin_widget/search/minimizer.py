@@ -11,23 +11,19 @@ import torch
 from graphmin_widget.case import devices
 from graphmin_widget.checks.check import Check, Predicate
 from graphmin_widget.errors import GraphminError
-from graphmin_widget.search import by_hand, probing
+from graphmin_widget.search import by_hand, confirming, probing, starting
 from graphmin_widget.search.history import (
     Attempt,
     Checkpoint,
     OtherFailure,
     Progress,
+    Rerun,
     Trial,
     other_failures,
 )
-from graphmin_widget.search.opening import Opening
+from graphmin_widget.search.request import Request
 from graphmin_widget.search.result import Result
-from graphmin_widget.search.run import Run
-from graphmin_widget.search.runner import Runner
-from graphmin_widget.search.search import Choice, Search
-from graphmin_widget.sources.call import call_of
-from graphmin_widget.sources.caught import Caught
-from graphmin_widget.storage.run_folder import RunFolder
+from graphmin_widget.search.search import Choice
 
 _AS_COMPILED: Any = object()
 
@@ -37,7 +33,8 @@ class Minimizer:
 
     `inputs` is a tuple of arguments, a dict of keyword arguments, or one tensor. `backend`,
     `options`, `mode` and `dynamic` are those of `torch.compile`, and default to what the model was
-    compiled with. The other keywords are described in docs/api.md.
+    compiled with. A path stands in for the model and its inputs, as for `load`. The other keywords
+    are described in docs/api.md.
     """
 
     _starts_itself = True
@@ -59,6 +56,7 @@ class Minimizer:
         timeout: float | None = None,
         setup: Callable[[], Any] | None = None,
         run_dir: str | os.PathLike[str] | None = None,
+        trust: bool = False,
     ) -> None:
         given = {
             "backend": backend,
@@ -67,20 +65,23 @@ class Minimizer:
             "dynamic": dynamic,
             "backward": backward,
         }
-        check = Check.of(check)
-        workers = _checked_workers(workers, check, timeout)
-        if setup and workers == 0:
-            setup()
-        given = {name: value for name, value in given.items() if value is not _AS_COMPILED}
-        calls = model.calls if isinstance(model, Caught) else [call_of(model, inputs, kwargs)]
-        calls = [call.with_settings(given) for call in calls]
-        device = devices.checked(device or calls[0].settings.device)
-
-        folder = RunFolder.create(None if run_dir is None else Path(run_dir))
-        runner = Runner(check, workers, timeout, setup, folder.tensors)
-        runner.use_device(device)
-        with folder.removed_on_error():
-            self._run = Run([Opening(call, runner, device) for call in calls], runner, folder)
+        request = Request(
+            {name: value for name, value in given.items() if value is not _AS_COMPILED},
+            None if device is None else devices.checked(device),
+            None if check == "auto" else Check.of(check),
+            workers,
+            timeout,
+            setup,
+            None if run_dir is None else Path(run_dir),
+            trust,
+        )
+        if not isinstance(model, str | os.PathLike):
+            self._run = starting.from_model(model, inputs, kwargs, request)
+        elif inputs is None and kwargs is None:
+            self._run = starting.from_path(Path(model).expanduser(), request)
+        else:
+            raise TypeError("A saved graph has its own inputs. Pass the path alone.")
+        self._state, self._search = self._run.state, self._run.search
         if self._starts_itself:
             self.start()
 
@@ -100,12 +101,12 @@ class Minimizer:
     @property
     def history(self) -> list[Attempt]:
         """The attempts, in order."""
-        return list(self._run.search.attempts) if self._run.search else []
+        return list(self._state.attempts)
 
     @property
     def checkpoints(self) -> list[Checkpoint]:
         """By number; 0 is the graph as captured."""
-        return list(self._run.search.checkpoints) if self._run.search else []
+        return list(self._state.checkpoints)
 
     @property
     def other_failures(self) -> list[OtherFailure]:
@@ -123,13 +124,36 @@ class Minimizer:
         """The smallest failing case so far."""
         return self._run.result()
 
+    @property
+    def environment(self) -> dict[str, str]:
+        """The torch, Python, platform and device that the run began on, once it has a folder."""
+        return self._run.ledger.folder.environment() if self._run.ledger.exists else {}
+
     def start(self) -> None:
-        self._run.started()
+        self._run.start()
+
+    def refresh(self) -> bool:
+        """Reads what another process has added to the run. True if anything changed."""
+        return self._run.refresh()
+
+    def rerun(
+        self, numbers: Iterable[int] | None = None, device: str | torch.device | None = None
+    ) -> list[Rerun]:
+        """Runs checkpoints again, all by default, to see whether they still fail."""
+        run, found = self._run, list[Rerun]()
+        run.start()
+        points = self.checkpoints if numbers is None else list(map(self._checkpoint, numbers))
+        name = devices.checked(device or run.runner.device)
+        self.pause()
+        with run.working():
+            for rerun in run.rerun(points, name):
+                found.append(rerun)  # one by one, so that a pause keeps them
+        return found
 
     def step(self, strategy: str | None = None, granularity: int | None = None) -> Attempt | None:
         """Tries one candidate. Returns None if this choice has none left, or on `pause`."""
         choice, run = Choice.of(strategy, granularity), self._run
-        run.started()
+        run.start()
         with run.working():
             return run.step(choice)
         return None
@@ -143,7 +167,7 @@ class Minimizer:
     ) -> Result:
         """Steps until this choice has no candidate left, or until `pause`."""
         choice, run = Choice.of(strategy, granularity), self._run
-        run.started()
+        run.start()
         with run.working(running=True):
             while attempt := run.step(choice, speculate=True):
                 is_over = self.done or (until_success and attempt.accepted)
@@ -153,9 +177,11 @@ class Minimizer:
 
     def preview(self, strategy: str | None = None, granularity: int | None = None) -> Trial | None:
         """The candidate that `step` would try."""
-        choice, search = Choice.of(strategy, granularity), self._run.started()
-        with self._run.working():
-            self._run.publish(preview=search.peek(choice))
+        choice, run = Choice.of(strategy, granularity), self._run
+        run.start()
+        with run.working():
+            run.get_ready()
+            run.publish(preview=self._search.peek(choice))
         return self.progress.preview
 
     def try_removing(self, names: Iterable[str]) -> Attempt | None:
@@ -168,14 +194,16 @@ class Minimizer:
 
     def pin(self, names: Iterable[str]) -> None:
         """No candidate will remove these nodes."""
-        search = self._run.started()
-        search.pinned |= by_hand.known(search.current.case.graph, names)
-        self._run.publish(pinned=search.pinned, preview=None)
+        self._run.take_over()
+        chosen = by_hand.known(self._state.current.case.graph, names)
+        self._search.pin_only(self._state.pinned | chosen)
+        self._run.publish(preview=None)
 
     def unpin(self, names: Iterable[str]) -> None:
-        search = self._run.started()
-        search.pinned -= {names} if isinstance(names, str) else set(names)
-        self._run.publish(pinned=search.pinned, preview=None, done=False, script=None)
+        self._run.take_over()
+        chosen = {names} if isinstance(names, str) else set(names)
+        self._search.pin_only(self._state.pinned - chosen)
+        self._run.publish(preview=None)
 
     def set_delay(self, seconds: float) -> None:
         """Waits this long between the attempts of a run, for an audience to follow."""
@@ -183,42 +211,51 @@ class Minimizer:
 
     def pause(self) -> None:
         """Ends a run, from any thread, and cancels the query in flight."""
-        if self._run.search:
+        if self._state.checkpoints:
             self._run.runner.stop()
 
     def undo(self) -> bool:
         """Goes back one checkpoint, if there is one. The history keeps everything."""
-        with self._interrupting() as search:
-            if parent := search.current.parent:
-                search.go_to(parent)
+        with self._interrupting():
+            if parent := self._state.current.parent:
+                self._go_to(parent)
         return parent is not None
 
     def continue_from(self, number: int) -> None:
         """Goes to any checkpoint. The history keeps everything."""
-        with self._interrupting() as search:
-            if number not in range(len(search.checkpoints)):
-                last = len(search.checkpoints) - 1
-                raise GraphminError(f"There is no checkpoint {number}. Pass one from 0 to {last}.")
-            search.go_to(search.checkpoints[number])
+        with self._interrupting():
+            self._go_to(self._checkpoint(number))
 
     def chase(self, attempt: Attempt) -> None:
         """Goes on from the attempt's candidate, after the failure that it showed."""
-        with self._interrupting() as search:
+        runner = self._run.runner
+        with self._interrupting():
+            self._run.get_ready()
             self._run.publish(activity="Confirming the other failure")
-            search.restate(*probing.other_failure(attempt, self._run.runner), attempt.base)
+            with runner.on(devices.checked(attempt.base.case.settings.device)):
+                self._search.restate(*probing.other_failure(attempt, runner), attempt.base)
+            runner.use_device(self._state.current.case.settings.device)
 
     def move_to(self, device: str | torch.device) -> None:
         """Runs candidates on `device` from now on, if the failure shows there."""
         name, runner = devices.checked(device), self._run.runner
-        with self._interrupting() as search:
-            if name != runner.device:
+        with self._interrupting():
+            point = self._state.current
+            # Any other checkpoint is tried there before the search goes on.
+            if name != runner.device and not (
+                self.progress.absent_device or confirming.is_needed(point, runner)
+            ):
+                self._run.get_ready()
                 self._run.publish(activity=f"Checking that it fails on {name}")
-                search.restate(*probing.on_device(search.current, name, runner), search.current)
+                self._search.restate(*probing.on_device(point, name, runner), point)
+            runner.use_device(name)
 
     def script(self) -> str:
         """The current checkpoint as a script, which has not been run."""
-        point = self._run.started().current
-        return self._run.writer.preview(point.case, point.failure)
+        self._run.start()
+        point = self._state.current
+        point.require_graph()
+        return self._run.ledger.writer.preview(point.case, point.failure)
 
     def subscribe(self, listener: Callable[[], None]) -> Callable[[], None]:
         """Calls `listener` whenever `progress` changes. Returns the function that ends that."""
@@ -227,40 +264,37 @@ class Minimizer:
         return lambda: listeners.remove(listener) if listener in listeners else None
 
     def close(self) -> None:
-        """Stops the workers. They start again if there is more to do."""
+        """Stops the workers and lets go of the run's folder, until there is more to do."""
         self._run.close()
 
     def __repr__(self) -> str:
         if not (point := self.progress.checkpoint):
             return "<Minimizer>"
-        return f"<Minimizer {point.failure.title}: {point.case.size.nodes} nodes>"
+        return f"<Minimizer {point.failure.title}: {point.size.nodes} nodes>"
 
     def _try(self, make: by_hand.MakeMove, names: Iterable[str]) -> Attempt | None:
-        with self._interrupting() as search:
-            graph = search.current.case.graph
-            move = make(graph, by_hand.known(graph, names), search.pinned)
-            return self._run.attempt(search.offer(move))
+        with self._interrupting():
+            self._run.get_ready()
+            graph = self._state.current.case.graph
+            move = make(graph, by_hand.known(graph, names), self._state.pinned)
+            return self._run.attempt(self._search.offer(move))
         return None
 
+    def _checkpoint(self, number: int) -> Checkpoint:
+        if number not in range(count := len(self._state.checkpoints)):
+            raise GraphminError(f"There is no checkpoint {number}. Pass one from 0 to {count - 1}.")
+        return self._state.checkpoints[number]
+
+    def _go_to(self, point: Checkpoint) -> None:
+        self._search.go_to(point)
+        if point.confirmed and (device := devices.full_name(point.case.settings.device)):
+            self._run.runner.use_device(device)
+
     @contextlib.contextmanager
-    def _interrupting(self) -> Iterator[Search]:
-        """For work that ends a run in progress, and may move to another checkpoint."""
-        search = self._run.started()
+    def _interrupting(self) -> Iterator[None]:
+        """For work that ends a run in progress."""
+        self._run.start()
         self.pause()
         with self._run.working():
-            before = search.current
-            yield search
-            if search.current is not before:
-                self._run.moved()
-
-
-def _checked_workers(workers: int | None, check: Check, timeout: float | None) -> int | None:
-    if workers is not None and (type(workers) is not int or workers < 0):
-        raise ValueError(
-            f"workers is {workers!r}. Pass a number of processes, or 0 to run in this one."
-        )
-    if timeout is not None and not timeout > 0:
-        raise ValueError(f"timeout is {timeout!r}. Pass a positive number of seconds.")
-    if workers == 0 and set(check.kinds) <= {"crash", "hang"}:
-        raise ValueError("A crash or a hang would take this process down. Leave out workers=0.")
-    return 0 if workers is None and check.predicate else workers
+            self._run.take_over()
+            yield

@@ -34,8 +34,8 @@ class Found:
 class Opening:
     """Takes what it needs from the user's objects at once, so that they are free to change."""
 
-    def __init__(self, call: Call, runner: Runner, device: str) -> None:
-        self._runner, self._device = runner, device
+    def __init__(self, call: Call | Case, runner: Runner) -> None:
+        self._runner, self._device = runner, runner.device
         self._cases: list[Case] | None = None
         self._packed: capture.PackedCall | None = None
         self._obstacle = ""  # why workers could not be used
@@ -44,7 +44,11 @@ class Opening:
         self._captured_whole = self._has_graph = False
         self._artefact: Failure | None = None
         self._notes: list[str] = []
-        self._call, self._settings = call, call.settings
+        self._settings = call.settings
+        if isinstance(call, Case):
+            self._cases = [call]
+            return
+        self._call = call
         if graphs.is_graph(call):
             self._cases = [graphs.case_of(call, runner.folder)]
         elif runner.pool.isolated:
@@ -53,8 +57,8 @@ class Opening:
             except Exception as error:
                 self._obstacle = f"the model cannot be sent to another process ({error})"
 
-    def find(self, announce: Callable[[str], None], is_last: bool) -> Found:
-        """Only the last of several calls to try may end up in the user's own process."""
+    def find(self, announce: Callable[[str], None], may_be_patched: bool) -> Found:
+        """With `may_be_patched`, what passes in a worker is tried in the user's own process."""
         runner = self._runner
         if runner.pool.isolated:
             try:
@@ -62,7 +66,7 @@ class Opening:
                     return found
             except CannotSend as error:
                 self._obstacle = str(error)
-            if self._could_kill_this_process() or not is_last:
+            if self._could_kill_this_process() or not (may_be_patched or self._obstacle):
                 raise self._no_failure()
             self._try_whole(announce)
             runner.stay_in_process()
@@ -119,8 +123,6 @@ class Opening:
                 if not runner.pool.isolated:
                     raise advice.cannot_run(failure, runner.check)
                 self._obstacle = f"a worker lacks something ({failure.text.splitlines()[0]})"
-            elif failure and (error := advice.missing_tool(failure)):
-                raise error
             elif failure and self._is_our_doing(failure):
                 self._artefact = failure
             elif failure and runner.check.wants(failure):
@@ -214,8 +216,8 @@ class Opening:
 def first_failure(openings: list[Opening], announce: Callable[[str], None]) -> Found:
     for opening in openings[:-1]:
         with contextlib.suppress(NothingFails):
-            return opening.find(announce, is_last=False)
-    return openings[-1].find(announce, is_last=True)
+            return opening.find(announce, may_be_patched=False)
+    return openings[-1].find(announce, may_be_patched=True)
 
 
 def _failure_of(report: Report) -> Failure | None:

@@ -6,9 +6,9 @@ from graphmin_widget.case import devices
 from graphmin_widget.case.case import Case
 from graphmin_widget.case.graph import Graph, Ref
 from graphmin_widget.case.specs import TensorSpec
-from graphmin_widget.checks.failure import Failure
+from graphmin_widget.checks.failure import Failure, Verdict
 from graphmin_widget.errors import GraphminError
-from graphmin_widget.search.history import Attempt, Checkpoint
+from graphmin_widget.search.history import Attempt, Checkpoint, Rerun
 from graphmin_widget.search.runner import Runner
 
 # A smaller graph is searched sooner than it is compiled once more.
@@ -55,20 +55,30 @@ def other_failure(attempt: Attempt, runner: Runner) -> tuple[Case, Failure]:
 
 
 def on_device(point: Checkpoint, device: str, runner: Runner) -> tuple[Case, Failure]:
-    """The checkpoint on `device`. The runner stays there only if the failure shows."""
-    before = runner.device
-    runner.use_device(device)
-    try:
+    """The checkpoint on `device`, if the failure shows there."""
+    with runner.on(device):
         query = runner.query(devices.moved(point.case, device), point.failure, point.case)
         outcome = runner.ask(query)
-        found = outcome.failure
-        if found and not outcome.broken and query.check.verdict(found, point.failure) == "same":
-            return outcome.case, found
-        what = f"it fails differently there ({found.title})" if found else "the graph passes there"
-        raise GraphminError(
-            f"The failure does not show on {device}: {what}. Staying on {before}; "
-            f'to look for failures on {device}, start a new run with device="{device}".'
-        )
-    except BaseException:
-        runner.use_device(before)
-        raise
+    found = outcome.failure
+    if found and not outcome.broken and query.check.verdict(found, point.failure) == "same":
+        return outcome.case, found
+    what = f"it fails differently there ({found.title})" if found else "the graph passes there"
+    raise GraphminError(
+        f"The failure does not show on {device}: {what}. Staying on {runner.device}; "
+        f'to look for failures on {device}, start a new run with device="{device}".'
+    )
+
+
+def rerun(point: Checkpoint, runner: Runner) -> Rerun:
+    """The checkpoint run in full, on the runner's device and with this torch."""
+    case = devices.moved(point.case, runner.device)
+    if case is not point.case or not point.confirmed:
+        case = runner.surveyed(case, statistics=False)
+    query = runner.query(case, point.failure if point.confirmed else None)
+    outcome = runner.ask(replace(query, in_full=True), counts=False)
+    found = outcome.failure
+    verdict: Verdict = "passes"
+    if found:
+        is_same = found.resembles(point.failure) if point.confirmed else query.check.wants(found)
+        verdict = "invalid" if outcome.broken else "same" if is_same else "other"
+    return Rerun(point.number, runner.device, verdict, found, outcome.seconds)

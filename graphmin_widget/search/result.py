@@ -8,9 +8,12 @@ from typing import TYPE_CHECKING, Any
 
 from torch import fx
 
+from graphmin_widget.case import devices
+from graphmin_widget.case.case import Case
 from graphmin_widget.case.to_dot import to_dot
 from graphmin_widget.case.to_fx import to_fx
 from graphmin_widget.search.history import Checkpoint
+from graphmin_widget.search.permit import Permit
 from graphmin_widget.storage.repro import Repro, ReproWriter
 
 if TYPE_CHECKING:
@@ -19,9 +22,14 @@ if TYPE_CHECKING:
 
 class Result:
     def __init__(
-        self, checkpoint: Checkpoint, queries: int, run_dir: Path, writer: ReproWriter
+        self,
+        checkpoint: Checkpoint,
+        queries: int,
+        run_dir: Path,
+        writer: ReproWriter,
+        permit: Permit,
     ) -> None:
-        self._checkpoint, self._writer = checkpoint, writer
+        self._checkpoint, self._writer, self._permit = checkpoint, writer, permit
         self.failure = checkpoint.failure
         self.settings = checkpoint.case.settings
         self.queries = queries
@@ -48,15 +56,25 @@ class Result:
 
         Warns, and says so in the script, if it could not be seen to reproduce the failure.
         """
-        line = [(point.case, point.failure) for point in self._checkpoint.lineage()]
-        repro = self._writer.write(Path(path), line)
+        point, case = self._checkpoint, self._case()
+        if point.confirmed:
+            repro = self._writer.write(Path(path), point.failing_line())
+        else:
+            repro = self._writer.write_unchecked(Path(path), case, point.failure)
         if repro.note:
             warnings.warn(f"{path}: {repro.note}", stacklevel=2)
         return repro
 
     @cached_property
     def _live(self) -> tuple[fx.GraphModule, list[Any]]:
-        return to_fx(self._checkpoint.case)
+        case = self._case()
+        is_present = devices.full_name(case.settings.device)
+        return to_fx(case if is_present else devices.moved(case, "cpu"))
+
+    def _case(self) -> Case:
+        self._checkpoint.require_graph()
+        self._permit.to_build()
+        return self._checkpoint.case
 
     def __repr__(self) -> str:
         calls = self._checkpoint.case.size.calls

@@ -1,111 +1,154 @@
-"""A search with its workers, its folder and its watchers."""
+"""A search with its workers, its ledger and its watchers."""
 
 import contextlib
 import threading
-import time
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 from typing import Any
 
 from graphmin_widget.case import devices
-from graphmin_widget.case.values import blobs_in
 from graphmin_widget.errors import GraphminError
-from graphmin_widget.search.history import Attempt, Progress, Trial
+from graphmin_widget.search import confirming, probing
+from graphmin_widget.search.history import Attempt, Checkpoint, Progress, Rerun, Trial
+from graphmin_widget.search.ledger import Ledger, saving
 from graphmin_widget.search.opening import Opening, first_failure
 from graphmin_widget.search.result import Result
 from graphmin_widget.search.runner import Runner
 from graphmin_widget.search.search import Choice, Search
+from graphmin_widget.search.state import Finished
 from graphmin_widget.storage.repro import ReproWriter
-from graphmin_widget.storage.run_folder import RunFolder
 from graphmin_widget.storage.script import Recipe
 from graphmin_widget.strategies import STRATEGIES
 from graphmin_widget.workers.pool import Cancelled
 
 
 class Run:
-    def __init__(self, openings: list[Opening], runner: Runner, folder: RunFolder) -> None:
-        self.runner, self.folder = runner, folder
-        self.writer = ReproWriter(lambda: Recipe(runner.check, runner.setup, runner.timeout))
-        self.search: Search | None = None
+    def __init__(self, ledger: Ledger, runner: Runner, openings: list[Opening]) -> None:
+        """`openings` are where to look for the failure, if the ledger is still empty."""
+        self.ledger, self.runner, self.state = ledger, runner, ledger.state
+        ledger.writer = ReproWriter(lambda: Recipe(runner.check, runner.setup, runner.timeout))
+        self.search = Search(self.state, ledger.commit, runner, STRATEGIES)
         self.listeners: list[Callable[[], None]] = []
         names = dict.fromkeys([*devices.present(), runner.device])
-        labelled = tuple((name, devices.label(name)) for name in names)
+        labelled = tuple((name, devices.label(name)) for name in names if devices.full_name(name))
         self.progress = Progress(devices=labelled, device=runner.device)
         self._openings = openings
         self._failed_start: GraphminError | None = None
         self._work_lock, self._progress_lock = threading.RLock(), threading.Lock()
-        self._clock: float | None = None  # when `progress.seconds` was last added to, if at work
 
-    def started(self) -> Search:
-        if self.search is None:
+    def start(self) -> None:
+        if not self.state.checkpoints:
             with self.working():
-                if self.search is None:
+                if not self.state.checkpoints:
                     self._open()
-        assert self.search
-        return self.search
 
     def result(self) -> Result:
-        return Result(self.started().best, self.runner.queries, self.folder.path, self.writer)
+        self.start()
+        ledger = self.ledger
+        return Result(
+            self.state.best, ledger.totals.queries, ledger.folder.path, ledger.writer, ledger.permit
+        )
 
     @contextlib.contextmanager
     def working(self, running: bool = False) -> Iterator[None]:
         """One piece of work at a time. `Runner.stop` ends it quietly."""
-        with self._work_lock:
+        with self._work_lock, self.ledger.totals.timing():
             self.runner.stopping.clear()
-            self._clock = time.monotonic()
             self.publish(running=running, preview=None)
             try:
-                with contextlib.suppress(Cancelled):
+                with contextlib.suppress(Cancelled), saving(self.ledger.folder.path):
                     yield
             except BaseException:
-                if self.search:  # an interrupt can end the schedule's generator early
-                    self.search.replan()
+                self.search.replan()  # an interrupt can end the schedule's generator early
                 raise
             finally:
-                if self.search:
-                    self.search.gate.recall()
+                self.search.gate.recall()
+                if self.state.done:
+                    self.ledger.release()
                 self.publish(running=False, activity="", pending=None)
-                self._clock = None
+
+    def take_over(self) -> None:
+        """Before any change to the run."""
+        self.start()
+        self.state.current.require_graph()
+        if self.ledger.exists:
+            self._claim()
+
+    def get_ready(self) -> None:
+        """Before any candidate is run. For work in progress."""
+        state, runner = self.state, self.runner
+        self.state.current.require_graph()
+        self.ledger.permit.to_run()
+        if self.progress.absent_device:
+            devices.checked(runner.device)
+        self._claim()
+        self.ledger.permit.to_run()  # claiming may have read more
+        if confirming.is_needed(state.current, runner):
+            number = len(state.checkpoints)
+            try:
+                found, parent = confirming.confirmed(state.current, number, runner, self._announce)
+                self.search.restate(found.case, found.failure, parent, found.notes)
+            finally:
+                self.ledger.drop_if_empty()
+            self.publish()
 
     def step(self, choice: Choice, speculate: bool = False) -> Attempt | None:
-        search = self.started()
-        trial = search.peek(choice)
+        if self.state.done and choice.is_automatic:
+            return None
+        self.get_ready()
+        trial = self.search.peek(choice)
         attempt = self.attempt(trial, speculate) if trial else None
-        if choice.is_automatic and not self.progress.done:
+        if choice.is_automatic and not self.state.done:
             with contextlib.suppress(Cancelled):
-                if not search.peek(choice):
-                    self._finish(search)
+                if not self.search.peek(choice):
+                    self._finish()
         return attempt
 
     def attempt(self, trial: Trial, speculate: bool = False) -> Attempt:
         """Queries the trial that the search has just offered."""
-        search = self.started()
-        self.publish(pending=trial, activity=trial.explanation, done=False, script=None)
-        attempt = search.judge(speculate)
+        self.publish(pending=trial, activity=trial.explanation)
+        attempt = self.search.judge(speculate)
         if attempt.accepted:
-            number, point = sum(a.accepted for a in search.attempts), search.best
-            path = self.folder.checkpoint(number, point.case.size.nodes)
-            self.writer.save_checkpoint(path, point.case, point.failure, self.folder.tensors)
-            self._sweep(search)
+            self.ledger.sweep()
         self.publish(pending=None)
         return attempt
 
-    def moved(self) -> None:
-        """The search now stands at another checkpoint."""
-        self.runner.use_device(self.started().current.case.settings.device)
-        self.publish(done=False, script=None)
+    def rerun(self, points: list[Checkpoint], device: str) -> Iterator[Rerun]:
+        self.state.current.require_graph()
+        self.ledger.permit.to_run()
+        with self.runner.on(device):
+            for point in points:
+                self._announce(f"Running checkpoint {point.number} on {device}")
+                found = probing.rerun(point, self.runner)
+                reruns = {(r.checkpoint, r.device): r for r in (*self.progress.reruns, found)}
+                self.publish(reruns=tuple(reruns.values()))
+                yield found
+
+    def refresh(self) -> bool:
+        """Takes in what another process has written."""
+        is_written = self.ledger.exists and self.ledger.folder.has_another_writer
+        has_changed = self.ledger.catch_up() or is_written != self.progress.watching
+        if has_changed:
+            self.publish(watching=is_written)
+        return has_changed
 
     def publish(self, **changes: Any) -> None:
+        state, device, totals = self.state, self.runner.device, self.ledger.totals
         with self._progress_lock:
-            now, point = time.monotonic(), self.search.current if self.search else None
-            elapsed, self._clock = (now - self._clock, now) if self._clock else (0, None)
+            point = state.current if state.checkpoints else None
+            is_present = any(device == name for name, _ in self.progress.devices)
             self.progress = replace(
                 self.progress,
                 original=point.first_with_this_failure() if point else None,
                 checkpoint=point,
-                queries=self.runner.queries,
-                seconds=self.progress.seconds + elapsed,
-                device=self.runner.device,
+                queries=totals.queries,
+                seconds=totals.seconds,
+                pinned=state.pinned,
+                notes=state.notes,
+                done=state.done,
+                script=(self.progress.script or self._saved_script()) if state.done else None,
+                device=device,
+                absent_device="" if is_present or device == "meta" else device,
                 **changes,
             )
         for listener in list(self.listeners):
@@ -115,39 +158,44 @@ class Run:
         self.runner.stop()
         with self._work_lock:
             self.runner.close()
+            if self.state.checkpoints:
+                self.ledger.release()
+
+    def _claim(self) -> None:
+        if not self.ledger.folder.is_claimed:
+            self.ledger.claim(self.runner.device)
+            self.search.replan()  # another writer may have been at work
+            self.publish(watching=False)
+
+    def _announce(self, activity: str) -> None:
+        self.publish(activity=activity)
 
     def _open(self) -> None:
         if self._failed_start:
             raise self._failed_start
         try:
-            found = first_failure(self._openings, lambda activity: self.publish(activity=activity))
+            found = first_failure(self._openings, self._announce)
+            self.search.restate(found.case, found.failure, None, found.notes)
         except BaseException as error:
             self.runner.close()
+            if isinstance(error, Cancelled):
+                error = GraphminError("The run was closed before it had started.")
             if isinstance(error, GraphminError):
                 self._failed_start = error
-                self.folder.remove_if_unused()
-            if isinstance(error, Cancelled):
-                raise GraphminError("The run was closed before it had started.") from None
-            raise
+                self.ledger.release()
+            raise error from error.__cause__
         self._openings = []  # they hold the user's model
-        self.search, folder = (
-            Search(found.case, found.failure, self.runner, STRATEGIES),
-            self.folder,
-        )
-        self.publish(notes=found.notes, activity="Saving the graph")
-        self.writer.save_checkpoint(folder.original, found.case, found.failure, folder.tensors)
 
-    def _sweep(self, search: Search) -> None:
-        """Keeps the tensors of checkpoints, and of the attempts that can still be chased."""
-        held = [point.case.values for point in search.checkpoints]
-        held += [[attempt.edit.values] for attempt in search.attempts if attempt.verdict == "other"]
-        self.folder.keep_only({blob.key for blob in blobs_in(held)})
+    def _saved_script(self) -> str | None:
+        with contextlib.suppress(OSError):
+            return self.ledger.folder.repro.read_text(encoding="utf-8", errors="replace")
+        return None
 
-    def _finish(self, search: Search) -> None:
-        self.publish(activity="Checking the script in a new process")
-        line = [(point.case, point.failure) for point in search.best.lineage()]
-        repro = self.writer.write(self.folder.repro, line, self.runner.script_launcher())
+    def _finish(self) -> None:
+        self._announce("Checking the script in a new process")
+        ledger, line = self.ledger, self.state.best.failing_line()
+        repro = ledger.writer.write(ledger.folder.repro, line, self.runner.script_launcher())
         self.runner.close()
-        self._sweep(search)
-        notes = tuple(dict.fromkeys([*self.progress.notes, *filter(None, [repro.note])]))
-        self.publish(done=True, script=repro.text, notes=notes)
+        ledger.sweep()
+        ledger.commit(Finished(tuple(filter(None, [repro.note]))))
+        self.publish()

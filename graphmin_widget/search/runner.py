@@ -1,17 +1,23 @@
 """Hands jobs to workers, with timeouts, cancellation and a second try for a lost worker."""
 
+import contextlib
 import threading
+from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
+import torch
+
 from graphmin_widget.case.case import Case
-from graphmin_widget.checks import survey
+from graphmin_widget.checks import faults, survey
 from graphmin_widget.checks.check import Check
 from graphmin_widget.checks.failure import Failure
 from graphmin_widget.checks.query import Outcome, Query
 from graphmin_widget.checks.report import Job, Report
+from graphmin_widget.search.history import Terms, Totals
 from graphmin_widget.storage import verification
+from graphmin_widget.storage.own_code import name_of
 from graphmin_widget.storage.verification import Launcher
 from graphmin_widget.workers.choice import pool_for
 from graphmin_widget.workers.forked import Forked
@@ -31,9 +37,11 @@ class Runner:
         timeout: float | None = None,
         setup: Setup = None,
         folder: Path | None = None,
+        totals: Totals | None = None,
     ) -> None:
         self.check, self.folder, self.setup = check, folder, setup
-        self.queries, self.device = 0, "cpu"
+        self.totals, self.device = totals or Totals(), "cpu"
+        self._is_patched = False
         self._workers, self._timeout = workers, timeout
         self._slowest: float | None = None
         self._pool: Pool | None = None
@@ -51,6 +59,22 @@ class Runner:
             return self._timeout or _FIRST_TIMEOUT
         return max(_SHORTEST_TIMEOUT, _TIMES_THE_SLOWEST * self._slowest)
 
+    @property
+    def terms(self) -> Terms:
+        predicate, setup = (name_of(f) if f else "" for f in (self.check.predicate, self.setup))
+        check = replace(self.check, predicate=None)
+        version = str(torch.__version__)
+        return Terms(version, check, self._is_patched, predicate, setup, self._timeout)
+
+    @contextlib.contextmanager
+    def on(self, device: str) -> Iterator[None]:
+        before = self.device
+        self.use_device(device)
+        try:
+            yield
+        finally:
+            self.use_device(before)
+
     def use_device(self, device: str) -> None:
         if device != self.device and self._workers != 0:
             self.close()
@@ -60,7 +84,7 @@ class Runner:
     def stay_in_process(self) -> None:
         """`setup` is for workers, so it is not run here."""
         self.close()
-        self._workers, self._pool = 0, InProcess()
+        self._workers, self._pool, self._is_patched = 0, InProcess(), True
 
     def submit(self, job: Job, extra_time: float = 0) -> Ticket:
         return self.pool.submit(job, self.timeout + extra_time, self.device)
@@ -73,7 +97,7 @@ class Runner:
                 if self.stopping.is_set():
                     ticket.cancel()
                     raise Cancelled
-                return ticket.wait()
+                return faults.screened(ticket.wait())
             except WorkerLost as error:
                 lost, ticket = error, None
             finally:
@@ -91,9 +115,9 @@ class Runner:
         check = self.check if not chased or self.check.wants(chased) else Check((chased.kind,))
         return Query(light, check, chased, origin or None, resurvey, self.folder)
 
-    def ask(self, query: Query, ticket: Ticket | None = None) -> Outcome:
+    def ask(self, query: Query, ticket: Ticket | None = None, counts: bool = True) -> Outcome:
         report = self.run(query, ticket)
-        self.queries += 1
+        self.totals.queries += counts
         self._slowest = max(self._slowest or 0, report.seconds * (report.ending != "timeout"))
         return query.outcome(report)
 

@@ -1,6 +1,6 @@
-"""The state of one search: where it stands, what it has tried, and what it tries next."""
+"""One search: what it tries next, and what follows from a verdict."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 
 from graphmin_widget.case.case import Case
@@ -11,6 +11,7 @@ from graphmin_widget.search.gate import Gate
 from graphmin_widget.search.history import Attempt, Checkpoint, Trial
 from graphmin_widget.search.moves import Lead, Move
 from graphmin_widget.search.runner import Runner
+from graphmin_widget.search.state import Event, Moved, Pinned, Reached, State, Tried
 from graphmin_widget.strategies import CLASSIC, STRATEGIES
 from graphmin_widget.strategies.strategy import Strategy
 
@@ -45,36 +46,43 @@ class Choice:
 
 class Search:
     def __init__(
-        self, case: Case, failure: Failure, runner: Runner, strategies: Sequence[Strategy]
+        self,
+        state: State,
+        commit: Callable[[Event], None],
+        runner: Runner,
+        strategies: Sequence[Strategy],
     ) -> None:
-        self.original = self.best = Checkpoint(0, case, failure)
-        # The same as `best`, but for a second search that has not yet got below the first.
-        self.current = self.best
-        self.checkpoints = [self.original]
-        self.attempts: list[Attempt] = []
-        self.gate = Gate(runner)
-        self.pinned = frozenset[str]()
-        self._strategies = strategies
-        self._leads: dict[Checkpoint, Lead] = {}
+        """`commit` applies an event to `state`, which nothing else changes."""
+        self.state, self.gate = state, Gate(runner, state.rejected)
+        self._commit, self._runner, self._strategies = commit, runner, strategies
         self._planned: object = None
+
+    @staticmethod
+    def unsaved(
+        case: Case, failure: Failure, runner: Runner, strategies: Sequence[Strategy]
+    ) -> "Search":
+        state = State()
+        search = Search(state, state.apply, runner, strategies)
+        search.restate(case, failure, None)
+        return search
 
     def peek(self, choice: Choice) -> Trial | None:
         """The trial that `step` would make."""
-        plan = self.current, choice, self.pinned
+        state = self.state
+        plan = state.current, choice, state.pinned
         if self._planned != plan:
-            self.gate.open(self.current, self._moves(choice), self.pinned)
+            self.gate.open(state.current, self._moves(choice), state.pinned)
             self._planned = plan
         trial = self.gate.peek()
-        if trial or self.current is self.best or not choice.is_automatic:
+        if trial or state.current is state.best or not choice.is_automatic:
             return trial
-        self._leads[self.best] = Lead(turn=(0, 0), lowered=True)
-        self.go_to(self.best)
+        self.go_to(state.best, Lead(turn=(0, 0), lowered=True))
         return self.peek(choice)
 
     def offer(self, move: Move) -> Trial:
         """Puts a move made by hand in the schedule's place, even if it was rejected before."""
         self._planned = None
-        self.gate.open(self.current, iter([move]), self.pinned, again=True)
+        self.gate.open(self.state.current, iter([move]), self.state.pinned, again=True)
         if trial := self.gate.peek():
             return trial
         raise GraphminError(
@@ -87,48 +95,54 @@ class Search:
 
     def judge(self, speculate: bool) -> Attempt:
         """Queries the trial that `peek` or `offer` has just given."""
-        trial, verdict, outcome, lead = self.gate.judge(speculate)
+        state, (admitted, verdict, outcome) = self.state, self.gate.judge(speculate)
+        trial, base = admitted.trial, admitted.trial.base
         # A node may have been pinned while the query ran.
-        follows = verdict == "same" and self.pinned.isdisjoint(trial.removed)
-        accepted = follows and outcome.case.size < self.best.case.size
+        follows = verdict == "same" and state.pinned.isdisjoint(trial.removed)
         attempt = Attempt(
             **vars(replace(trial, size=outcome.case.size)),
-            number=len(self.attempts) + 1,
+            number=len(state.attempts) + 1,
             verdict=verdict,
-            accepted=accepted,
+            accepted=follows and outcome.case.size < state.best.case.size,
             failure=outcome.failure,
             seconds=outcome.seconds,
             output=outcome.output,
         )
-        self.attempts.append(attempt)
         if follows and outcome.failure:
-            self.gate.clear()
-            self.current = self._add(outcome.case, outcome.failure, self.current)
-            self._leads[self.current] = lead
-            self.best = self.current if accepted else self.best
+            self.replan()
+            number = len(state.checkpoints)
+            point = Checkpoint(number, outcome.case, outcome.failure, base, base.terms)
+            self._commit(Tried(attempt, admitted.key, point, admitted.lead))
+        else:
+            self._commit(Tried(attempt, admitted.key))
         return attempt
 
-    def restate(self, case: Case, failure: Failure, parent: Checkpoint) -> None:
-        """Goes on from a case on another device, or with another failure."""
-        self.go_to(self._add(case, failure, parent))
-
-    def go_to(self, checkpoint: Checkpoint) -> None:
-        self.current = self.best = checkpoint
+    def restate(
+        self, case: Case, failure: Failure, parent: Checkpoint | None, notes: tuple[str, ...] = ()
+    ) -> None:
+        """Goes on from the original, or a case on another device or with another failure."""
+        number, label = len(self.state.checkpoints), parent.label if parent else ""
         self.replan()
+        point = Checkpoint(number, case, failure, parent, self._runner.terms, label)
+        self._commit(Reached(point, notes))
+
+    def go_to(self, checkpoint: Checkpoint, lead: Lead | None = None) -> None:
+        self.replan()
+        self._commit(Moved(checkpoint.number, lead))
+
+    def pin_only(self, names: frozenset[str]) -> None:
+        self._commit(Pinned(names))
 
     def replan(self) -> None:
         self.gate.clear()
         self._planned = None
 
-    def _add(self, case: Case, failure: Failure, parent: Checkpoint) -> Checkpoint:
-        self.checkpoints.append(Checkpoint(len(self.checkpoints), case, failure, parent))
-        return self.checkpoints[-1]
-
     def _moves(self, choice: Choice) -> Iterator[Move]:
-        case, failure = self.current.case, self.current.failure
+        state = self.state
+        case, failure = state.current.case, state.current.failure
         if choice.is_automatic:
-            lead = self._leads.get(self.current, Lead())
-            lead = replace(lead, needed=lead.needed | self.pinned)
+            lead = state.leads.get(state.current, Lead())
+            lead = replace(lead, needed=lead.needed | state.pinned)
             return schedules.automatic(case, failure, lead, self._strategies)
         chosen = [s for s in self._strategies if s.name == choice.strategy] or CLASSIC
         levels = (

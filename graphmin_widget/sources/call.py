@@ -22,16 +22,19 @@ class Call:
     seen_shapes: Any = None  # Dynamo's memory of earlier calls, which makes a recompile dynamic
 
     def with_settings(self, given: dict[str, Any]) -> "Call":
-        """`given` overrides what the model was compiled with."""
-        if "options" in given:
-            given = given | {"options": dict(given["options"] or {})}
-        if given.get("options") or given.get("mode"):  # torch.compile takes only one of them
-            given = {"options": {}, "mode": None} | given
-        settings = replace(self.settings, **given)
-        if settings.backward:
-            off = ("no_grad", "inference_mode")
-            settings = settings.without([("state", name) for name in off])
-        return replace(self, settings=replace(settings, backend=_own_backend(settings.backend)))
+        return replace(self, settings=overridden(self.settings, given))
+
+
+def overridden(settings: Settings, given: dict[str, Any]) -> Settings:
+    """`given` holds the keywords that the user passed."""
+    if "options" in given:
+        given = given | {"options": dict(given["options"] or {})}
+    if given.get("options") or given.get("mode"):  # torch.compile takes only one of them
+        given = {"options": {}, "mode": None} | given
+    settings = replace(settings, **given)
+    if settings.backward:
+        settings = settings.without([("state", name) for name in ("no_grad", "inference_mode")])
+    return replace(settings, backend=_own_backend(settings.backend))
 
 
 def call_of(model: Any, inputs: Any, kwargs: Mapping[str, Any] | None) -> Call:
@@ -40,7 +43,7 @@ def call_of(model: Any, inputs: Any, kwargs: Mapping[str, Any] | None) -> Call:
     if not (callable(model) or is_exported):
         raise TypeError(
             f"Cannot debug a {type(model).__name__}. Pass a function, an nn.Module, "
-            "an fx.GraphModule or an ExportedProgram, then its inputs."
+            "an fx.GraphModule or an ExportedProgram, then its inputs; or a path."
         )
     if is_exported and inputs is None and kwargs is None and model.example_inputs:
         inputs, kwargs = model.example_inputs

@@ -7,6 +7,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+from graphmin_widget.case.atomic import write_whole
 from graphmin_widget.case.blobs import Blob
 from graphmin_widget.case.case import Case
 from graphmin_widget.case.structure import map_leaves
@@ -50,6 +51,11 @@ class ReproWriter:
             _with_random_inputs(case, failure), failure, self._recipe(), Stash(Path("repro.py"))
         )
         return script.text("Not verified: this script has not been run.")
+
+    def write_unchecked(self, path: Path, case: Case, failure: Failure) -> Repro:
+        note = "This script is not verified: its graph has not been seen to fail here."
+        script = script_for(case, failure, self._recipe(), Stash(path))
+        return Repro(path, False, note, _save(script, path, note))
 
     def save_checkpoint(self, path: Path, case: Case, failure: Failure, tensors: Path) -> None:
         _save(script_for(case, failure, self._recipe(), Stash(path, tensors)), path)
@@ -126,5 +132,5 @@ def _save(script: Script, path: Path, note: str = "") -> str:
     text = script.text(note)
     path.parent.mkdir(parents=True, exist_ok=True)
     script.stash.save()
-    path.write_text(text, encoding="utf-8")
+    write_whole(path, text.encode())
     return text

@@ -1,60 +1,135 @@
-"""Where a run keeps its scripts and tensors."""
+"""Where a run is kept, and who may write there. docs/run-format.md describes it."""
 
 import contextlib
+import json
+import os
+import platform
+import re
+import secrets
 import shutil
-import tempfile
 import time
-from collections.abc import Iterator
-from dataclasses import dataclass
 from pathlib import Path
 
+import filelock
+import torch
+
+from graphmin_widget.case.atomic import write_whole
 from graphmin_widget.case.blobs import KEY_LENGTH
 from graphmin_widget.errors import GraphminError
 
+FORMAT = 1
 DEFAULT_PARENT = Path("graphmin_runs")
+# A watcher holds the lock for an instant, to see whether anyone else does.
+_PATIENCE = 0.5
+_OUR_FILES = re.compile(r"run\.json|journal\.jsonl|(original|repro|\d+_\d+_nodes)\.py")
 
 
-@dataclass(frozen=True)
 class RunFolder:
-    path: Path
-    is_ours: bool  # we named it, so we may delete it
+    """Nothing is written until `claim`."""
+
+    def __init__(self, path: Path | None) -> None:
+        self._is_ours = path is None  # we named it, so we may delete it
+        name = f"{time.strftime('%Y-%m-%d_%H-%M-%S')}_{secrets.token_hex(3)}"
+        self.path = (path or DEFAULT_PARENT / name).expanduser().absolute()
+        self.journal, self.tensors = self.path / "journal.jsonl", self.path / "tensors"
+        self.original, self.repro = self.path / "original.py", self.path / "repro.py"
+        self._header = self.path / "run.json"
+        self._lock = filelock.FileLock(self.path / "writer.lock", thread_local=False)
 
     @staticmethod
-    def create(path: Path | None) -> "RunFolder":
-        try:
-            if path is None:
-                DEFAULT_PARENT.mkdir(exist_ok=True)
-                made = tempfile.mkdtemp(
-                    prefix=time.strftime("%Y-%m-%d_%H-%M-%S_"), dir=DEFAULT_PARENT
-                )
-            folder = RunFolder(Path(path or made).expanduser().absolute(), path is None)
-            if folder.original.exists():
-                raise GraphminError(
-                    f"{folder.path} already holds a run. Pass another run_dir, or delete it."
-                )
-            folder.tensors.mkdir(parents=True, exist_ok=True)
-            (folder.path / "checkpoints").mkdir(exist_ok=True)
-        except OSError as error:
-            raise GraphminError(
-                f"Cannot write the run to {path or DEFAULT_PARENT.absolute()}: {error.strerror}. "
-                "Pass a writable folder as run_dir."
-            ) from None
-        return folder
-
-    @property
-    def tensors(self) -> Path:
-        return self.path / "tensors"
-
-    @property
-    def original(self) -> Path:
-        return self.path / "original.py"
-
-    @property
-    def repro(self) -> Path:
-        return self.path / "repro.py"
+    def holding(path: Path) -> "RunFolder | None":
+        """The run folder that `path` is, or is one of the files of."""
+        places = [path, *path.absolute().parents[: 1 + (path.parent.name == "checkpoints")]]
+        if path.is_dir() and path.name != "checkpoints":
+            places = [path]
+        folders = map(RunFolder, places)
+        return next((folder for folder in folders if folder._has(path)), None)
 
     def checkpoint(self, number: int, nodes: int) -> Path:
         return self.path / "checkpoints" / f"{number:03}_{nodes}_nodes.py"
+
+    @property
+    def is_claimed(self) -> bool:
+        return self._lock.is_locked
+
+    @property
+    def has_another_writer(self) -> bool:
+        if self.is_claimed or not Path(self._lock.lock_file).exists():
+            return False
+        try:
+            with filelock.FileLock(self._lock.lock_file, timeout=0):
+                return False
+        except OSError as error:  # also when the folder is read-only
+            return isinstance(error, filelock.Timeout)
+
+    def claim(self) -> None:
+        """Makes this the one writer, until `release` or the end of the process."""
+        try:
+            for part in (self.tensors, self.path / "checkpoints"):
+                part.mkdir(parents=True, exist_ok=True)
+            self._lock.acquire(timeout=_PATIENCE)
+        except filelock.Timeout:
+            raise GraphminError(
+                f"Another Minimizer is writing to {self.path}. Wait for it to finish, end it with "
+                "its close(), or go on in a copy: load(path, run_dir=another_folder)."
+            ) from None
+        except OSError as error:
+            raise GraphminError(
+                f"Cannot write the run to {self.path}: {error.strerror}. "
+                "Pass a writable folder as run_dir."
+            ) from None
+
+    def release(self) -> None:
+        self._lock.release(force=True)
+
+    def begin(self, device: str) -> None:
+        """Claims the folder for a new run."""
+        self.claim()
+        if self._holds_a_run():
+            self.release()
+            raise GraphminError(
+                f"{self.path} already holds a run. Go on with it by graphmin_widget.load, or "
+                "pass another run_dir."
+            )
+        environment = {
+            "torch": str(torch.__version__),
+            "python": platform.python_version(),
+            "platform": platform.platform(),
+            "device": device,
+        }
+        header = {"format": FORMAT, "environment": environment}
+        self.journal.write_bytes(b"")
+        write_whole(self._header, json.dumps(header, indent=2).encode() + b"\n")
+
+    def environment(self) -> dict[str, str]:
+        """Where the run began. Refuses a format that is not known here."""
+        try:
+            header = json.loads(self._header.read_bytes())
+            if header["format"] != FORMAT:
+                raise GraphminError(
+                    f"{self.path} is in run format {header['format']!r}, and this graphmin-widget "
+                    f"reads format {FORMAT}. Upgrade graphmin-widget to open it."
+                )
+            return {str(key): str(value) for key, value in header["environment"].items()}
+        except (OSError, ValueError, TypeError, KeyError, AttributeError, RecursionError) as error:
+            raise GraphminError(
+                f"{self._header} cannot be read ({type(error).__name__}: {error}). "
+                "Copy the whole run folder again."
+            ) from None
+
+    def copied_to(self, path: Path) -> "RunFolder":
+        copy = RunFolder(path)
+        copy.begin("")
+        # Scripts and tensors are written before their records, so the journal is read first.
+        records, skipped = self.journal.read_bytes(), shutil.ignore_patterns("journal.*", "*.lock")
+        for folder, _, names in os.walk(self.path):
+            target = copy.path / Path(folder).relative_to(self.path)
+            for name in set(names) - skipped(folder, names) if target.is_dir() else ():
+                with contextlib.suppress(FileNotFoundError):  # swept by a writer
+                    shutil.copyfile(Path(folder, name), target / name)
+        copy.journal.write_bytes(records)
+        copy.release()
+        return copy
 
     def keep_only(self, keys: set[str]) -> None:
         """Deletes the tensors that only rejected candidates held."""
@@ -62,17 +137,26 @@ class RunFolder:
             if file.name not in keys:
                 file.unlink(missing_ok=True)
 
-    def remove_if_unused(self) -> None:
-        self.keep_only(set())
-        if self.is_ours:
+    def abandon(self) -> None:
+        """Leaves nothing of a run that never started."""
+        if not self.is_claimed:
+            return
+        is_unused = not self._holds_a_run()
+        if is_unused:
+            self.keep_only(set())
+            self._header.unlink(missing_ok=True)
+            self.journal.unlink(missing_ok=True)
+        self.release()
+        if is_unused and self._is_ours:
             shutil.rmtree(self.path, ignore_errors=True)
             with contextlib.suppress(OSError):
                 self.path.parent.rmdir()
 
-    @contextlib.contextmanager
-    def removed_on_error(self) -> Iterator[None]:
-        try:
-            yield
-        except BaseException:
-            self.remove_if_unused()
-            raise
+    def _has(self, path: Path) -> bool:
+        is_ours = self._header.is_file() and self.journal.is_file()
+        return is_ours and (path.is_dir() or _OUR_FILES.fullmatch(path.name) is not None)
+
+    def _holds_a_run(self) -> bool:
+        with contextlib.suppress(FileNotFoundError), self.journal.open("rb") as file:
+            return file.readline().endswith(b"\n")
+        return False

@@ -1,0 +1,126 @@
+"""Keeps a search's state and its run folder in step: an event is saved before it takes effect."""
+
+import contextlib
+import threading
+from collections.abc import Iterator
+from pathlib import Path
+
+from graphmin_widget.case.values import blobs_in
+from graphmin_widget.errors import GraphminError
+from graphmin_widget.search import records
+from graphmin_widget.search.history import Totals
+from graphmin_widget.search.permit import Permit
+from graphmin_widget.search.state import Event, Reached, State, Tried
+from graphmin_widget.storage.decoding import Decoder
+from graphmin_widget.storage.encoding import Encoder
+from graphmin_widget.storage.journal import Journal, Record
+from graphmin_widget.storage.repro import ReproWriter
+from graphmin_widget.storage.run_folder import RunFolder
+
+
+class Ledger:
+    writer: ReproWriter  # set before the first event is saved
+
+    def __init__(self, folder: RunFolder, permit: Permit) -> None:
+        self.state, self.totals, self.folder, self.permit = State(), Totals(), folder, permit
+        self.exists = False  # on disk
+        self._journal = Journal(folder.journal)
+        self._decode = Decoder(folder.tensors, permit.trust, permit.backend, records.STRUCTURES)
+        permit.unopened = self._decode.unopened
+        self._unsaved: list[Event] = []  # looking at someone's files makes no folder
+        self._lock = threading.RLock()
+
+    def catch_up(self) -> bool:
+        """Takes in what other writers have added. True if there was anything."""
+        with self._lock:
+            return self.exists and not self.folder.is_claimed and self._read()
+
+    def claim(self, device: str) -> None:
+        """Becomes the folder's one writer."""
+        with self._lock, saving(self.folder.path):
+            if not self.exists:
+                self.folder.begin(device)
+                self.exists = True
+            elif not self.folder.is_claimed:
+                self.folder.claim()
+                try:
+                    self._read()
+                except BaseException:
+                    self.folder.release()
+                    raise
+
+    def commit(self, event: Event) -> None:
+        with self._lock, saving(self.folder.path):
+            if not self.exists:
+                self._unsaved.append(event)
+            elif self.folder.is_claimed:
+                while self._unsaved:
+                    self._save(self._unsaved[0])
+                    del self._unsaved[0]
+                self._save(event)
+            else:
+                raise GraphminError("The run was closed meanwhile. Ask again to go on with it.")
+            self.state.apply(event)
+
+    def release(self) -> None:
+        with self._lock:
+            self.drop_if_empty()
+            self.folder.release()
+
+    def drop_if_empty(self) -> None:
+        if self.exists and self._journal.is_empty:
+            self.folder.abandon()
+            self.exists = False
+
+    def sweep(self) -> None:
+        """Keeps the tensors of checkpoints, and of the attempts that can still be chased."""
+        held = [point.case.values for point in self.state.checkpoints]
+        held += [[a.edit.values] for a in self.state.attempts if a.verdict == "other"]
+        if not self.permit.unopened:  # or some are held where they cannot be seen
+            self.folder.keep_only({blob.key for blob in blobs_in(held)})
+
+    def _read(self) -> bool:
+        return bool(self._journal.read_new(self._replay))
+
+    def _replay(self, record: Record) -> None:
+        totals = int(record.pop("queries")), float(record.pop("seconds"))
+        event = records.event_in(record, self.state, self._decode)
+        self.permit.notice(event)
+        self.state.apply(event)
+        self.totals.queries, self.totals.seconds = totals
+
+    def _save(self, event: Event) -> None:
+        """The record goes last, so all that it refers to is there whenever it is."""
+        encode = Encoder(records.STRUCTURES)
+        record = records.record_of(event, encode)
+        if not isinstance(event, Tried) or event.attempt.verdict in ("same", "other"):
+            for blob in encode.blobs:
+                blob.save(self.folder.tensors)
+        if isinstance(event, Reached | Tried):
+            self._save_script(event)
+        totals = {"queries": self.totals.queries, "seconds": round(self.totals.seconds, 3)}
+        self._journal.append(record | totals)
+
+    def _save_script(self, event: Reached | Tried) -> None:
+        point, state, folder = event.checkpoint, self.state, self.folder
+        if not (point and point.confirmed):
+            return
+        if isinstance(event, Tried) and event.attempt.accepted:
+            path = folder.checkpoint(1 + sum(a.accepted for a in state.attempts), point.size.nodes)
+        elif not any(earlier.confirmed for earlier in state.checkpoints):
+            path = folder.original
+        else:
+            return
+        self.writer.save_checkpoint(path, point.case, point.failure, folder.tensors)
+
+
+@contextlib.contextmanager
+def saving(folder: Path) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise GraphminError(
+            f"Cannot write {error.filename or f'the run to {folder}'}: {error.strerror or error}. "
+            "What was saved is good. Mend that and go on, or go on elsewhere with "
+            f"load({str(folder)!r}, run_dir=another_folder)."
+        ) from None

@@ -1,0 +1,104 @@
+"""A run from what the user has: a model, a saved run, or PyTorch's files."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from graphmin_widget.case import devices
+from graphmin_widget.case.case import Case
+from graphmin_widget.case.settings import Settings
+from graphmin_widget.checks.check import Check
+from graphmin_widget.errors import GraphminError
+from graphmin_widget.search import imported
+from graphmin_widget.search.history import Terms
+from graphmin_widget.search.ledger import Ledger, saving
+from graphmin_widget.search.opening import Opening
+from graphmin_widget.search.permit import Permit
+from graphmin_widget.search.request import Request
+from graphmin_widget.search.run import Run
+from graphmin_widget.sources import files
+from graphmin_widget.sources.call import call_of, overridden
+from graphmin_widget.sources.caught import Caught
+from graphmin_widget.storage import own_code
+from graphmin_widget.storage.run_folder import RunFolder
+
+
+def from_model(model: Any, inputs: Any, kwargs: Mapping[str, Any] | None, request: Request) -> Run:
+    ledger = Ledger(RunFolder(request.run_dir), Permit())
+    runner = request.runner(request.check or Check(), "cpu", ledger.folder.tensors, ledger.totals)
+    calls = model.calls if isinstance(model, Caught) else [call_of(model, inputs, kwargs)]
+    calls = [call.with_settings(request.settings) for call in calls]
+    runner.use_device(devices.checked(request.device or calls[0].settings.device))
+    try:
+        ledger.claim(runner.device)
+        with saving(ledger.folder.path):
+            return Run(ledger, runner, [Opening(call, runner) for call in calls])
+    except BaseException:
+        ledger.release()
+        raise
+
+
+def from_path(path: Path, request: Request) -> Run:
+    if not path.exists():
+        raise GraphminError(f"There is no {path}. Pass a run folder, or a file of PyTorch's.")
+    folder = RunFolder.holding(path)
+    run = _from_saved_run(folder, request) if folder else _from_files(path, request)
+    run.publish(opened=str(path))
+    run.refresh()
+    return run
+
+
+def _from_files(path: Path, request: Request) -> Run:
+    def as_asked(case: Case) -> Case:
+        case = replace(case, settings=overridden(case.settings, request.settings))
+        return devices.moved(case, request.device) if request.device else case
+
+    reading = files.read(path, request.trust)
+    steps = tuple(replace(step, case=step.case and as_asked(step.case)) for step in reading.steps)
+    ledger = Ledger(RunFolder(request.run_dir), Permit())
+    for event in imported.events_of(replace(reading, steps=steps)):
+        ledger.commit(event)
+    return _opened(ledger, request.check or reading.check, request)
+
+
+def _from_saved_run(folder: RunFolder, request: Request) -> Run:
+    folder.environment()
+    if request.run_dir and request.run_dir.resolve() != folder.path.resolve():
+        with saving(request.run_dir):
+            folder = folder.copied_to(request.run_dir)
+    given = overridden(Settings(None), request.settings)
+    ledger = Ledger(folder, Permit(request.trust, given.backend))
+    ledger.exists = True
+    ledger.catch_up()
+    if not ledger.state.checkpoints:
+        raise GraphminError(
+            f"{folder.path} holds no graph, as its failure had not been confirmed yet. If that "
+            "run is still going, try again shortly. Otherwise start it again."
+        )
+    _require_same_settings(ledger.state.checkpoints[0].case.settings, given, request)
+    confirmed = (point.terms for point in reversed(ledger.state.checkpoints) if point.terms)
+    terms = next(confirmed, Terms("", Check()))
+    if terms.setup and not request.setup:
+        ledger.permit.missing["setup"] = terms.setup
+    check = request.check or terms.check
+    if terms.predicate and not request.check:
+        ledger.permit.missing["check"] = terms.predicate
+        check = replace(check, predicate=own_code.absent(terms.predicate))
+    return _opened(ledger, check, replace(request, timeout=request.timeout or terms.timeout))
+
+
+def _require_same_settings(saved: Settings, given: Settings, request: Request) -> None:
+    for name in request.settings if saved.backend is not None else ():
+        if getattr(saved, name) != getattr(given, name):
+            raise GraphminError(
+                f"The run was made with {name}={getattr(saved, name)!r}, and its verdicts hold "
+                f"only for that. Leave out {name}, or start a new run from the result's "
+                "graph_module and inputs."
+            )
+
+
+def _opened(ledger: Ledger, check: Check, request: Request) -> Run:
+    device = ledger.state.current.case.settings.device
+    device = devices.full_name(device) or device
+    return Run(ledger, request.runner(check, device, ledger.folder.tensors, ledger.totals), [])

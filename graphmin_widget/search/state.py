@@ -1,0 +1,88 @@
+"""What a search knows, and the events that change it. A saved run is its list of events."""
+
+from dataclasses import dataclass, field
+
+from graphmin_widget.search.history import Attempt, Checkpoint
+from graphmin_widget.search.moves import Lead
+
+
+@dataclass(frozen=True)
+class Reached:
+    """A checkpoint that no attempt made: the original, or a case under new conditions."""
+
+    checkpoint: Checkpoint
+    notes: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class Tried:
+    attempt: Attempt
+    key: int | None  # what the gate knows the candidate by
+    checkpoint: Checkpoint | None = None  # if the search follows it
+    lead: Lead = field(default_factory=Lead)
+
+
+@dataclass(frozen=True)
+class Moved:
+    number: int
+    lead: Lead | None = None
+
+
+@dataclass(frozen=True)
+class Pinned:
+    names: frozenset[str]
+
+
+@dataclass(frozen=True)
+class Finished:
+    notes: tuple[str, ...] = ()
+
+
+Event = Reached | Tried | Moved | Pinned | Finished
+
+
+class State:
+    best: Checkpoint
+    # The same as `best`, but for a second search that has not yet got below the first.
+    current: Checkpoint
+
+    def __init__(self) -> None:
+        self.checkpoints: list[Checkpoint] = []
+        self.attempts: list[Attempt] = []
+        self.leads: dict[Checkpoint, Lead] = {}
+        self.rejected: set[int] = set()
+        self.pinned = frozenset[str]()
+        self.notes: tuple[str, ...] = ()
+        self.done = False
+
+    def apply(self, event: Event) -> None:
+        """Other threads read as it goes, so a checkpoint is complete before it is listed."""
+        self.done &= isinstance(event, Pinned) and event.names >= self.pinned
+        match event:
+            case Reached(checkpoint, notes):
+                self._go_to(checkpoint, is_best=True)
+                self._note(notes)
+            case Tried(attempt, key, checkpoint, lead):
+                if checkpoint:
+                    self.leads[checkpoint] = lead
+                    self._go_to(checkpoint, attempt.accepted)
+                elif key is not None and attempt.verdict != "same":
+                    self.rejected.add(key)
+                self.attempts.append(attempt)
+            case Moved(number, lead):
+                self.current = self.best = self.checkpoints[number]
+                self.leads |= {self.current: lead} if lead else {}
+            case Pinned(names):
+                self.pinned = names
+            case Finished(notes):
+                self.done = True
+                self._note(notes)
+
+    def _go_to(self, checkpoint: Checkpoint, is_best: bool) -> None:
+        self.current = checkpoint
+        if is_best:
+            self.best = checkpoint
+        self.checkpoints.append(checkpoint)
+
+    def _note(self, notes: tuple[str, ...]) -> None:
+        self.notes = tuple(dict.fromkeys([*self.notes, *notes]))

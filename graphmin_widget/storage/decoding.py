@@ -1,0 +1,110 @@
+"""JSON as values again. Unless the run is trusted, nothing that it names is imported or run."""
+
+import base64
+import re
+from collections import OrderedDict, namedtuple
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from graphmin_widget.case import vetting
+from graphmin_widget.case.blobs import KEY_LENGTH, Blob
+from graphmin_widget.case.functions import Function
+from graphmin_widget.case.settings import Backend
+from graphmin_widget.case.values import TensorValue
+from graphmin_widget.storage import forms, own_code
+from graphmin_widget.storage.encoding import COLLECTIONS, STRUCTURES
+
+_KEY = re.compile(f"[0-9a-f]{{{KEY_LENGTH}}}")
+
+
+class Decoder:
+    def __init__(
+        self, tensors: Path, trust: bool, backend: Backend, more_structures: tuple[type, ...] = ()
+    ) -> None:
+        """`backend` takes the place of a function that was not stored."""
+        self._tensors, self._trust, self._backend = tensors, trust, backend
+        self._structures = {kind.__name__: kind for kind in (*STRUCTURES, *more_structures)}
+        self._values: dict[TensorValue, TensorValue] = {}
+        self._unsealed: dict[str | None, Any] = {}
+        self.unopened: dict[str, str] = {}  # what stands in for the user's objects, and why
+
+    def __call__(self, data: Any) -> Any:
+        if type(data) is list:
+            return list(map(self, data))
+        if type(data) is not dict:
+            return data
+        ((tag, content),) = data.items()
+        if tag in COLLECTIONS:
+            return COLLECTIONS[tag](map(self, content))
+        if tag not in self._structures:
+            return self._rare(tag, content)
+        value = forms.checked(self._structures[tag], {k: self(v) for k, v in content.items()})
+        # A module finds its tensors by identity.
+        return self._values.setdefault(value, value) if type(value) is TensorValue else value
+
+    def _rare(self, tag: str, content: Any) -> Any:
+        match tag, content:
+            case "dict" | "OrderedDict", list():
+                return (dict if tag == "dict" else OrderedDict)(self(content))
+            case "storage", [str(key), int(nbytes)] if _KEY.fullmatch(key):
+                return Blob(key, nbytes, self._tensors / key if nbytes else b"")
+            case "torch", str() if isinstance(
+                constant := vars(torch).get(content),
+                torch.dtype | torch.layout | torch.memory_format,
+            ):
+                return constant
+            case "device", str():
+                return torch.device(content)
+            case "float", str():
+                return float(content)
+            case "slice" | "range" | "complex", list():
+                return {"slice": slice, "range": range, "complex": complex}[tag](*self(content))
+            case "bytes", str():
+                return base64.b64decode(content)
+            case "ellipsis", None:
+                return ...
+            case "namedtuple", [str(name), list(pairs)]:
+                members = dict(self(pairs))
+                return namedtuple(name, members, rename=True)(*members.values())
+            case "module", [str(name), list(pairs)]:
+                return _module(name, dict(self(pairs)))
+            case "backend", str():
+                return self._backend or own_code.absent(content)
+            case "callable", str():
+                return self._callable(content)
+            case "pickle", [str(name), str() | None as text]:
+                return self._pickled(name, text)
+        raise ValueError(f"{tag!r} is not a kind of value, or does not hold one")
+
+    def _callable(self, path: str) -> Any:
+        if self._trust or not vetting.objection_to_function(path):
+            return Function(path).resolve()
+        return self._stand_in(path, "")
+
+    def _pickled(self, name: str, text: str | None) -> Any:
+        if text is None:
+            return self._stand_in(name, "it could not be pickled")
+        if not self._trust:
+            return self._stand_in(name, "")
+        try:
+            if text not in self._unsealed:
+                self._unsealed[text] = own_code.unsealed(text, self)
+        except Exception as error:
+            return self._stand_in(name, f"{type(error).__name__}: {error}")
+        return self._unsealed[text]
+
+    def _stand_in(self, name: str, reason: str) -> own_code.Absent:
+        self.unopened[name] = reason
+        return own_code.absent(name)
+
+
+def _module(name: str, state: dict[str, Any]) -> torch.nn.Module:
+    kind = vars(torch.nn)[name]
+    if not issubclass(kind, torch.nn.Module):
+        raise TypeError(f"torch.nn.{name} is not a module")
+    module = kind.__new__(kind)
+    torch.nn.Module.__init__(module)
+    module.__setstate__(state)
+    return module

@@ -1,0 +1,120 @@
+"""Values as JSON. Whatever JSON lacks is an object with one key, which names its type."""
+
+import base64
+import math
+from collections import OrderedDict
+from collections.abc import Mapping
+from dataclasses import MISSING, fields, is_dataclass
+from functools import cache
+from typing import Any
+
+import torch
+
+from graphmin_widget.case.blobs import Blob
+from graphmin_widget.case.case import Size
+from graphmin_widget.case.edit import Edit
+from graphmin_widget.case.functions import Function
+from graphmin_widget.case.graph import Facts, Graph, Mode, Node, Ref, Statistics
+from graphmin_widget.case.settings import Settings
+from graphmin_widget.case.specs import OtherSpec, TensorSpec
+from graphmin_widget.case.values import DynamicInt, ObjectValue, TensorValue
+from graphmin_widget.checks.check import Check
+from graphmin_widget.checks.failure import Difference, Failure
+from graphmin_widget.storage import own_code
+
+# These are written field by field, so their names and their fields' are part of the format.
+STRUCTURES: tuple[type, ...] = (
+    *(Graph, Node, Ref, Mode, Facts, Statistics, Function, TensorSpec, OtherSpec, TensorValue),
+    *(DynamicInt, ObjectValue, Settings, Size, Edit, Check, Failure, Difference),
+)
+COLLECTIONS: dict[str, Any] = {
+    "tuple": tuple,
+    "set": set,
+    "frozenset": frozenset,
+    "torch.Size": torch.Size,
+}
+_COLLECTION_NAMES = {kind: name for name, kind in COLLECTIONS.items()}
+_NATIVE = (str, int, bool, type(None))
+
+
+class Encoder:
+    def __init__(self, more_structures: tuple[type, ...] = ()) -> None:
+        self._structures = {*STRUCTURES, *more_structures}
+        self.blobs: set[Blob] = set()  # those met so far
+
+    def __call__(self, value: Any) -> Any:
+        kind = type(value)
+        if kind in _NATIVE:
+            return value
+        if kind in self._structures:
+            return {kind.__name__: self._fields(value)}
+        if kind in _COLLECTION_NAMES:
+            is_names = kind is frozenset and all(type(item) is str for item in value)
+            return {_COLLECTION_NAMES[kind]: sorted(value) if is_names else list(map(self, value))}
+        if isinstance(value, list):
+            return list(map(self, value))
+        if isinstance(value, dict) and kind.__module__.startswith(("builtins", "coll", "torch.fx")):
+            return {"OrderedDict" if kind is OrderedDict else "dict": self._pairs(value)}
+        if isinstance(value, float):
+            return float(value) if math.isfinite(value) else {"float": str(value)}
+        return self._rare(value)
+
+    def _fields(self, value: Any) -> dict[str, Any]:
+        kind: type = type(value)
+        held = ((name, getattr(value, name), default) for name, default in _defaults(kind))
+        return {
+            name: self._field(value, name, part)
+            for name, part, default in held
+            if type(part) is not type(default) or part != default
+        }
+
+    def _field(self, holder: Any, name: str, value: Any) -> Any:
+        if isinstance(holder, Settings) and name == "backend" and callable(value):
+            return {"backend": own_code.name_of(value)}
+        return self(value)
+
+    def _pairs(self, mapping: Mapping[Any, Any]) -> list[list[Any]]:
+        return [[self(key), self(item)] for key, item in mapping.items()]
+
+    def _rare(self, value: Any) -> dict[str, Any]:
+        match value:
+            case Blob():
+                self.blobs.add(value)
+                return {"storage": [value.key, value.nbytes]}
+            case torch.dtype() | torch.layout() | torch.memory_format():
+                return {"torch": str(value).removeprefix("torch.")}
+            case torch.device():
+                return {"device": str(value)}
+            case slice() | range():
+                return {type(value).__name__: self([value.start, value.stop, value.step])}
+            case complex():
+                return {"complex": self([value.real, value.imag])}
+            case bytes():
+                return {"bytes": base64.b64encode(value).decode()}
+            case tuple() if hasattr(value, "_fields"):
+                return {"namedtuple": [type(value).__name__, self._pairs(value._asdict())]}  # type: ignore[attr-defined]
+            case torch.nn.Module() if getattr(torch.nn, type(value).__name__, 0) is type(value):
+                return {"module": [type(value).__name__, self._pairs(_state_of(value))]}
+        if value is ...:
+            return {"ellipsis": None}
+        if callable(value) and not (function := Function.of(value)).foreign:
+            return {"callable": function.path}
+        return {"pickle": [own_code.name_of(value), own_code.sealed(value, self)]}
+
+
+@cache
+def _defaults(kind: Any) -> list[tuple[str, Any]]:
+    if not is_dataclass(kind):
+        return [(name, MISSING) for name in kind._fields]
+    return [
+        (part.name, part.default if part.default_factory is MISSING else part.default_factory())
+        for part in fields(kind)
+        if part.init
+    ]
+
+
+def _state_of(module: torch.nn.Module) -> dict[str, Any]:
+    """Less the empty tables that every module starts with."""
+    blank = vars(torch.nn.Module())
+    state = module.__getstate__()
+    return {key: held for key, held in state.items() if key not in blank or held != blank[key]}

@@ -1,0 +1,63 @@
+"""An append-only file of JSON records, one to a line. A torn last line does not count."""
+
+import json
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+from graphmin_widget.errors import GraphminError
+
+Record = dict[str, Any]
+LONGEST_RECORD = 1 << 28
+# What reading a record of the wrong form can raise.
+_DAMAGE = (ValueError, TypeError, LookupError, AttributeError, RuntimeError)
+
+
+class Journal:
+    def __init__(self, path: Path) -> None:
+        self._path = path
+        self._offset = self._lines = 0  # of the whole records read or written so far
+
+    @property
+    def is_empty(self) -> bool:
+        return not self._lines
+
+    def read_new(self, take: Callable[[Record], None]) -> int:
+        """Gives `take` each record that it has not had yet, and counts them."""
+        before = self._lines
+        with self._path.open("rb") as file:
+            file.seek(self._offset)
+            while line := file.readline(LONGEST_RECORD):
+                if len(line) == LONGEST_RECORD:
+                    raise self._damaged(f"it is longer than {LONGEST_RECORD >> 20} MB")
+                if not line.endswith(b"\n"):
+                    break
+                if line.strip() and not self._taken(line, take, is_last=not file.peek(1)):
+                    break
+                self._offset, self._lines = self._offset + len(line), self._lines + 1
+        return self._lines - before
+
+    def append(self, record: Record) -> None:
+        line = json.dumps(record, separators=(",", ":"), allow_nan=False).encode() + b"\n"
+        with self._path.open("ab") as file:
+            if file.tell() > self._offset:
+                file.truncate(self._offset)
+            file.write(line)
+        self._offset, self._lines = self._offset + len(line), self._lines + 1
+
+    def _taken(self, line: bytes, take: Callable[[Record], None], is_last: bool) -> bool:
+        try:
+            take(json.loads(line))
+        except GraphminError:
+            raise
+        except _DAMAGE as error:
+            if is_last and isinstance(error, json.JSONDecodeError | UnicodeDecodeError):
+                return False
+            raise self._damaged(f"{type(error).__name__}: {error}"[:200]) from None
+        return True
+
+    def _damaged(self, cause: str) -> GraphminError:
+        return GraphminError(
+            f"{self._path}, line {self._lines + 1}, is damaged ({cause}). To keep the run up to "
+            "there, copy the folder and delete that line and those after it."
+        )
