@@ -12,6 +12,7 @@ from graphmin_widget.case.modes import fold_modes
 from graphmin_widget.case.structure import leaves
 from graphmin_widget.case.values import ObjectValue, TensorValue
 from graphmin_widget.case.vetting import objection_to_node
+from graphmin_widget.sources.files import limits
 from graphmin_widget.sources.files.annotations import annotated_spec, source_in
 from graphmin_widget.sources.files.syntax import (
     OPERATORS,
@@ -25,6 +26,7 @@ from graphmin_widget.sources.files.syntax import (
 _MODE_SWITCH = re.compile(
     r"torch\.[\w.]+\._(set_grad_enabled|(enter|exit)_(autocast|inference_mode))"
 )
+_ONLY_OPERATORS = "A graph from a file may call tensor operators only."
 
 
 class Forward:
@@ -36,6 +38,7 @@ class Forward:
         self._scope: dict[str, Any] = {}
         self._places: dict[str, ast.AST] = {}
         self._source = ""
+        self._unfolded = 0
 
     def graph(self, function: ast.FunctionDef, grad: bool) -> Graph:
         """`grad` says whether gradients are on where it starts."""
@@ -95,7 +98,7 @@ class Forward:
         """Adds the nodes that `expression` needs. The last of them is called `name`."""
         match expression:
             case ast.Name(variable) if variable in self._scope:
-                return self._scope[variable]
+                return self._variable(variable, expression)
             case ast.Call() if not self._names.is_literal_call(expression):
                 return self._call(expression, name)
             case ast.Call(ast.Name("float"), [argument]) if self._reads_a_node(argument):
@@ -123,6 +126,17 @@ class Forward:
             if path := self._names.path(expression):
                 return Function(path)
             raise
+
+    def _variable(self, name: str, where: ast.expr) -> Any:
+        """Lists that hold one another could unfold to any size."""
+        value = self._scope[name]
+        if isinstance(value, list | tuple | dict | slice):
+            text = repr(value)
+            self._unfolded += len(text)
+            containers = sum(map(text.count, "[({")) - text.count("Ref(")
+            if self._unfolded > limits.LONGEST_SCRIPT or containers > limits.DEEPEST_NESTING:
+                raise Unreadable(where, f"`{name}` unfolds past the limit of size or nesting.")
+        return value
 
     def _call(self, call: ast.Call, name: str) -> Ref:
         if path := self._attribute_path(call):
@@ -179,8 +193,8 @@ class Forward:
     def _add(self, name: str, where: ast.AST, op: Op, *parts: Any, **more: Any) -> Ref:
         while name in self._nodes:
             name = f"{name}_{len(self._nodes)}"
-        facts = replace(more.pop("facts", Facts()), source=self._source)
-        self._nodes[name] = Node(name, op, *parts, **more, facts=facts)
+        more["facts"] = replace(more.get("facts", Facts()), source=self._source)
+        self._nodes[name] = Node(name, op, *parts, **more)
         self._places[name] = where
         return Ref(name)
 
@@ -207,7 +221,7 @@ class Forward:
         graph = fold_modes(Graph(tuple(self._nodes.values()), returns), grad)
         for node in graph.nodes:
             if objection := objection_to_node(node):
-                raise Unreadable(self._places[node.name], objection)
+                raise Unreadable(self._places[node.name], f"{objection}. {_ONLY_OPERATORS}")
             if not all(operand in graph for operand in node.operands):
                 raise _refused(self._places[node.name])
         if not all(output in graph for output in graph.outputs):

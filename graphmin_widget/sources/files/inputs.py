@@ -13,6 +13,7 @@ from graphmin_widget.sources.files.storages import HASH, Storages
 from graphmin_widget.sources.files.syntax import Names, Unreadable, is_comment, shown
 
 _LAYOUT = ("size", "stride", "dtype", "device", "requires_grad")
+_LISTS = ("args", "inps", "inputs", "example_inputs")
 _NO_VALUE = ("const", "unsupported", "opaque", "generator")
 
 
@@ -24,6 +25,7 @@ class Inputs:
         self.values: list[Any] = []
         self.absent: list[int] = []  # the positions of objects that PyTorch cannot write
         self._buffers: dict[str, dict[str, ast.expr]] = {}
+        self._variables: dict[str, Any] = {}
         # Older scripts give the values of symbols without their names, ahead of the tensors.
         self._nameless: deque[int] = deque()
 
@@ -31,26 +33,40 @@ class Inputs:
         reader = "".join(argument.arg for argument in function.args.args[:1])
         for statement in function.body:
             match statement:
-                case ast.Assign([ast.Name(name)], ast.Call(method) as call) if (
-                    self._names.path(method) == f"{reader}.storage"
-                ):
-                    self._buffers[name] = self._names.arguments(call, "storage_hash", "nbytes")
-                case ast.Expr(ast.Call(method) as call) | ast.Assign(_, ast.Call(method) as call):
-                    self._read_call(self._names.path(method).removeprefix(f"{reader}."), call)
                 case ast.If(ast.Call(ast.Name("hasattr"))):  # torch's mending of random repeats
                     pass
-                case _ if not is_comment(statement):
+                case _ if not (self._read_reader(statement, reader) or is_comment(statement)):
                     raise _not_an_input(statement)
 
-    def read_args(self, statement: ast.stmt) -> bool:
-        """False if the statement is not about the `args` list."""
+    def read_top_level(self, statements: list[ast.stmt]) -> bool:
+        """As older scripts give their inputs. False if there are none."""
+        found = [self._read_reader(s, "reader") or self._read_list(s) for s in statements]
+        return any(found)
+
+    def _read_reader(self, statement: ast.stmt, reader: str) -> bool:
+        call, targets = getattr(statement, "value", None), getattr(statement, "targets", [])
+        if not isinstance(call, ast.Call):
+            return False
+        holder, _, method = self._names.path(call.func).partition(".")
+        name = "".join(getattr(target, "id", "") for target in targets)
+        if holder == reader and method == "storage":
+            self._buffers[name] = self._names.arguments(call, "storage_hash", "nbytes")
+        elif holder == reader:
+            self._read_call(method, call)
+            self._variables[name] = self.values[-1]
+        return holder == reader
+
+    def _read_list(self, statement: ast.stmt) -> bool:
         match statement:
-            case ast.Assign([ast.Name("args")], ast.List(items) | ast.Tuple(items)):
+            case ast.Assign([ast.Name(name)], ast.List(items) | ast.Tuple(items)) if name in _LISTS:
                 self.values = []
-            case ast.Assign([ast.Name("args")], ast.ListComp(_, [loop])):
+            case ast.Assign([ast.Name(name)], ast.ListComp(_, [loop])) if name in _LISTS:
                 items = getattr(loop.iter, "elts", [])
             case ast.Expr(ast.Call(ast.Attribute(ast.Name("args"), "append"), items)):
                 pass
+            case ast.Assign([ast.Name(name)], ast.Call() as call):
+                self._variables[name] = call  # read only if it is an input
+                return False
             case _:
                 return False
         for item in items:
@@ -76,7 +92,13 @@ class Inputs:
                 )
 
     def _read_item(self, item: ast.expr) -> None:
-        if isinstance(item, ast.Tuple | ast.List) and len(item.elts) > 2:
+        if isinstance(item, ast.Name) and item.id in self._variables:
+            if isinstance(known := self._variables[item.id], ast.Call):
+                self._read_item(known)
+                self._variables[item.id] = self.values[-1]
+            else:
+                self.values.append(known)
+        elif isinstance(item, ast.Tuple | ast.List) and len(item.elts) > 2:
             self._name_symbols(item.elts[0])
             layout = dict(zip(_LAYOUT, item.elts, strict=False))
             self.values.append(tensors.strided(layout, item, self._names))
@@ -101,6 +123,7 @@ class Inputs:
         tensors.bind_symbols([expression], self._names)
         value = self._names.constant(expression)
         if value is None and symbol:  # it depends on data, so torch knew no value
+            tensors.bind_symbols([ast.Name(symbol)], self._names)
             value = self._names.symbols.get(symbol, tensors.UNBOUND_SIZE)
         if not isinstance(value, int | float | None):
             raise _not_an_input(expression)

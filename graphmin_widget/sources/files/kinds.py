@@ -8,6 +8,7 @@ from graphmin_widget.errors import GraphminError
 from graphmin_widget.sources.files import limits
 
 LAUNCHER, REPRO, RUNNABLE = "minifier_launcher.py", "repro.py", "fx_graph_runnable.py"
+READABLE = "fx_graph_readable.py"  # lies beside a runnable graph, and has the code of its subgraphs
 CHECKPOINT = re.compile(r"(\d+|minified_\d+_nodes)\.py")
 _DEEPEST_FOLDER = 6
 _NEVER_SEARCHED = ("storages", "__pycache__", "site-packages", "node_modules")

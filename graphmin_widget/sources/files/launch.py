@@ -69,6 +69,8 @@ class Launch:
             self.autocast = self._given(given, "enabled") is not False
             if "dtype" in given:
                 self.autocast_dtype = dtype_in(given["dtype"], self.names, torch.float16)
+        elif name == "InputReader":
+            self.save_dir = str(self._given(given, "save_dir") or "")
         elif name == "make_fx":
             self.symbolic = self._given(given, "tracing_mode") == "symbolic"
         elif path in ("torch.no_grad", "torch.inference_mode"):

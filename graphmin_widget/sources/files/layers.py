@@ -8,7 +8,7 @@ from typing import Any
 import torch
 
 from graphmin_widget.case.recording import Recorder
-from graphmin_widget.case.values import Fill, ObjectValue
+from graphmin_widget.case.values import Fill, ObjectValue, TensorValue
 from graphmin_widget.sources.files.syntax import Names, Unreadable, shown
 from graphmin_widget.sources.files.tensors import device_moved_to, made_up
 
@@ -35,7 +35,15 @@ def layer_in(expression: ast.expr, names: Names, owner: str, training: bool) -> 
 
 
 def layer_on(layer: ObjectValue, device: str) -> ObjectValue:
-    return layer.with_tensors([value.on(device) for value in layer.tensors])
+    return _holding(layer, [value.on(device) for value in layer.tensors])
+
+
+def _holding(layer: ObjectValue, tensors: list[TensorValue]) -> ObjectValue:
+    layer = layer.with_tensors(tensors)
+    # A recurrent layer makes these again in each copy, and they are not data.
+    references = vars(layer.skeleton).get("_flat_weight_refs", [])
+    references[:] = [None] * len(references)
+    return layer
 
 
 def _kind(path: str) -> Any:
@@ -74,4 +82,4 @@ def _recorded(module: torch.nn.Module, call: ast.Call, owner: str) -> ObjectValu
         replace(value.on("cpu"), content=fills.get(value) or made_up(value.spec, call).content)
         for value in layer.tensors
     ]
-    return layer.with_tensors(tensors)
+    return _holding(layer, tensors)

@@ -45,7 +45,8 @@ class _Index:
         self.graph = case.graph
         self.values = {n.name: case.inputs.get(n.name, n.attribute) for n in case.graph.nodes}
         self.reads: dict[str, list[str]] = {}
-        self.constants: dict[str, str] = {}
+        self.constants: dict[str, str] = {}  # with the family, so equal for calls that look alike
+        self.lookalikes: dict[str, list[str]] = defaultdict(list)
         self.families: dict[str, list[int]] = defaultdict(list)  # the positions of the calls
         self.readers: dict[tuple[str, str], deque[str]] = defaultdict(deque)  # by operand, family
         self.by_clue: dict[Any, str] = {}
@@ -55,9 +56,10 @@ class _Index:
             if node.is_call:
                 arguments = (node.args, node.kwargs)
                 self.reads[node.name] = [ref.name for ref in leaves(arguments, Ref)]
-                self.constants[node.name] = repr(
+                self.constants[node.name] = node.family + repr(
                     substitute(arguments, dict.fromkeys(node.operands))
                 )
+                self.lookalikes[self.constants[node.name]].append(node.name)
                 self.families[node.family].append(position)
                 for operand in node.operands:
                     self.readers[operand, node.family].append(node.name)
@@ -109,7 +111,7 @@ class _Matcher:
         return [known[clue] for clue in self._after.clues(name) if clue in known]
 
     def _candidates(self, node: Node) -> list[str]:
-        before, found = self._before, []
+        before, found = self._before, list[str]()
         for operand in node.operands[:_MOST_USERS]:
             for old in (
                 [self._pairs[operand]] if operand in self._pairs else self._suggested(operand)
@@ -124,11 +126,28 @@ class _Matcher:
             start = bisect.bisect_left(positions, self._reached)
             nearby = positions[start : start + _MOST_CANDIDATES] or positions[-_MOST_CANDIDATES:]
             found += [before.graph.nodes[position].name for position in nearby]
+            found += self._traced_back(node.name)
         return [
             old
             for old in dict.fromkeys(found)
             if old not in self._used and before.graph[old].family == node.family
         ]
+
+    def _traced_back(self, name: str) -> list[str]:
+        """Among repeated blocks, the way back from the most unusual call that follows."""
+        before, after = self._before, self._after
+        ways: list[tuple[str, tuple[int, ...]]] = [(name, ())]
+        for here, way in ways:
+            users = after.graph.users[here][: _MOST_USERS * (len(ways) < _LOOKAHEAD)]
+            ways += [(user, (after.reads[user].index(here), *way)) for user in users]
+        known = [
+            (olds, way) for n, way in ways if (olds := before.lookalikes.get(after.constants[n]))
+        ]
+        found, way = min(known, key=lambda pair: len(pair[0]), default=([], ()))
+        found = found[:_MOST_CANDIDATES]
+        for index in way:
+            found = [read for old in found for read in before.reads.get(old, [])[index : index + 1]]
+        return [old for old in found if old in before.reads]
 
     def _score(self, node: Node, old: str) -> tuple[int, ...]:
         reads = zip(self._after.reads[node.name], self._before.reads[old], strict=False)

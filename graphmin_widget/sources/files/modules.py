@@ -47,7 +47,7 @@ class Modules:
         function = forward_of(definition)
         self._count(1 + sum(not _releases(s) for s in function.body), function)
         graph = Forward(self.names, self.source.lines, attribute).graph(function, grad)
-        return self._with_stand_ins(graph)
+        return self._with_stand_ins(graph, function)
 
     def _count(self, nodes: int, where: ast.AST) -> None:
         self._nodes += nodes
@@ -59,6 +59,7 @@ class Modules:
             n: self.graph(inner, grad, depth + 1) for n, inner in classes_in(definition).items()
         }
         for statement in getattr(_method(definition, "__init__"), "body", ()):
+            self._count(1, statement)
             match statement:
                 case ast.Assign([ast.Attribute(ast.Name("self"), name)], expression):
                     found[name] = self._attribute(name, expression, grad, depth)
@@ -92,12 +93,16 @@ class Modules:
                 raise Unreadable(expression, cause)
         return self.names.constant(expression)
 
-    def _with_stand_ins(self, graph: Graph) -> Graph:
+    def _with_stand_ins(self, graph: Graph, where: ast.AST) -> Graph:
         def filled(node: Node) -> Node:
             if not node.subgraph or node.subgraph.returns is not _MISSING.returns:
                 return node
             self.missing.append(node.target)
-            return replace(node, attribute=_stand_in(graph, node))
+            stand_in = _stand_in(graph, node)
+            self._count(
+                len(stand_in.nodes) + sum(graph[u].arity for u in graph.users[node.name]), where
+            )
+            return replace(node, attribute=stand_in)
 
         return Graph(tuple(map(filled, graph.nodes)), graph.returns)
 

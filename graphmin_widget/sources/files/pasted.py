@@ -52,6 +52,9 @@ def _script_in(lines: list[str], notes: list[str]) -> list[str]:
     """The block that holds the graph, dedented, with what is before it blanked."""
     classes = [(n, found) for n, line in enumerate(lines) if (found := _CLASS.match(line))]
     if not classes:
+        for number, line in enumerate(lines, 1):
+            if "torch.export.load(" in line:
+                raise Unreadable(number, "its graph is in the .pt2 archive named here. Open that.")
         raise Unreadable(
             len("\n".join(lines).rstrip().split("\n")),
             "the file ends without a `class Repro(torch.nn.Module)`, so it holds no graph. "

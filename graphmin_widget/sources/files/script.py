@@ -14,24 +14,21 @@ from graphmin_widget.case.bulk import collector_paused
 from graphmin_widget.case.case import Case
 from graphmin_widget.case.graph import Graph
 from graphmin_widget.case.settings import Settings
+from graphmin_widget.case.source import function_source
 from graphmin_widget.case.structure import leaves
 from graphmin_widget.case.values import tensor_values
 from graphmin_widget.case.vetting import objections
 from graphmin_widget.checks.check import Check
 from graphmin_widget.errors import GraphminError
-from graphmin_widget.sources.files import limits, pasted
+from graphmin_widget.sources.files import kinds, limits, pasted, script_notes
 from graphmin_widget.sources.files.binding import bound
 from graphmin_widget.sources.files.inputs import Inputs
-from graphmin_widget.sources.files.kinds import text_of
 from graphmin_widget.sources.files.launch import Launch
-from graphmin_widget.sources.files.made_up import is_made_up
 from graphmin_widget.sources.files.modules import Modules, classes_in, forward_of
 from graphmin_widget.sources.files.script_config import ScriptConfig
 from graphmin_widget.sources.files.storages import Storages, storage_folders
-from graphmin_widget.sources.files.syntax import Names, Unreadable, listed
-from graphmin_widget.sources.files.tensors import SYMBOL, UNBOUND_SIZE, full_name, size_in
-
-_READABLE = "fx_graph_readable.py"  # beside fx_graph_runnable.py, and has the code of subgraphs
+from graphmin_widget.sources.files.syntax import Names, Unreadable
+from graphmin_widget.sources.files.tensors import SYMBOL, full_name, size_in
 
 
 @dataclass(frozen=True)
@@ -67,7 +64,7 @@ def _script(path: Path, source: pasted.Source, storages: Storages) -> Script:
     loaders = [s for s in rest if isinstance(s, ast.FunctionDef) and _is_load_args(s)]
     if loaders:
         inputs.read_load_args(loaders[-1])
-    elif not [statement for statement in rest if inputs.read_args(statement)]:
+    elif not inputs.read_top_level(rest):
         inputs.read_annotations(forward.args.args[1:])
 
     grad = launch.after_dynamo and not launch.no_grad
@@ -82,7 +79,13 @@ def _script(path: Path, source: pasted.Source, storages: Storages) -> Script:
     case = bound(graph, inputs.values)
     case = replace(case, settings=_settings(case, launch, grad))
     _vet(case, forward)
-    notes = (*source.notes, *_notes(case, inputs, modules), *launch.notes, *config.notes())
+    notes = (
+        *source.notes,
+        *script_notes.about_case(case, inputs, modules),
+        *script_notes.about_additions(rest, names),
+        *launch.notes,
+        *config.notes(),
+    )
     return Script(case, launch.check, notes)
 
 
@@ -120,9 +123,9 @@ def _read_name(statement: ast.stmt, names: Names) -> bool:
 
 
 def _spare_subgraphs(path: Path, source: pasted.Source) -> dict[str, Graph]:
-    if path.name == "fx_graph_runnable.py" and any("graph_" in line for line in source.lines):
+    if path.name == kinds.RUNNABLE and any("graph_" in line for line in source.lines):
         with contextlib.suppress(GraphminError, Unreadable):
-            readable = pasted.parse(text_of(path.with_name(_READABLE)))
+            readable = pasted.parse(kinds.text_of(path.with_name(kinds.READABLE)))
             modules, inner = Modules(readable, Names()), classes_in(_main_class(readable))
             return {name: modules.graph(definition, False) for name, definition in inner.items()}
     return {}
@@ -133,20 +136,21 @@ def _settings(case: Case, launch: Launch, grad: bool) -> Settings:
     named = leaves([(node.args, node.kwargs) for node in case.graph.walk()], torch.device)
     devices = Counter([*(value.spec.device for value in tensors), *map(full_name, named)])
     device = next((name for name, _ in devices.most_common() if name not in ("cpu", "meta")), "cpu")
-    state: dict[str, Any] = {} if grad else {"no_grad": True}
+    state = launch.config.state | ({} if grad else {"no_grad": True})
     if launch.autocast and (kind := device.partition(":")[0]) in ("cpu", "cuda", "mps", "xpu"):
         usual = torch.bfloat16 if kind == "cpu" else torch.float16
         state[f"autocast_{kind}"] = launch.autocast_dtype or usual
     has_gradients = grad and any(value.spec.requires_grad for value in tensors)
     # A checkpoint of a symbolic graph has plain numbers for sizes.
     is_symbolic = launch.symbolic and not any(value.dynamic_dims for value in tensors)
+    keywords: dict[str, Any] = {"dynamic": True} if is_symbolic else {}
     return Settings(
         launch.backend,
         backward=has_gradients and not launch.config.forward_only,
         device=device,
         config=launch.config.entries,
         state=state,
-        **({"dynamic": True} if is_symbolic else {}) | launch.keywords,
+        **keywords | launch.keywords,
     )
 
 
@@ -160,26 +164,9 @@ def _vet(case: Case, forward: ast.FunctionDef) -> None:
         raise Unreadable(forward, f"the tensors together are over the limit of {limit} GiB.")
     if found := objections(case):
         raise Unreadable(forward, f"{found[0]}.")
-
-
-def _notes(case: Case, inputs: Inputs, modules: Modules) -> Iterator[str]:
-    unstored = [
-        node.name
-        for node in case.graph.nodes
-        if any(map(is_made_up, tensor_values(case.inputs.get(node.name, node.attribute))))
-    ]
-    if unstored:
-        yield (
-            f"No stored values were found for {listed(unstored)}, so random ones are made up "
-            "(zeros for integers). A failure that depends on the values may not show."
-        )
-    if unbound := modules.names.unbound:
-        yield f"The script gives no value for {listed(unbound)}, so {UNBOUND_SIZE} is used."
-    if absent := [case.graph.placeholders[position] for position in inputs.absent]:
-        yield f"PyTorch could not save {listed(absent)}, so None is used."
-    if modules.missing:
-        yield (
-            f"PyTorch did not write the code of the subgraphs {listed(modules.missing)}. Each is "
-            "replaced by one that copies its input, so a failure inside them will not show. "
-            f"Put the {_READABLE} of the same graph beside the script to have them."
-        )
+    try:
+        function_source(case.graph)
+    except (IndexError, TypeError, ValueError):
+        raise Unreadable(
+            forward, "a call in the graph has the wrong number of arguments."
+        ) from None

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from graphmin_widget.case import config
+from graphmin_widget.case.ambient import SWITCHES
 from graphmin_widget.case.vetting import objection_to_setting
 from graphmin_widget.sources.files.syntax import Names, NotConstant, Unreadable, listed, shown
 
@@ -16,6 +17,11 @@ _ABOUT_DEBUGGING = re.compile(
     r"|log_\w+|\w*_logg(ing|er)_\w+|generate_intermediate_hooks|compile_threads|\w*cache_dir"
     r"|aot_inductor\.(dump_aoti_minifier|repro_level|output_path|serialized_(in|out)_spec)"
 )
+_SWITCHES = {
+    re.split(r"[ (]", switch.source)[0]: name
+    for name, switch in SWITCHES.items()
+    if not switch.block and name != "threads"
+}
 _ONLY_THAT_MACHINE = re.compile(r"_TORCH\w+_PTR|TORCH_COMPILE_DEBUG")
 
 
@@ -23,13 +29,14 @@ _ONLY_THAT_MACHINE = re.compile(r"_TORCH\w+_PTR|TORCH_COMPILE_DEBUG")
 class ScriptConfig:
     names: Names
     entries: dict[str, Any] = field(default_factory=dict)
+    state: dict[str, Any] = field(default_factory=dict)
     forward_only: bool = False
     _unknown: list[str] = field(default_factory=list)
     _left_out: list[str] = field(default_factory=list)
     _is_pickled: bool = False
 
     def read(self, statement: ast.stmt) -> bool:
-        """False if the statement is not about config or the environment."""
+        """False if the statement is not about config, a switch or the environment."""
         match statement:
             case ast.Assign([ast.Subscript(table, key)]) if self.names.path(table) == "os.environ":
                 name = str(getattr(key, "value", "os.environ"))
@@ -45,19 +52,24 @@ class ScriptConfig:
             ) if is_setting(self.names.path(table)):
                 cause = f"{shown(statement)} does not give one setting a constant. Remove the line."
                 raise Unreadable(statement, cause)
+            case ast.Assign([target], value) | ast.Expr(ast.Call(target, [value])) if (
+                switch := _SWITCHES.get(self.names.path(target))
+            ):
+                self.state[switch] = self._value(self.names.path(target), value)
             case _:
                 return False
         return True
 
     def set(self, path: str, expression: ast.expr) -> None:
         module, key = config.split(path)
-        if _ABOUT_DEBUGGING.fullmatch(key):
-            self.forward_only |= key == "repro_forward_only" and bool(self._value(path, expression))
-            self._left_out.append(key)
-            return
         entry = importlib.import_module(module)._config.get(key)
         if entry is None:
             self._unknown.append(path)
+            return
+        if _ABOUT_DEBUGGING.fullmatch(key):
+            is_on = "_logg" in key or self._value(path, expression)  # those list functions
+            self.forward_only |= key == "repro_forward_only" and bool(is_on)
+            self._left_out.append(key)
             return
         value = self._value(path, expression)
         if objection := objection_to_setting(path, value):

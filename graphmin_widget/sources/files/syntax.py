@@ -3,6 +3,7 @@
 import ast
 import math
 import operator
+import re
 from collections.abc import Callable
 from typing import Any
 
@@ -11,6 +12,7 @@ import torch
 _IMPLIED_IMPORTS = {
     **{name: f"torch.{name}" for name in ("tensor", "device", "nn")},
     **{name: f"math.{name}" for name in ("inf", "nan")},
+    **{f"math_{name}": f"math.{name}" for name in dir(math)},  # as fx prints some of them
     "_operator": "operator",
     "torchdynamo": "torch._dynamo",
     "torchinductor": "torch._inductor",
@@ -25,8 +27,20 @@ _CONSTANTS: dict[str, Any] = {
         if isinstance(value, torch.dtype | torch.layout | torch.memory_format)
     },
 }
+
+
+def device_named(type: Any, index: int | None = None) -> torch.device:
+    """A vendor's device, such as `npu`, goes by torch's own name for one."""
+    try:
+        return torch.device(type) if index is None else torch.device(type, index)
+    except RuntimeError:
+        if re.fullmatch(r"[a-z]+(:\d+)?", str(type)):
+            return torch.device("privateuseone", 0)
+        raise
+
+
 _BUILDERS: dict[str, Callable[..., Any]] = {
-    **{"torch.device": torch.device, "torch.Size": tuple, "slice": slice},
+    **{"torch.device": device_named, "torch.Size": tuple, "slice": slice},
     **{"float": float, "complex": complex, "set": set, "tuple": tuple, "list": list},
 }
 # As sympy prints sizes.

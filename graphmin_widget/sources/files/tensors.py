@@ -12,7 +12,7 @@ from graphmin_widget.case.blobs import Blob
 from graphmin_widget.case.specs import TensorSpec, contiguous_stride
 from graphmin_widget.case.values import Fill, TensorValue
 from graphmin_widget.sources.files import limits
-from graphmin_widget.sources.files.syntax import Names, Unreadable, shown
+from graphmin_widget.sources.files.syntax import Names, Unreadable, device_named, shown
 
 SYMBOL = re.compile(r"[siu]\d+")
 UNBOUND_SIZE = 8  # one value for all, so that sizes which had to be equal still are
@@ -70,7 +70,7 @@ def device_in(expression: ast.expr | None, names: Names) -> str:
         return "cpu"
     given = names.constant(expression) or "cpu"
     try:
-        return full_name(torch.device(given if isinstance(given, torch.device) else str(given)))
+        return full_name(device_named(given if isinstance(given, torch.device) else str(given)))
     except RuntimeError:
         raise Unreadable(expression, f"{shown(expression)} is not a device.") from None
 
