@@ -29,6 +29,13 @@ class Debugger(anywidget.AnyWidget):
     selected_nodes = traitlets.List(traitlets.Unicode()).tag(sync=True)
     # An `Attempt.number`. None follows the search.
     selected_attempt = traitlets.Int(None, allow_none=True).tag(sync=True)
+    # A `Checkpoint.number`. None follows the search.
+    selected_checkpoint = traitlets.Int(None, allow_none=True).tag(sync=True)
+    # A `Checkpoint.number`, "previous" or None.
+    compare_to = traitlets.Any(None).tag(sync=True)
+    show_checkpoints = traitlets.Bool().tag(sync=True)
+    # None is the device of the search.
+    rerun_device = traitlets.Unicode(None, allow_none=True).tag(sync=True)
     diff_against = traitlets.Enum(("original", "previous"), "original").tag(sync=True)
     follow = traitlets.Bool(True).tag(sync=True)
     open_folds = traitlets.List(traitlets.Unicode()).tag(sync=True)
@@ -46,7 +53,11 @@ class Debugger(anywidget.AnyWidget):
         self._summary = Summary()
         self._throttle = Throttle(self._publish, _SECONDS_BETWEEN_SNAPSHOTS)
         self._driver = Driver(minimizer, on_change=self._throttle.request)
+        point = minimizer.progress.checkpoint
         super().__init__(
+            show_checkpoints=bool(minimizer.progress.opened),
+            # What changes in the exception is all that a log has to show.
+            compare_to="previous" if point and not point.has_graph else None,
             snapshot=snapshot(minimizer, self._driver.state, revision=0),
             _comm_target=f"graphmin.{uuid.uuid4().hex}",
             _summary_class=self._summary.name,
@@ -94,6 +105,32 @@ class Debugger(anywidget.AnyWidget):
         if number is not None and not 1 <= number <= (last := len(self.minimizer.history)):
             raise ValueError(f"There is no attempt {number}. The history has {last}, from 1.")
         return number
+
+    @traitlets.validate("selected_checkpoint", "compare_to")
+    def _is_a_checkpoint(self, proposal: Any) -> Any:
+        value, numbers = proposal["value"], range(len(self.minimizer.checkpoints))
+        if value not in (None, "previous") and (type(value) is not int or value not in numbers):
+            raise ValueError(
+                f"There is no checkpoint {value!r}. The run has {len(numbers)}, from 0."
+            )
+        return value
+
+    @traitlets.validate("rerun_device")
+    def _is_a_device(self, proposal: Any) -> Any:
+        value, names = proposal["value"], [name for name, _ in self.minimizer.progress.devices]
+        if value is not None and value not in names:
+            raise ValueError(f"There is no device {value!r}. Pass one of {', '.join(names)}.")
+        return value
+
+    @traitlets.observe("selected_attempt", "selected_checkpoint", "compare_to")
+    def _show_the_latest_choice(self, change: Any) -> None:
+        """The picture is of an attempt or of checkpoints, never both."""
+        if change["new"] is None:
+            return
+        if change["name"] == "selected_attempt":
+            self.selected_checkpoint = self.compare_to = None
+        else:
+            self.selected_attempt, self.show_checkpoints = None, True
 
     def _ipython_display_(self) -> None:
         # Two outputs, since replacing the widget's own would mount it afresh.

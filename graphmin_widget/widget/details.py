@@ -17,7 +17,10 @@ _MAX_OUTPUT = 20_000
 
 
 def detail(minimizer: Minimizer, key: str) -> Any:
-    """The answer to `checkpoint/3`, `attempt/7`, `code/7` or `history/0`. It never changes."""
+    """The answer to `checkpoint/3`, `attempt/7`, `code/7`, `history/0` or `failure/52`.
+
+    It never changes.
+    """
     kind, _, digits = key.partition("/")
     number = int(digits)
     if kind == "checkpoint":
@@ -29,7 +32,15 @@ def detail(minimizer: Minimizer, key: str) -> Any:
         return _code(minimizer.history[number].candidate().graph)
     if kind == "history":
         return history_rows(minimizer.history[number * HISTORY_PAGE :][:HISTORY_PAGE])
+    if kind == "failure":
+        failures = (rerun.failure for rerun in minimizer.progress.reruns if rerun.failure)
+        return _failure({failure_number(failure): failure for failure in failures}[number])
     raise KeyError(key)
+
+
+def failure_number(failure: Failure) -> int:
+    """A re-run replaces the one before it, so its failure goes by its text, not by its place."""
+    return hash(failure.text) % 2**53  # what JavaScript holds exactly
 
 
 def checkpoint_after(minimizer: Minimizer, attempt: Attempt) -> Checkpoint:
@@ -45,7 +56,7 @@ def checkpoint_after(minimizer: Minimizer, attempt: Attempt) -> Checkpoint:
 
 
 def history_rows(attempts: Sequence[Attempt]) -> list[Json]:
-    sizes = (a.size if a.verdict == "same" else a.base.case.size for a in attempts)
+    sizes = (a.size if a.verdict == "same" else a.base.size for a in attempts)
     return [
         {"verdict": attempt.verdict, "nodes": node_count(size)}
         for attempt, size in zip(attempts, sizes, strict=True)
@@ -79,7 +90,10 @@ def _checkpoint(checkpoint: Checkpoint) -> Json:
     return {
         "number": checkpoint.number,
         "parent": checkpoint.parent and checkpoint.parent.number,
-        "size": size_json(checkpoint.case.size),
+        "label": checkpoint.label,
+        "confirmed": checkpoint.confirmed,
+        "hasGraph": checkpoint.has_graph,
+        "size": size_json(checkpoint.size),
         "failure": _failure(checkpoint.failure),
         "nodes": _nodes(graph),
         "code": _code(graph),

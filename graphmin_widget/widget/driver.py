@@ -12,13 +12,14 @@ from graphmin_widget.search import Minimizer
 from graphmin_widget.search.search import Choice
 
 _SECONDS_TO_WAIT_ON_CLOSE = 10
+_SECONDS_BETWEEN_REFRESHES = 0.3
 
 
 @dataclass(frozen=True)
 class DriverState:
     commands: int = 0  # how many have arrived
     jobs: int = 1  # queued or under way; the first is to start the minimizer
-    running: bool = False
+    job: str = ""  # the command that is queued or under way
     paused: bool = False
     problem: str = ""
     nothing_fails: bool = False
@@ -55,6 +56,7 @@ class Driver:
             "preview": partial(self._at_some_granularity, minimizer.preview),
             "run": self._run,
             "undo": minimizer.undo,
+            "rerun": minimizer.rerun,
             "move_to": minimizer.move_to,
             "try_removing": minimizer.try_removing,
             "try_keeping": minimizer.try_keeping,
@@ -66,7 +68,9 @@ class Driver:
             self._update(commands=+1)
         else:
             job = partial(queued[name], **arguments)
-            self._update(commands=+1, jobs=+1, paused=False, problem="", running=name == "run")
+            self._update(
+                commands=+1, jobs=+1, job=name, paused=False, problem="", nothing_fails=False
+            )
             self._jobs.put(job)
 
     def choose(self, strategy: str | None, granularity: int | None) -> None:
@@ -88,9 +92,18 @@ class Driver:
         self._unsubscribe()
 
     def _work(self) -> None:
-        while (job := self._jobs.get()) and not self._closed:
+        while (job := self._next_job()) and not self._closed:
             self._carry_out(job)
-            self._update(jobs=-1, running=False)
+            self._update(jobs=-1, job="")
+
+    def _next_job(self) -> Callable[[], object] | None:
+        """While there is none, keeps up with any other process that writes an opened run."""
+        while self._minimizer.progress.opened and not self._closed:
+            try:
+                return self._jobs.get(timeout=_SECONDS_BETWEEN_REFRESHES)
+            except queue.Empty:
+                self._carry_out(self._minimizer.refresh)
+        return self._jobs.get()
 
     def _carry_out(self, job: Callable[[], object]) -> None:
         try:

@@ -2,13 +2,22 @@
 
 from collections.abc import Sequence
 
-from graphmin_widget.search import Attempt, Checkpoint, Minimizer, Progress, largest_granularity
+from graphmin_widget.search import (
+    Attempt,
+    Checkpoint,
+    Minimizer,
+    Progress,
+    Rerun,
+    largest_granularity,
+)
 from graphmin_widget.strategies import STRATEGIES
 from graphmin_widget.widget.details import (
     HISTORY_PAGE,
     Json,
     checkpoint_after,
+    failure_number,
     history_rows,
+    node_count,
     size_json,
     trial_json,
 )
@@ -36,7 +45,7 @@ def snapshot(minimizer: Minimizer, state: DriverState, revision: int) -> Json:
         "activity": progress.activity,
         "problem": state.problem,
         "notes": list(progress.notes),
-        "title": checkpoint.failure.title if checkpoint else "",
+        "title": _title(progress),
         "original": _outline(original) if original else None,
         "checkpoint": _outline(checkpoint) if checkpoint else None,
         "pending": trial_json(progress.pending) if progress.pending else None,
@@ -56,6 +65,14 @@ def snapshot(minimizer: Minimizer, state: DriverState, revision: int) -> Json:
         "strategies": [*strategies, _CLASSIC],
         "devices": [{"name": name, "label": label} for name, label in progress.devices],
         "device": progress.device,
+        "opened": progress.opened,
+        "environment": _environment(minimizer) if progress.opened else "",
+        "watching": progress.watching,
+        "hasGraph": checkpoint.has_graph if checkpoint else True,
+        "absentDevice": progress.absent_device,
+        "checkpoints": [_card(point) for point in minimizer.checkpoints],
+        "reruns": [_rerun(rerun) for rerun in progress.reruns],
+        "rerunning": state.job == "rerun",
     }
 
 
@@ -66,6 +83,7 @@ def visible_details(snapshot: Json) -> list[str]:
         keys.append(f"checkpoint/{snapshot['checkpoint']['number']}")
     if snapshot["latest"] is not None:
         keys.append(f"attempt/{snapshot['latest']}")
+    keys += [f"failure/{r['failure']}" for r in snapshot["reruns"] if r["failure"] is not None]
     if snapshot["history"]["pages"]:
         keys.append(f"history/{snapshot['history']['pages'] - 1}")
     return keys
@@ -76,27 +94,65 @@ def _phase(progress: Progress, state: DriverState) -> str:
         if state.jobs:
             return "starting"
         return "passes" if state.nothing_fails else "failed"
-    if progress.running or state.running:
+    if progress.running or state.job == "run":
         return "running"
     if state.jobs or progress.activity or progress.pending:
         return "working"
     if progress.done:
         return "done"
+    if progress.watching:
+        return "watching"
+    if state.nothing_fails:
+        return "passes"
     return "paused" if state.paused else "ready"
+
+
+def _title(progress: Progress) -> str:
+    """A script that has not been run has only a stand-in for its failure, until it is re-run."""
+    point = progress.checkpoint
+    if point and (point.confirmed or not point.has_graph):
+        return point.failure.title
+    seen = (r.failure for r in progress.reruns if point and r.checkpoint == point.number)
+    return next((failure.title for failure in seen if failure), "")
+
+
+def _environment(minimizer: Minimizer) -> str:
+    version = minimizer.environment.get("torch")
+    return f"recorded with torch {version}" if version else ""
+
+
+def _card(checkpoint: Checkpoint) -> Json:
+    parent = checkpoint.parent and checkpoint.parent.number
+    return {
+        "label": checkpoint.label,
+        "nodes": node_count(checkpoint.size),
+        "parent": parent,
+        "confirmed": checkpoint.confirmed,
+    }
+
+
+def _rerun(rerun: Rerun) -> Json:
+    return {
+        "checkpoint": rerun.checkpoint,
+        "device": rerun.device,
+        "verdict": rerun.verdict,
+        "failure": rerun.failure and failure_number(rerun.failure),
+        "seconds": rerun.seconds,
+    }
 
 
 def _outline(checkpoint: Checkpoint) -> Json:
     return {
         "number": checkpoint.number,
-        "size": size_json(checkpoint.case.size),
+        "size": size_json(checkpoint.size),
         "canUndo": checkpoint.parent is not None,
         "largestGranularity": largest_granularity(checkpoint.case),
     }
 
 
 def _latest(minimizer: Minimizer, progress: Progress, history: Sequence[Attempt]) -> int | None:
-    """The last attempt, unless the search has ended or has gone somewhere else since."""
-    if progress.done or not history or not progress.checkpoint:
+    """The last attempt, unless the search has ended, has moved since, or has yet to begin."""
+    if progress.done or not history or not progress.checkpoint or not progress.checkpoint.confirmed:
         return None
     explains = checkpoint_after(minimizer, history[-1]) is progress.checkpoint
     return len(history) - 1 if explains else None

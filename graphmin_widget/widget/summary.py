@@ -36,10 +36,11 @@ def _describe(progress: Progress, problem: str) -> str:
     original, current = progress.original, progress.checkpoint
     if not original or not current:
         return problem or "The failure has not been confirmed yet."
-    lines = (progress.script or function_source(current.case.graph).text).splitlines()
+    code = function_source(current.case.graph).text if current.has_graph else current.failure.text
+    lines = (progress.script or code).splitlines()
     if len(lines) > _MAX_LINES:
         lines[_MAX_LINES:] = [f"# … and {len(lines) - _MAX_LINES} more lines"]
-    sizes = f"{node_count(original.case.size)} → {node_count(current.case.size)} nodes"
+    sizes = f"{node_count(original.size)} → {node_count(current.size)} nodes"
     state = "Finished" if progress.done else "Not finished"
     figures = f"{state}: {sizes}, {progress.queries} queries"
     return "\n".join([current.failure.title, figures, "", *lines])

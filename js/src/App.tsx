@@ -1,6 +1,7 @@
 import type { ComponentChildren } from "preact";
 import { useEffect, useReducer, useState } from "preact/hooks";
 import { Controls } from "./Controls";
+import { Checkpoints } from "./checkpoints/Checkpoints";
 import { GraphPane } from "./graph/GraphPane";
 import { usePicture } from "./graph/picture";
 import { Header } from "./Header";
@@ -18,7 +19,7 @@ interface Props {
   children?: ComponentChildren;
 }
 
-const LEAVE_THE_VIEW: Command["name"][] = ["choose", "pause", "pin", "unpin", "set_delay"];
+const LEAVE_THE_VIEW: Command["name"][] = ["choose", "pause", "rerun", "pin", "unpin", "set_delay"];
 
 export function App({ session, children }: Props) {
   const [, refresh] = useReducer<number, void>((renders) => renders + 1, 0);
@@ -27,18 +28,18 @@ export function App({ session, children }: Props) {
     return session.subscribe(() => refresh());
   }, [session]);
 
-  const { attempt, nodes } = session.selection;
+  const { nodes, showCheckpoints } = session.selection;
+  const { phase, hasGraph } = session.snapshot;
   const [tab, setTab] = useState<Tab>("Exception");
-  const { scene, loading } = useScene(session, attempt);
-  const picture = usePicture(session, scene, nodes);
+  const { scene, loading } = useScene(session);
+  const picture = usePicture(session, hasGraph ? scene : undefined, nodes);
 
-  const { phase } = session.snapshot;
   const busy = session.awaitingCommand || ["starting", "working", "running"].includes(phase);
   const status = busy || loading || picture.stale ? "busy" : phase === "done" ? "done" : "idle";
 
   const send = (command: Command) => {
     if (!LEAVE_THE_VIEW.includes(command.name)) {
-      session.select({ attempt: null, nodes: [] });
+      session.select({ attempt: null, checkpoint: null, compareTo: null, nodes: [] });
       if (tab !== "Code") setTab("Exception");
     }
     session.send(command);
@@ -51,23 +52,26 @@ export function App({ session, children }: Props) {
       {session.connection !== "gone" && (scene || !session.snapshot.checkpoint) && children}
       <Header {...controls} />
       <Controls {...controls} />
-      <Notices session={session} />
+      <Notices {...controls} />
       {scene ? (
         <>
-          <div class="gm-body">
-            <GraphPane
-              picture={picture}
-              finished={phase === "done"}
-              selected={nodes}
-              pinned={session.snapshot.pinned}
-              onSelect={(names) => {
-                session.select({ nodes: names });
-                if (tab !== "Code") setTab(names.length ? "Node" : "Exception");
-              }}
-            >
-              <SelectionBar {...controls} scene={scene} />
-            </GraphPane>
-            <Panel {...controls} scene={scene} tab={tab} onTab={setTab} />
+          {showCheckpoints && <Checkpoints {...controls} />}
+          <div class="gm-body" data-graph={hasGraph}>
+            {hasGraph && (
+              <GraphPane
+                picture={picture}
+                finished={phase === "done"}
+                selected={nodes}
+                pinned={session.snapshot.pinned}
+                onSelect={(names) => {
+                  session.select({ nodes: names });
+                  if (tab !== "Code") setTab(names.length ? "Node" : "Exception");
+                }}
+              >
+                <SelectionBar {...controls} scene={scene} />
+              </GraphPane>
+            )}
+            <Panel {...controls} scene={scene} tab={hasGraph ? tab : "Exception"} onTab={setTab} />
           </div>
           <History {...controls} scene={scene} />
         </>

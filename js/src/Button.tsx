@@ -10,6 +10,11 @@ const ICONS = {
   undo: "M6 2.5L2.5 6 6 9.5M3 6h6.5a3.7 3.7 0 010 7.4H7",
   export: "M8 2v8M4.5 7L8 10.5 11.5 7M3 13.5h10",
   fit: "M2.5 6V2.5H6M10 2.5h3.5V6M13.5 10v3.5H10M6 13.5H2.5V10",
+  earlier: "M10 3L5 8l5 5",
+  later: "M6 3l5 5-5 5",
+  rerun: "M13.5 2.5V6H10M13.2 6A5.5 5.5 0 1013 10.5",
+  branch: "M3 2.5V7a3 3 0 003 3h7.5M10 6.5l3.5 3.5-3.5 3.5",
+  checkpoints: "M3.5 14V2.5h9L10.5 5.5l2 3h-9",
   fold: "M5 2.5l3 3 3-3M5 13.5l3-3 3 3M2.5 8h11",
 };
 
@@ -21,7 +26,8 @@ interface Props {
   expanded?: boolean;
   pressed?: boolean;
   onClick(): void;
-  children: ComponentChildren;
+  /** Without any, the hint is its name. */
+  children?: ComponentChildren;
 }
 
 export function Button({ icon, hint, enabled = true, primary, expanded, ...props }: Props) {
@@ -31,6 +37,7 @@ export function Button({ icon, hint, enabled = true, primary, expanded, ...props
       type="button"
       class={primary ? "gm-button gm-primary" : "gm-button"}
       title={hint}
+      aria-label={props.children ? undefined : hint}
       aria-disabled={!enabled}
       aria-expanded={expanded}
       aria-pressed={props.pressed}

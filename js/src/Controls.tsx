@@ -10,8 +10,16 @@ export interface ControlProps {
   send(command: Command): void;
 }
 
-/** Whether a command that needs the engine would be taken now. */
-export const isFree = ({ session, busy }: ControlProps) => !busy && session.connection !== "gone";
+/** Whether the run is ours to change. A log is not, nor is one that another process writes. */
+export const isSteerable = ({ connection, snapshot }: Session) =>
+  connection !== "gone" && snapshot.hasGraph && !snapshot.watching;
+
+/** Whether a command that changes the run would be taken now. */
+export const isFree = ({ session, busy }: ControlProps) => !busy && isSteerable(session);
+
+/** A re-run writes nothing, so it is open to a watcher too. */
+export const canRerun = ({ session, busy }: ControlProps) =>
+  !busy && session.connection !== "gone" && session.snapshot.hasGraph;
 
 const AUTOMATIC = "auto";
 
@@ -29,10 +37,10 @@ export function Controls({ session, busy, send }: ControlProps) {
   };
   if (!checkpoint) return null;
 
-  const connected = session.connection !== "gone";
+  const steerable = isSteerable(session);
   const free = isFree({ session, busy, send });
   const searching = phase === "running" || pending !== null;
-  const choosable = connected && !searching;
+  const choosable = steerable && !searching;
   const followed = phase === "running" && strategies.find((s) => s.name === pending?.strategy);
   const strategy = followed || strategies.find(({ name }) => name === choice.strategy);
   const granularity = sent.current?.granularity ?? snapshot.granularity;
@@ -52,7 +60,7 @@ export function Controls({ session, busy, send }: ControlProps) {
           primary
           icon={searching ? "pause" : "run"}
           hint={searching ? "Stop, and keep the smallest graph so far" : "Keep trying until done"}
-          enabled={searching ? connected : free && phase !== "done"}
+          enabled={searching ? steerable : free && phase !== "done"}
           onClick={() => send({ name: searching ? "pause" : "run" })}
         >
           {searching ? "Pause" : "Run"}

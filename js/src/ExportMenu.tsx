@@ -55,7 +55,7 @@ export function ExportMenu({ session }: { session: Session }) {
       <Button
         icon="export"
         hint="Take away a script that reproduces the failure"
-        enabled={session.connection !== "gone"}
+        enabled={session.connection !== "gone" && session.snapshot.hasGraph}
         expanded={open}
         onClick={() => {
           setOpen(!open);

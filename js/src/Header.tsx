@@ -1,4 +1,6 @@
-import type { ControlProps } from "./Controls";
+import { Button } from "./Button";
+import { type ControlProps, isFree } from "./Controls";
+import { shortLabel } from "./checkpoints/Cards";
 import type { Snapshot } from "./types";
 import { count, duration } from "./words";
 
@@ -7,23 +9,32 @@ const PHASES: Record<Snapshot["phase"], string> = {
   ready: "Ready",
   working: "Working",
   running: "Running",
+  watching: "Watching",
   paused: "Paused",
   done: "Finished",
   passes: "Nothing fails",
   failed: "Stopped",
 };
 
-export function Header({ session, busy, send }: ControlProps) {
+export function Header(props: ControlProps) {
+  const { session, send } = props;
+  const { opened, environment, hasGraph, checkpoints } = session.snapshot;
+  const { showCheckpoints } = session.selection;
   const { phase, title, original, checkpoint, queries, seconds, devices, device } =
     session.snapshot;
   const gone = session.connection === "gone";
   return (
     <div class="gm-header">
       <span class="gm-phase" role="status" data-phase={gone ? "failed" : phase}>
-        {gone ? "Kernel gone" : PHASES[phase]}
+        {gone ? "Kernel gone" : hasGraph ? PHASES[phase] : "Log"}
       </span>
       <strong class="gm-title" title={title}>
-        {title || "Graph minimizer"}
+        {title || shortLabel(opened) || "Graph minimizer"}
+        {opened && (
+          <small title={opened}>
+            {[title && shortLabel(opened), environment].filter(Boolean).join(" · ")}
+          </small>
+        )}
       </strong>
       {original && checkpoint && (
         <>
@@ -31,14 +42,23 @@ export function Header({ session, busy, send }: ControlProps) {
             {original.size.nodes !== checkpoint.size.nodes &&
               `${original.size.nodes.toLocaleString("en")} → `}
             <b>{count(checkpoint.size.nodes, "node")}</b>
-            {` · ${count(queries, "query", "queries")} · ${duration(seconds)}`}
+            {(queries > 0 || !opened) &&
+              ` · ${count(queries, "query", "queries")} · ${duration(seconds)}`}
           </span>
+          <Button
+            icon="checkpoints"
+            hint="Look through, compare and re-run the graphs that were kept on the way"
+            expanded={showCheckpoints}
+            onClick={() => session.select({ showCheckpoints: !showCheckpoints })}
+          >
+            {count(checkpoints.length, "checkpoint")}
+          </Button>
           <label class="gm-field" title="Where each candidate runs">
             Device
             <select
               aria-label="Device"
               value={device}
-              disabled={busy || gone}
+              disabled={!isFree(props)}
               onChange={(event) => send({ name: "move_to", device: event.currentTarget.value })}
             >
               {devices.map(({ name, label }) => (

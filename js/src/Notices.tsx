@@ -1,16 +1,25 @@
-import type { Session } from "./session";
+import { Button } from "./Button";
+import { type ControlProps, isFree } from "./Controls";
 import type { Snapshot } from "./types";
+import { count } from "./words";
 
 const CONNECTION = {
   live: "",
   silent: "The kernel is not answering. If a cell is running, the widget catches up when it ends.",
   gone: "The kernel is gone. Checkpoints are safe in the run folder; run the cell to start again.",
 };
+const WATCHING =
+  "Another process is writing this run, and you are watching it live. " +
+  "You can steer once that process lets go of it.";
+const LOG =
+  "A console log holds sizes and exceptions but no graphs, so there is nothing to run or shrink. " +
+  "To do that, open the scripts that the same run wrote.";
 
 /** Sentences that the user should not miss, above the graph. */
-export function Notices({ session }: { session: Session }) {
-  const { problem, notes, checkpoint } = session.snapshot;
-  const problems = [CONNECTION[session.connection], checkpoint ? problem : ""].filter(Boolean);
+export function Notices(props: ControlProps) {
+  const { connection, snapshot } = props.session;
+  const { problem, notes, checkpoint, watching, hasGraph, absentDevice } = snapshot;
+  const problems = [CONNECTION[connection], checkpoint ? problem : ""].filter(Boolean);
   return (
     <div class="gm-notices">
       {problems.map((text) => (
@@ -18,10 +27,50 @@ export function Notices({ session }: { session: Session }) {
           {text}
         </p>
       ))}
-      {notes.map((text) => (
-        <p key={text}>{text}</p>
-      ))}
+      {watching && <p class="gm-advice">{WATCHING}</p>}
+      {!hasGraph && <p class="gm-advice">{LOG}</p>}
+      {absentDevice && !watching && <DeviceOffer {...props} />}
+      {notes.length > 0 && <Notes notes={notes} />}
     </div>
+  );
+}
+
+function DeviceOffer(props: ControlProps) {
+  const { absentDevice, devices } = props.session.snapshot;
+  return (
+    <p class="gm-advice gm-offer">
+      This graph was recorded on {absentDevice}, which this machine does not have.
+      {devices.map(
+        ({ name, label }) =>
+          name !== absentDevice && (
+            <Button
+              key={name}
+              hint={`Run the graph on ${label} from now on`}
+              enabled={isFree(props)}
+              onClick={() => props.send({ name: "move_to", device: name })}
+            >
+              Move to {name}
+            </Button>
+          ),
+      )}
+    </p>
+  );
+}
+
+/** Several take one line until they are opened. */
+function Notes({ notes }: { notes: string[] }) {
+  if (notes.length === 1) return <p>{notes[0]}</p>;
+  return (
+    <details class="gm-notes">
+      <summary>
+        <b>{count(notes.length, "note")}</b> <span>{notes.join(" ")}</span>
+      </summary>
+      <ul>
+        {notes.map((text) => (
+          <li key={text}>{text}</li>
+        ))}
+      </ul>
+    </details>
   );
 }
 

@@ -1,5 +1,5 @@
 import { Button } from "./Button";
-import { type ControlProps, isFree } from "./Controls";
+import { type ControlProps, isFree, isSteerable } from "./Controls";
 import { outermost, type Scene } from "./scene";
 
 /** What can be done with the selected nodes. */
@@ -34,7 +34,7 @@ export function SelectionBar(props: ControlProps & { scene: Scene }) {
       </Button>
       <Button
         hint="The search never removes a pinned node"
-        enabled={session.connection !== "gone" && left.length > 0}
+        enabled={isSteerable(session) && left.length > 0}
         onClick={() => send({ name: allPinned ? "unpin" : "pin", names: left })}
       >
         {allPinned ? "Unpin" : "Pin"}

@@ -1,5 +1,7 @@
-// Decides what the screen is about: a checkpoint, and perhaps an edit drawn over it.
+// Decides what the screen is about: a checkpoint, and perhaps an edit or another checkpoint
+// drawn over it.
 import { useRef } from "preact/hooks";
+import { type Comparison, compare } from "./checkpoints/compare";
 import type { Session } from "./session";
 import type { Attempt, Checkpoint, GraphNode, NodeState, Trial } from "./types";
 
@@ -10,9 +12,43 @@ export interface Scene {
   /** The attempt whose verdict is shown. While a query runs, it is the one before. */
   attempt: Attempt | null;
   previewing: boolean;
+  /** Whether the user picked this checkpoint. If not, it is the search's. */
+  browsing?: boolean;
+  /** With one, `checkpoint` holds the nodes of both sides. */
+  comparison?: Comparison;
 }
 
-function sceneFor(session: Session, selected: number | null): Scene | undefined {
+/** The checkpoint that the user is looking at, and the one that it is compared to. */
+export function browsed({ selection, snapshot }: Session) {
+  const { attempt, checkpoint, compareTo } = selection;
+  const number = checkpoint ?? (compareTo === null ? undefined : snapshot.checkpoint?.number);
+  if (attempt !== null || number === undefined) return;
+  const other = compareTo === "previous" ? snapshot.checkpoints[number]?.parent : compareTo;
+  return { number, compared: other === number ? null : (other ?? null) };
+}
+
+function sceneFor(session: Session, last: Scene | undefined): Scene | undefined {
+  const picked = browsed(session);
+  if (!picked) return searchScene(session, session.selection.attempt);
+  const after = session.detail("checkpoint", picked.number);
+  const before = picked.compared === null ? null : session.detail("checkpoint", picked.compared);
+  if (!after || before === undefined) return;
+  const plain = {
+    checkpoint: after,
+    trial: null,
+    attempt: null,
+    previewing: false,
+    browsing: true,
+  };
+  if (!before) return plain;
+  // A new comparison would be laid out afresh.
+  const known = last?.comparison;
+  const comparison =
+    known?.before === before && known.after === after ? known : compare(before, after);
+  return { ...plain, checkpoint: comparison.merged, comparison };
+}
+
+function searchScene(session: Session, selected: number | null): Scene | undefined {
   const { checkpoint: current, pending, preview, latest } = session.snapshot;
   if (!current) return;
   const previewing = selected === null && !pending && preview !== null;
@@ -25,9 +61,9 @@ function sceneFor(session: Session, selected: number | null): Scene | undefined 
 }
 
 /** The scene for a selection. The last one stays up while details are on their way. */
-export function useScene(session: Session, selected: number | null) {
+export function useScene(session: Session) {
   const last = useRef<Scene | undefined>(undefined);
-  const scene = sceneFor(session, selected);
+  const scene = sceneFor(session, last.current);
   last.current = scene ?? last.current;
   return { scene: last.current, loading: !scene && session.snapshot.checkpoint !== null };
 }
@@ -41,7 +77,16 @@ export function withInner(nodes: GraphNode[]): GraphNode[] {
 export const outermost = (name: string) => name.split("/")[0];
 
 /** The node to look at: where the scene's edit meets what stays. */
-export function changedNode({ checkpoint: { nodes }, trial }: Scene): string | undefined {
+export function changedNode({
+  checkpoint: { nodes },
+  trial,
+  comparison,
+}: Scene): string | undefined {
+  if (comparison) {
+    const { states } = comparison;
+    const stays = nodes.filter(({ name }) => states.get(name) !== "removed");
+    return (stays.findLast(({ name }) => states.has(name)) ?? stays.at(-1))?.name;
+  }
   if (!trial) return;
   const input = trial.newInputs.at(-1);
   if (input) return nodes[input[1] - 1].name;
@@ -56,7 +101,8 @@ export function changedNode({ checkpoint: { nodes }, trial }: Scene): string | u
 }
 
 /** What the scene's edit does to each node that it touches. */
-export function nodeStates({ checkpoint, trial }: Scene): Map<string, NodeState> {
+export function nodeStates({ checkpoint, trial, comparison }: Scene): Map<string, NodeState> {
+  if (comparison) return comparison.states;
   const states = new Map<string, NodeState>();
   for (const [spans, state] of [
     [trial?.removed, "removed"],

@@ -1,7 +1,7 @@
 // What Python sends. Mirrors graphmin_widget/widget/snapshot.py and details.py.
 
 export type Verdict = "same" | "passes" | "other" | "invalid";
-export type NodeState = "kept" | "removed" | "input";
+export type NodeState = "kept" | "removed" | "input" | "added" | "changed";
 
 /** Half-open ranges of positions in a checkpoint's list of nodes. */
 export type Spans = [number, number][];
@@ -51,6 +51,11 @@ export interface CodeLine {
 export interface Checkpoint {
   number: number;
   parent: number | null;
+  /** The file, or the line of a log, that it was read from. */
+  label: string;
+  /** Whether it was seen to fail. If not, `failure` is what a log recorded, or a stand-in. */
+  confirmed: boolean;
+  hasGraph: boolean;
   size: Size;
   nodes: GraphNode[];
   failure: Failure;
@@ -84,6 +89,15 @@ export interface HistoryRow {
   nodes: number;
 }
 
+export interface Rerun {
+  checkpoint: number;
+  device: string;
+  verdict: Verdict;
+  /** The number to fetch its failure by. */
+  failure: number | null;
+  seconds: number;
+}
+
 export interface Choice {
   strategy: string | null;
   granularity: number | null;
@@ -93,7 +107,16 @@ export interface Snapshot {
   revision: number;
   /** How many commands have arrived, so that a click can tell when it has been heard. */
   commands: number;
-  phase: "starting" | "ready" | "working" | "running" | "paused" | "done" | "passes" | "failed";
+  phase:
+    | "starting"
+    | "ready"
+    | "working"
+    | "running"
+    | "watching"
+    | "paused"
+    | "done"
+    | "passes"
+    | "failed";
   activity: string;
   problem: string;
   notes: string[];
@@ -116,6 +139,20 @@ export interface Snapshot {
   strategies: { name: string; title: string; summary: string }[];
   devices: { name: string; label: string }[];
   device: string;
+  /** The path that the run was opened from, if it was. */
+  opened: string;
+  /** What it was recorded with, in words. */
+  environment: string;
+  /** Whether another process is writing it. */
+  watching: boolean;
+  /** False for a console log. */
+  hasGraph: boolean;
+  /** The device that the graph was recorded on, while that is not here and it has not moved. */
+  absentDevice: string;
+  /** By number. */
+  checkpoints: { label: string; nodes: number; parent: number | null; confirmed: boolean }[];
+  reruns: Rerun[];
+  rerunning: boolean;
 }
 
 /** What the user is looking at. Python can read and set it too. */
@@ -123,6 +160,12 @@ export interface Selection {
   nodes: string[];
   /** A position in the history, or null to follow the search. */
   attempt: number | null;
+  /** A checkpoint's number, or null to follow the search. */
+  checkpoint: number | null;
+  compareTo: number | "previous" | null;
+  showCheckpoints: boolean;
+  /** Null for the search's own. */
+  rerunDevice: string | null;
   against: "original" | "previous";
   follow: boolean;
   /** The folds that the user opened. */
@@ -137,6 +180,7 @@ export type Command =
   | { name: "try_removing" | "try_keeping" | "pin" | "unpin"; names: string[] }
   | { name: "set_delay"; seconds: number }
   | { name: "continue_from"; number: number }
+  | { name: "rerun"; numbers: number[] | null; device: string }
   | { name: "chase"; index: number }
   | ({ name: "choose" } & Choice)
   | { name: "move_to"; device: string };
@@ -148,4 +192,6 @@ export interface Details {
   /** An attempt's candidate. */
   code: CodeLine[];
   history: HistoryRow[];
+  /** A re-run's. */
+  failure: Failure;
 }

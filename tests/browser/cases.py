@@ -1,8 +1,10 @@
 """Models and checks for the browser tests. This file runs in the notebook's kernel."""
 
 import itertools
+import tempfile
 import threading
 import time
+from pathlib import Path
 
 import torch
 from torch import fx, nn
@@ -114,3 +116,51 @@ class Block(nn.Module):
 def tower():
     """About 2,000 nodes in 100 modules, with one `sin` in module 70."""
     return fx.symbolic_trace(nn.Sequential(*(Block(index == 70) for index in range(100))))
+
+
+SCRIPT = """import torch
+
+class Repro(torch.nn.Module):
+    def forward(self, x):
+        {body}
+
+mod = Repro()
+
+def load_args(reader):
+    buf0 = reader.storage(None, 24, device=device(type={device!r}))
+    reader.tensor(buf0, (2, 3), is_leaf=True)
+
+if __name__ == "__main__":
+    from torch._dynamo.repro.after_dynamo import run_repro
+    run_repro(mod, load_args, accuracy=False, command="run", backend={backend!r})
+"""
+
+
+def pytorch_folder(*graphs, device="cpu", backend="relu_compile_error_TESTING_ONLY"):
+    """A checkpoints folder, with a script for each chain of operators."""
+    folder = Path(tempfile.mkdtemp(dir=".")) / "checkpoints"
+    folder.mkdir()
+    for operators in graphs:
+        names = ["x", *operators]
+        calls = [f"{name} = torch.{name}({operand})" for operand, name in itertools.pairwise(names)]
+        body = "\n        ".join([*calls, f"return ({names[-1]},)"])
+        script = SCRIPT.format(body=body, device=device, backend=backend)
+        (folder / f"minified_{len(names) + 1}_nodes.py").write_text(script)
+    return folder
+
+
+def console_log():
+    path = Path(tempfile.mkdtemp(dir=".")) / "minifier.log"
+    path.write_text(
+        '>> RuntimeError("no kernel for rank 4")\n'
+        "Started off with 9 nodes\n"
+        "Strategy: Truncate suffix (G: 4) (9 nodes, 2 inputs)\n"
+        '>> RuntimeError("no kernel for rank 3")\n'
+        "SUCCESS: Went from 9 to 5 nodes\n"
+        "Strategy: Delta Debugging (G: 2) (5 nodes, 2 inputs)\n"
+        "FAIL: Delta Debugging\n"
+        "Strategy: Delta Debugging (G: 1) (5 nodes, 2 inputs)\n"
+        '>> RuntimeError("no kernel for rank 2")\n'
+        "SUCCESS: Went from 5 to 3 nodes\n"
+    )
+    return path

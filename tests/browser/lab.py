@@ -35,6 +35,7 @@ _RUN_CELL = f"""async (code) => {{
     notebook.activeCell.model.sharedModel.setSource(code);
     jupyterapp.commands.execute("notebook:run-cell");
 }}"""
+_HAS_STATUS = "(status) => document.querySelector('.graphmin')?.dataset.status === status"
 
 
 class Notebook:
@@ -101,7 +102,8 @@ class Notebook:
             self.page.wait_for_timeout(50)
 
     def wait_until(self, status):
-        expect(self.widget).to_have_attribute("data-status", status)
+        # Checked on every frame: `expect` backs off until it sleeps a second between looks.
+        self.page.wait_for_function(_HAS_STATUS, arg=status)
 
     def click(self, button, until="idle"):
         self.widget.get_by_role("button", name=button, exact=True).click()

@@ -1,9 +1,25 @@
 """What the browser tests share: two expressions for the kernel, and ways to read the widget."""
 
+from pathlib import Path
+
+import pytest
+
 CHAIN = "gw.debug(fx.symbolic_trace(chain), x, check=has_sin)"
 CALLS = (
     "[str(n.target) for n in widget.minimizer.result.graph_module.graph.nodes if 'call' in n.op]"
 )
+
+_AXE = Path(__file__).parents[2] / "js" / "node_modules" / "axe-core" / "axe.min.js"
+# Listing only the violations spares axe most of its work on what passes.
+_FINDINGS = """async () => (await axe.run(".graphmin", {resultTypes: ["violations"]})).violations
+    .flatMap(({id, nodes}) => nodes.map((node) => `${id}: ${node.html} ${node.failureSummary}`))"""
+needs_axe = pytest.mark.skipif(not _AXE.exists(), reason="needs `npm ci` in js/")
+
+
+def axe_findings(notebook):
+    if not notebook.page.evaluate("'axe' in window"):
+        notebook.page.add_script_tag(path=_AXE)
+    return notebook.page.evaluate(_FINDINGS)
 
 
 def names(widget, selector="[data-node]"):
@@ -16,6 +32,10 @@ def node(widget, name):
 
 def attempts(widget):
     return widget.get_by_label("History").locator("[data-verdict]")
+
+
+def card(widget, number):
+    return widget.locator(f'[data-checkpoint="{number}"]')
 
 
 def choose(widget, strategy, granularity):

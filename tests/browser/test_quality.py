@@ -1,23 +1,15 @@
-from pathlib import Path
-
 import pytest
 from playwright.sync_api import expect
 
-from tests.browser.reading import CALLS, CHAIN, attempts, export, node
+from tests.browser.reading import CALLS, CHAIN, attempts, axe_findings, export, needs_axe, node
 
 pytestmark = pytest.mark.browser
 
-AXE = Path(__file__).parents[2] / "js" / "node_modules" / "axe-core" / "axe.min.js"
-SERIOUS_FINDINGS = """async () => (await axe.run(".graphmin")).violations
-    .filter(({impact}) => ["serious", "critical"].includes(impact))
-    .flatMap(({id, nodes}) => nodes.map((node) => `${id}: ${node.html} ${node.failureSummary}`))"""
 
-
-@pytest.mark.skipif(not AXE.exists(), reason="needs `npm ci` in js/")
+@needs_axe
 @pytest.mark.parametrize("theme", ["Dark", "Light"])
-def test_axe_finds_nothing_serious(notebook, theme):
+def test_axe_finds_nothing(notebook, theme):
     notebook.set_theme(theme)
-    notebook.page.evaluate(AXE.read_text())
     widget = notebook.show("gw.debug(chain, x, backend=two_bugs_backend, workers=0)")
     notebook.execute(
         "for n in (['sin'], ['sin', 'tanh'], ['neg']): widget.minimizer.try_removing(n)"
@@ -28,7 +20,15 @@ def test_axe_finds_nothing_serious(notebook, theme):
         notebook.wait_until("idle")
         node(widget, "sin").click()
         widget.get_by_role("tab", name=tab).click()
-        findings += notebook.page.evaluate(SERIOUS_FINDINGS)
+        findings += axe_findings(notebook)
+
+    notebook.execute(
+        "for n, d in ((0, 'cpu'), (1, 'cpu'), (1, 'meta')): widget.minimizer.rerun([n], d)\n"
+        "widget.selected_checkpoint, widget.compare_to = 0, 1"
+    )
+    expect(node(widget, "exp")).to_have_attribute("data-state", "added")
+    widget.get_by_role("tab", name="Exception").click()
+    findings += axe_findings(notebook)
     assert findings == []
 
 
@@ -71,15 +71,6 @@ def test_a_run_carries_on_through_a_page_reload(notebook):
     notebook.execute("gate.set()")
     notebook.wait_until("done")
     expect(widget.locator("[data-node]")).to_have_count(2)
-
-
-def test_closing_a_widget_stops_its_workers(notebook):
-    notebook.show("gw.debug(model, inputs)")
-    workers = "__import__('psutil').Process().children(recursive=True)"
-    assert notebook.value(f"len({workers})")
-    notebook.execute("widget.close()")
-    expect(notebook.widget).to_have_count(0)
-    notebook.eventually(f"not {workers}")
 
 
 def test_markup_and_dot_syntax_are_shown_as_text(notebook):

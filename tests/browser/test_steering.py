@@ -101,7 +101,7 @@ def test_python_can_open_folds_fit_the_view_and_stop_following(notebook):
     expect(widget.get_by_role("button", name="Follow")).to_have_attribute("aria-pressed", "false")
 
 
-def test_pause_cancels_a_slow_query_in_a_worker(notebook):
+def test_pause_cancels_a_slow_query_in_a_worker_and_closing_stops_the_workers(notebook):
     widget = notebook.show("gw.debug(chain, x, backend=stalls_without_sin, workers=1)")
     choose(widget, "Truncate suffix", 4)
     notebook.click("Step")
@@ -109,3 +109,9 @@ def test_pause_cancels_a_slow_query_in_a_worker(notebook):
     notebook.eventually("widget.minimizer.progress.pending")
     notebook.click("Pause")
     assert notebook.value("[a.verdict for a in widget.minimizer.history]") == ["same"]
+
+    workers = "__import__('psutil').Process().children(recursive=True)"
+    assert notebook.value(f"len({workers})")
+    notebook.execute("widget.close()")
+    expect(widget).to_have_count(0)
+    notebook.eventually(f"not {workers}")

@@ -12,7 +12,8 @@ def compiled_with(backend):
 
 def test_arrow_keys_and_the_plot_select_attempts(notebook):
     widget = notebook.show(CHAIN)
-    notebook.click("Run", until="done")
+    notebook.execute("for name in ('sigmoid', 'sin', 'cos'): widget.minimizer.try_removing([name])")
+    expect(attempts(widget)).to_have_count(3)
     attempts(widget).first.click()
     notebook.page.keyboard.press("ArrowRight")
     expect(attempts(widget).nth(1)).to_be_focused()
@@ -104,7 +105,8 @@ def test_the_picture_moves_smoothly_unless_the_user_prefers_not(notebook, prefer
     widget = notebook.show(CHAIN)
     notebook.page.emulate_media(reduced_motion=preference)
     node(widget, "sin").evaluate("e => e.ontransitionrun = () => e.dataset.moved = true")
-    notebook.click("Run", until="done")
+    notebook.execute("widget.minimizer.try_keeping(['sin']); widget.selected_checkpoint = 1")
+    expect(widget.locator("[data-node]")).to_have_count(2)
     notebook.page.evaluate("new Promise(r => requestAnimationFrame(() => setTimeout(r)))")
     notebook.page.emulate_media(reduced_motion="reduce")
     assert names(widget, "[data-moved]") == ({"sin"} if moves else set())

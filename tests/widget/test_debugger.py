@@ -134,7 +134,15 @@ def test_python_chooses_the_strategy_and_granularity_that_step_uses(debug):
 
 
 @pytest.mark.parametrize(
-    ("member", "value"), [("strategy", "guess"), ("granularity", 0), ("selected_attempt", 1)]
+    ("member", "value"),
+    [
+        ("strategy", "guess"),
+        ("granularity", 0),
+        ("selected_attempt", 1),
+        ("selected_checkpoint", 1),
+        ("compare_to", "next"),
+        ("rerun_device", "tpu"),
+    ],
 )
 def test_a_choice_that_does_not_exist_is_refused(debug, member, value):
     with pytest.raises(ValueError, match=str(value)):
@@ -171,3 +179,35 @@ def test_closing_ends_the_widgets_threads(debug):
     own = [t for t in set(threading.enumerate()) - before if t.name.startswith("graphmin")]
     widget.close()
     assert own and not any(thread.is_alive() for thread in own)
+
+
+def test_the_picture_is_of_the_attempt_or_the_checkpoint_that_was_chosen_last(debug):
+    page = debug()
+    page.do("try_removing", names=["sigmoid"])
+    widget = page.widget
+    widget.selected_attempt = 1
+    widget.selected_checkpoint, widget.compare_to = 1, 0
+    assert (widget.selected_attempt, widget.show_checkpoints) == (None, True)
+    widget.selected_attempt = 1
+    assert (widget.selected_checkpoint, widget.compare_to) == (None, None)
+
+
+def test_a_rerun_of_all_gives_each_checkpoint_an_outcome_and_a_failure_to_fetch(debug):
+    page = debug()
+    page.do("try_removing", names=["sigmoid"])
+    reruns = page.do("rerun", numbers=None, device="cpu")["reruns"]
+    assert [(r["checkpoint"], r["verdict"]) for r in reruns] == [(0, "same"), (1, "same")]
+    failure = page.ask(f"failure/{reruns[1]['failure']}")["value"]
+    assert failure["text"] == page.widget.minimizer.progress.reruns[1].failure.text
+
+
+def test_an_opened_run_without_its_predicate_asks_for_it_and_stays_viewable(debug):
+    writer = debug()
+    writer.do("try_removing", names=["sigmoid"])
+    writer.widget.close()
+    page = FrontEnd(gw.debug(writer.widget.minimizer.result.run_dir))
+    snapshot = page.do("step")
+    assert "check=" in snapshot["problem"]
+    assert [card["nodes"] for card in snapshot["checkpoints"]] == [9, 8]
+    assert page.ask("attempt/0")["value"]["after"] == 1
+    page.widget.close()

@@ -34,8 +34,17 @@ export function GraphPane(props: Props) {
   );
 }
 
-function heading({ trial, attempt, checkpoint, previewing }: Scene, finished: boolean): string {
+function heading(scene: Scene, finished: boolean): string {
+  const { trial, attempt, checkpoint, previewing, browsing, comparison } = scene;
   const { nodes } = checkpoint.size;
+  if (comparison) {
+    const { number, size } = comparison.before;
+    const sizes = `${size.nodes.toLocaleString("en")} → ${count(nodes, "node")}`;
+    return `Checkpoint ${number} → ${checkpoint.number} · ${sizes}`;
+  }
+  if (browsing || (!trial && !checkpoint.confirmed)) {
+    return `Checkpoint ${checkpoint.number} · ${count(nodes, "node")}`;
+  }
   if (!trial) return `${finished ? "Final" : "Failing"} graph · ${count(nodes, "node")}`;
   const name =
     trial === attempt ? `Attempt ${attempt.index + 1}` : previewing ? "Preview" : "Trying";
@@ -51,7 +60,7 @@ function Drawing(props: Props & { scene: Scene; layout: Layout }) {
   const holding = (wanted?: string) =>
     boxes.find(({ item }) => item.nodes.some(({ name }) => name === wanted));
   const chosen = holding(selected.at(-1));
-  const removed = (index: number) => marks[index].state !== "kept";
+  const removed = (index: number) => ["removed", "input"].includes(marks[index].state);
   const change = picture.following ? holding(changedNode(scene)) : undefined;
   const focus = change ?? boxes.find((_, index) => marks[index].suspect) ?? boxes[0] ?? bounds;
 
@@ -102,7 +111,6 @@ function Drawing(props: Props & { scene: Scene; layout: Layout }) {
     }
   };
 
-  const gone = [...states.values()].filter((state) => state === "removed").length;
   const arrow = useId();
   const vanishes = (index: number) =>
     removed(index) &&
@@ -144,7 +152,17 @@ function Drawing(props: Props & { scene: Scene; layout: Layout }) {
       </svg>
       <div class="gm-graph-heading">
         <span>{heading(scene, props.finished)}</span>
-        {gone > 0 && <span data-change="removed">{gone.toLocaleString("en")} removed</span>}
+        {["removed", "added", "changed"].map((change) => {
+          const amount = [...states.values()].filter((state) => state === change).length;
+          return (
+            amount > 0 && (
+              <span key={change} data-change={change}>
+                {amount.toLocaleString("en")} {change}
+              </span>
+            )
+          );
+        })}
+        {scene.comparison && !states.size && <span>the same nodes</span>}
       </div>
       {props.children}
       <div class="gm-graph-tools">

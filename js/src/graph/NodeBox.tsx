@@ -10,22 +10,34 @@ export interface Marks {
   lost: number;
   /** Those of them that do not stay on as inputs. */
   removed: number;
+  /** How many are new or rewritten, where two checkpoints are compared. */
+  changed: number;
   suspect: boolean;
 }
 
 export function marksOf(item: Item, states: Map<string, NodeState>, suspects: string[]): Marks {
-  const lost = item.nodes.filter(({ name }) => states.has(name)).length;
-  const foldState = lost ? "removed" : "kept";
+  const having = (...wanted: NodeState[]) =>
+    item.nodes.filter(({ name }) => wanted.includes(states.get(name) ?? "kept")).length;
+  const [lost, changed] = [having("removed", "input"), having("added", "changed")];
+  const isNew = having("added") === item.nodes.length;
+  const foldState = lost ? "removed" : isNew ? "added" : changed ? "changed" : "kept";
   return {
     state: isFold(item) ? foldState : (states.get(item.id) ?? "kept"),
     lost,
-    removed: item.nodes.filter(({ name }) => states.get(name) === "removed").length,
+    removed: having("removed"),
+    changed,
     suspect: item.nodes.some(({ name }) => suspects.includes(name)),
   };
 }
 
-function badge(item: Item, { state, lost, removed, suspect }: Marks, pinned: boolean): string {
+function badge(
+  item: Item,
+  { state, lost, removed, changed, suspect }: Marks,
+  pinned: boolean,
+): string {
   if (state === "input") return "now an input";
+  if (state === "added") return "+ added";
+  if (state === "changed") return isFold(item) ? `${changed} changed` : "changed";
   if (isFold(item) && lost > 0 && lost < item.nodes.length) {
     return removed ? `${removed} removed` : `${lost} cut`;
   }

@@ -14,12 +14,17 @@ function historyPages(session: Session): HistoryRow[][] | undefined {
   return full.every((page) => page !== undefined) ? [...full, recent] : undefined;
 }
 
-function caption({ trial, attempt, checkpoint, previewing }: Scene, snapshot: Snapshot): string {
+function caption(scene: Scene, snapshot: Snapshot): string {
+  const { trial, attempt, checkpoint, previewing, browsing } = scene;
   if (trial && trial === attempt) {
     return `${attempt.explanation} ${VERDICTS[attempt.verdict].outcome}`;
   }
   if (trial) return `${trial.explanation} ${previewing ? "Step tries it." : "Does it still fail?"}`;
   if (snapshot.activity) return `${snapshot.activity}…`;
+  if (!snapshot.hasGraph)
+    return "Each mark is a candidate that the log names. Click one to see it.";
+  if (browsing) return `This is checkpoint ${checkpoint.number}. Looking changes nothing.`;
+  if (snapshot.watching) return "Attempts appear here as the other process makes them.";
   if (snapshot.phase === "done") {
     return `Down to ${count(checkpoint.size.calls, "call")}, and nothing more can go. Export has the script.`;
   }
@@ -34,11 +39,12 @@ export function History(props: ControlProps & { scene: Scene }) {
   const pages = known.current;
   const rows = useMemo(() => pages.flat(), [pages.length, pages.at(-1)?.length]);
   const selected = session.selection.attempt;
-  const select = (attempt: number | null) => session.select({ attempt });
+  const select = (attempt: number | null) =>
+    session.select({ attempt, checkpoint: null, compareTo: null });
   const start = snapshot.original?.size.nodes ?? 1;
   const timeline = {
     largest: rows.reduce((most, { nodes }) => Math.max(most, nodes), start),
-    shown: selected ?? snapshot.latest,
+    shown: selected ?? (scene.browsing ? null : snapshot.latest),
     onSelect: select,
   };
 
@@ -64,7 +70,7 @@ export function History(props: ControlProps & { scene: Scene }) {
         {caption(scene, snapshot)}
         {revisited && continueFrom(revisited.base, "before")}
         {revisited && revisited.after !== revisited.base && continueFrom(revisited.after, "after")}
-        {selected !== null && (
+        {(selected !== null || (scene.browsing && snapshot.hasGraph)) && (
           <button type="button" class="gm-link" onClick={() => select(null)}>
             Back to now
           </button>

@@ -1,4 +1,4 @@
-import type { ControlProps } from "../Controls";
+import { type ControlProps, isSteerable } from "../Controls";
 
 const DELAYS = [0, 0.5, 1, 3];
 
@@ -10,7 +10,7 @@ export function Speed({ session, send }: ControlProps) {
       <select
         aria-label="Speed"
         value={delay}
-        disabled={session.connection === "gone"}
+        disabled={!isSteerable(session)}
         onChange={(event) => send({ name: "set_delay", seconds: +event.currentTarget.value })}
       >
         {[...new Set([...DELAYS, delay])].map((seconds) => (

@@ -6,6 +6,10 @@ interface Traits {
   snapshot: Snapshot;
   selected_nodes: string[];
   selected_attempt: number | null;
+  selected_checkpoint: number | null;
+  compare_to: Selection["compareTo"];
+  show_checkpoints: boolean;
+  rerun_device: string | null;
   diff_against: Selection["against"];
   follow: boolean;
   open_folds: string[];
@@ -27,6 +31,10 @@ type Waiter = { resolve(value: string): void; reject(error: Error): void };
 const SELECTION_TRAITS = [
   "selected_nodes",
   "selected_attempt",
+  "selected_checkpoint",
+  "compare_to",
+  "show_checkpoints",
+  "rerun_device",
   "diff_against",
   "follow",
   "open_folds",
@@ -73,6 +81,10 @@ export class KernelSession implements Session {
     return {
       nodes: this.model.get("selected_nodes"),
       attempt: number === null ? null : number - 1,
+      checkpoint: this.model.get("selected_checkpoint"),
+      compareTo: this.model.get("compare_to"),
+      showCheckpoints: this.model.get("show_checkpoints"),
+      rerunDevice: this.model.get("rerun_device"),
       against: this.model.get("diff_against"),
       follow: this.model.get("follow"),
       opened: this.model.get("open_folds"),
@@ -81,9 +93,13 @@ export class KernelSession implements Session {
   }
 
   select(change: Partial<Selection>) {
-    const { nodes, attempt, against, follow, opened } = { ...this.selection, ...change };
+    const { nodes, attempt, against, follow, opened, ...rest } = { ...this.selection, ...change };
     this.model.set("selected_nodes", nodes);
     this.model.set("selected_attempt", attempt === null ? null : attempt + 1);
+    this.model.set("selected_checkpoint", rest.checkpoint);
+    this.model.set("compare_to", rest.compareTo);
+    this.model.set("show_checkpoints", rest.showCheckpoints);
+    this.model.set("rerun_device", rest.rerunDevice);
     this.model.set("diff_against", against);
     this.model.set("follow", follow);
     this.model.set("open_folds", opened);
@@ -157,7 +173,7 @@ export class KernelSession implements Session {
 
   // Some hosts drop what a background thread sends, but deliver the answer to a question.
   private pollIfWaiting() {
-    const working = ["starting", "working", "running"].includes(this.snapshot.phase);
+    const working = ["starting", "working", "running", "watching"].includes(this.snapshot.phase);
     const waiting = working || this.awaitingCommand || this.waiters.size > 0;
     if (!waiting || this.connection !== "live") return;
     if (this.unansweredPolls++ >= POLLS_UNTIL_SILENT) this.setConnection("silent");

@@ -9,9 +9,11 @@ const MAX_SIGNATURE = 240;
 const SIGNS = { kept: "", removed: "−", input: "→", added: "+" };
 
 export function CodeTab({ session, scene }: { session: Session; scene: Scene }) {
-  const { trial, attempt, checkpoint } = scene;
+  const { trial, attempt, checkpoint, comparison } = scene;
   const after = attempt && trial === attempt ? session.detail("code", attempt.index) : undefined;
-  const lines = diffCode(checkpoint.code, after, nodeStates(scene));
+  const lines = comparison
+    ? diffCode(comparison.before.code, comparison.after.code, comparison.states)
+    : diffCode(checkpoint.code, after, nodeStates(scene));
   const selected = new Set(session.selection.nodes.map(outermost));
   const listing = useRef<HTMLElement>(null);
   useLayoutEffect(() => {

@@ -1,14 +1,29 @@
+import type { ControlProps } from "../Controls";
+import { failureOf, isUntried } from "../checkpoints/outcome";
 import { DifferenceView } from "../exception/DifferenceView";
 import { DiffView } from "../exception/DiffView";
 import type { Scene } from "../scene";
 import type { Session } from "../session";
 import type { Attempt, Selection } from "../types";
 import { duration, VERDICTS } from "../words";
+import { CheckpointFailure } from "./CheckpointFailure";
 
-export function ExceptionTab({ session, scene }: { session: Session; scene: Scene }) {
-  const { attempt, checkpoint } = scene;
+export function ExceptionTab({ scene, ...controls }: ControlProps & { scene: Scene }) {
+  const { session } = controls;
+  const { attempt, checkpoint, comparison } = scene;
   const { original, phase } = session.snapshot;
   if (!original) return null;
+  if (scene.browsing || (!attempt && !checkpoint.confirmed)) {
+    return (
+      <CheckpointFailure {...controls} checkpoint={checkpoint} compared={comparison?.before} />
+    );
+  }
+  // One of PyTorch's scripts is an attempt only in that it follows another.
+  const made = attempt?.verdict === "same" && session.detail("checkpoint", attempt.after);
+  if (made && isUntried(made)) {
+    const base = session.detail("checkpoint", attempt.base);
+    return <CheckpointFailure {...controls} checkpoint={made} compared={base} />;
+  }
   const untouched = !attempt && checkpoint.number === original.number;
   const previous = attempt?.base ?? checkpoint.parent ?? checkpoint.number;
   const usePrevious = session.selection.against === "previous" && !untouched;
@@ -34,7 +49,12 @@ export function ExceptionTab({ session, scene }: { session: Session; scene: Scen
         )}
       </div>
       {failure?.difference && <DifferenceView {...failure.difference} />}
-      {before && <DiffView before={before.failure.text} after={failure?.text ?? ""} />}
+      {before && (
+        <DiffView
+          before={(failureOf(session, before) ?? failure)?.text ?? ""}
+          after={failure?.text ?? ""}
+        />
+      )}
       {attempt?.output && (
         <details class="gm-output">
           <summary>What it printed</summary>
@@ -61,7 +81,8 @@ function Verdict({ session, attempt }: { session: Session; attempt: Attempt }) {
         <small>The search goes on from it, though an earlier graph is still the smallest.</small>
       )}
       <small>
-        Attempt {attempt.index + 1} · {how} · {duration(attempt.seconds)}
+        Attempt {attempt.index + 1} · {how}
+        {session.snapshot.hasGraph && ` · ${duration(attempt.seconds)}`}
       </small>
     </>
   );

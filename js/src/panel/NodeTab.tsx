@@ -1,4 +1,5 @@
 import { nodeStates, type Scene, withInner } from "../scene";
+import type { Checkpoint, NodeState } from "../types";
 
 interface Props {
   scene: Scene;
@@ -10,10 +11,27 @@ const FATES = {
   kept: "",
   removed: "This attempt removes it.",
   input: "This attempt turns it into an input that holds its recorded value.",
+  added: "",
+  changed: "",
 };
 
+function fate({ comparison }: Scene, state: NodeState): string {
+  if (!comparison) return FATES[state];
+  const [before, after] = [comparison.before.number, comparison.after.number];
+  return {
+    kept: "",
+    removed: `Only checkpoint ${before} has it.`,
+    input: `In checkpoint ${after} it is an input.`,
+    added: `Only checkpoint ${after} has it.`,
+    changed: `It differs between checkpoints ${before} and ${after}.`,
+  }[state];
+}
+
+const callOf = ({ code }: Checkpoint, name: string) =>
+  code.find((line) => line.node === name)?.text.trim();
+
 export function NodeTab({ scene, node: name, onNode }: Props) {
-  const { code, failure } = scene.checkpoint;
+  const { failure } = scene.checkpoint;
   const nodes = withInner(scene.checkpoint.nodes);
   const node = nodes.find((node) => node.name === name);
   if (!node) {
@@ -34,13 +52,22 @@ export function NodeTab({ scene, node: name, onNode }: Props) {
       </button>
     ));
   const users = nodes.filter(({ operands }) => operands.includes(node.name));
+  const state = nodeStates(scene).get(node.name) ?? "kept";
+  const before = scene.comparison?.before;
+  const [call, oldCall] = [
+    callOf(scene.checkpoint, node.name),
+    before && callOf(before, node.name),
+  ];
+  const oldSpec = before && withInner(before.nodes).find((old) => old.name === name)?.spec;
   const facts = {
     Name: node.name,
     Value: node.spec,
+    "Value was": oldSpec !== node.spec && oldSpec,
     Strides: node.stride,
     Statistics: node.statistics,
     Module: node.module,
-    Call: code.find((line) => line.node === node.name)?.text.trim(),
+    Call: call,
+    "Call was": oldCall !== call && oldCall,
     Source: node.source,
     Operands: links(node.operands),
     Users: links(users.map((user) => user.name)),
@@ -49,7 +76,7 @@ export function NodeTab({ scene, node: name, onNode }: Props) {
     node.parameter && "A weight or buffer.",
     node.output && "The graph returns it.",
     failure.suspects.includes(node.name) && "The error names it.",
-    FATES[nodeStates(scene).get(node.name) ?? "kept"],
+    fate(scene, state),
   ];
   return (
     <div class="gm-facts">

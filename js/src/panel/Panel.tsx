@@ -17,17 +17,18 @@ interface Props extends ControlProps {
 export function Panel({ scene, tab, onTab, ...controls }: Props) {
   const { session } = controls;
   const others = session.snapshot.others.length;
+  const tabs = session.snapshot.hasGraph ? TABS : TABS.slice(0, 1);
   const moveWithArrows = (event: KeyboardEvent, from: number) => {
-    const step = { ArrowLeft: TABS.length - 1, ArrowRight: 1 }[event.key];
+    const step = { ArrowLeft: tabs.length - 1, ArrowRight: 1 }[event.key];
     if (!step) return;
-    const to = (from + step) % TABS.length;
-    onTab(TABS[to]);
+    const to = (from + step) % tabs.length;
+    onTab(tabs[to]);
     (event.target as HTMLElement).parentElement?.querySelectorAll("button")[to].focus();
   };
   return (
     <div class="gm-panel">
       <div class="gm-tabs" role="tablist">
-        {TABS.map((name, at) => (
+        {tabs.map((name, at) => (
           <button
             key={name}
             type="button"
@@ -44,7 +45,7 @@ export function Panel({ scene, tab, onTab, ...controls }: Props) {
       </div>
       {/* biome-ignore lint/a11y/noNoninteractiveTabindex: the keyboard must be able to scroll it */}
       <div key={tab} class="gm-tab" role="tabpanel" aria-label={tab} tabIndex={0}>
-        {tab === "Exception" && <ExceptionTab session={session} scene={scene} />}
+        {tab === "Exception" && <ExceptionTab {...controls} scene={scene} />}
         {tab === "Code" && <CodeTab session={session} scene={scene} />}
         {tab === "Node" && (
           <NodeTab
@@ -57,7 +58,7 @@ export function Panel({ scene, tab, onTab, ...controls }: Props) {
           <OthersTab
             {...controls}
             onShow={(attempt) => {
-              session.select({ attempt });
+              session.select({ attempt, checkpoint: null });
               onTab("Exception");
             }}
           />

@@ -2,7 +2,7 @@
 // diff would be quadratic on a cut of thousands of lines.
 import type { CodeLine, NodeState } from "../types";
 
-type Changed = CodeLine & { change: NodeState | "added" };
+type Changed = CodeLine & { change: Exclude<NodeState, "changed"> };
 
 /** Without `after`, only what the edit does to whole nodes is known. */
 export function diffCode(
@@ -25,7 +25,8 @@ export function diffCode(
       takeAdded();
       if (after?.[next]?.text === line.text) next++;
     }
-    const change = states.get(line.node ?? "") ?? (stays ? "kept" : "removed");
+    const state = states.get(line.node ?? "");
+    const change = state === "input" || state === "removed" ? state : stays ? "kept" : "removed";
     lines.push({ ...line, change });
     // A line that was rewritten has its replacement straight after it.
     const successor = after?.[next];

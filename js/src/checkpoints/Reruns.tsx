@@ -1,0 +1,51 @@
+import { Button } from "../Button";
+import { type ControlProps, canRerun } from "../Controls";
+import { rerunDevice } from "./outcome";
+
+/** Has its own device: the search's Device refuses one where the graph does not fail. */
+export function Reruns(props: ControlProps & { shown: number }) {
+  const { session, send, shown } = props;
+  const { devices, absentDevice, rerunning } = session.snapshot;
+  const device = rerunDevice(session);
+  return (
+    <div class="gm-buttons gm-reruns">
+      <Button
+        icon="rerun"
+        hint="See whether this checkpoint still fails, with the torch that is installed"
+        enabled={canRerun(props)}
+        onClick={() => {
+          session.select({ checkpoint: shown, attempt: null });
+          send({ name: "rerun", numbers: [shown], device });
+        }}
+      >
+        Re-run
+      </Button>
+      <Button
+        hint={rerunning ? "Leave the rest as they are" : "See which checkpoints still fail"}
+        enabled={rerunning ? session.connection !== "gone" : canRerun(props)}
+        onClick={() =>
+          send(rerunning ? { name: "pause" } : { name: "rerun", numbers: null, device })
+        }
+      >
+        {rerunning ? "Stop" : "Re-run all"}
+      </Button>
+      <label class="gm-field">
+        on
+        <select
+          aria-label="Re-run on"
+          value={device}
+          onChange={({ currentTarget }) => session.select({ rerunDevice: currentTarget.value })}
+        >
+          {devices.map(
+            ({ name, label }) =>
+              name !== absentDevice && (
+                <option key={name} value={name}>
+                  {label}
+                </option>
+              ),
+          )}
+        </select>
+      </label>
+    </div>
+  );
+}
