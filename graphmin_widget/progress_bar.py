@@ -1,20 +1,21 @@
-"""Shows a run as a progress bar."""
+"""Shows a run on stderr: as a bar on a terminal or in a notebook, and as plain lines in a log."""
 
 import contextlib
 import math
+import os
 import sys
-from collections.abc import Iterator
+import time
+from collections.abc import Callable, Iterator
 
 from graphmin_widget.search import Minimizer
+from graphmin_widget.search.history import Progress
+
+_LONGEST_SILENCE = 30  # seconds
+_Display = tuple[Callable[[str], None], Callable[[Progress], None]]  # for notes, and for the rest
 
 
 @contextlib.contextmanager
 def showing(minimizer: Minimizer) -> Iterator[None]:
-    from tqdm.auto import tqdm
-
-    class Bar(tqdm):
-        monitor_interval = 0  # its monitor thread would outlive the run
-
     said: set[str] = set()
 
     def update() -> None:
@@ -22,28 +23,78 @@ def showing(minimizer: Minimizer) -> Iterator[None]:
         for note in progress.notes:
             if note not in said:
                 said.add(note)
-                bar.write(note, file=sys.stderr)
-        words = progress.activity
-        if progress.original and progress.checkpoint:
-            first, now = (
-                point.case.size.nodes for point in (progress.original, progress.checkpoint)
-            )
-            title = progress.checkpoint.failure.title
-            words = f"{title}: {first} → {now} nodes, {progress.queries} queries"
-            # Each halving takes about as long as the last.
-            share = math.log(max(first / now, 1)) / math.log(max(first, 2))
-            bar.n = 100 if progress.done else round(100 * share)
-        bar.set_description_str(words, refresh=False)
-        bar.update(0)
+                say(note)
+        show(progress)
 
-    # A log file gets few lines, as it cannot redraw one.
-    interval = 0.1 if sys.stderr.isatty() or "ipykernel" in sys.modules else 5
-    with Bar(
-        total=100, bar_format="{desc} |{bar}| {elapsed}", mininterval=interval, miniters=0
-    ) as bar:
+    can_redraw = sys.stderr.isatty() or "ipykernel" in sys.modules
+    with _bar() if can_redraw else _lines() as (say, show):
         unsubscribe = minimizer.subscribe(update)
         try:
             yield
         finally:
             unsubscribe()
             update()
+
+
+def _sizes(progress: Progress) -> tuple[int, int] | None:
+    """Nodes at the start and now, once the failure has been seen."""
+    first, now = progress.original, progress.checkpoint
+    return (first.size.nodes, now.size.nodes) if first and now and now.confirmed else None
+
+
+def _words(progress: Progress, arrow: str) -> str:
+    if not (progress.checkpoint and (sizes := _sizes(progress))):
+        return progress.activity
+    title, count = progress.checkpoint.failure.title, progress.queries
+    return (
+        f"{title}: {sizes[0]} {arrow} {sizes[1]} nodes, {count} quer{'y' if count == 1 else 'ies'}"
+    )
+
+
+@contextlib.contextmanager
+def _bar() -> Iterator[_Display]:
+    from tqdm.auto import tqdm
+
+    class Bar(tqdm):
+        monitor_interval = 0  # its monitor thread would outlive the run
+
+    def show(progress: Progress) -> None:
+        if sizes := _sizes(progress):
+            first, now = sizes
+            # Each halving takes about as long as the last.
+            share = math.log(max(first / now, 1)) / math.log(max(first, 2))
+            bar.n = 100 if progress.done else round(100 * share)
+        bar.set_description_str(_words(progress, "→"), refresh=False)
+        bar.update(0)
+
+    # tqdm draws nothing on a terminal that has no size, such as some that containers get.
+    columns, rows = (None, None) if _has_a_size() else (80, 24)
+    layout = "{desc} |{bar}| {elapsed}"
+    with Bar(total=100, bar_format=layout, miniters=0, ncols=columns, nrows=rows) as bar:
+        yield (lambda note: bar.write(note, file=sys.stderr)), show
+
+
+def _has_a_size() -> bool:
+    try:
+        return all(os.get_terminal_size(sys.stderr.fileno()))
+    except OSError:  # a notebook
+        return True
+
+
+@contextlib.contextmanager
+def _lines() -> Iterator[_Display]:
+    started = last_time = time.monotonic()
+    last_news: object = None
+
+    def say(text: str) -> None:
+        print(text, file=sys.stderr, flush=True)
+
+    def show(progress: Progress) -> None:
+        nonlocal last_news, last_time
+        words, now = _words(progress, "->"), time.monotonic()
+        news = _sizes(progress) or words, progress.done
+        if words and (news != last_news or now - last_time > _LONGEST_SILENCE):
+            last_news, last_time = news, now
+            say(f"[{now - started:4.0f} s] {words}{', done' * progress.done}")
+
+    yield say, show

@@ -1,0 +1,3 @@
+from graphmin_widget.cli import main
+
+main()

@@ -1,0 +1,169 @@
+"""The `graphmin` command. Torch is imported only once a command has something to do."""
+
+import sys
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from graphmin_widget.cli import output
+from graphmin_widget.cli.keywords import Keywords
+from graphmin_widget.cli.output import UsageError
+
+_PASSING_ON = {"allow_extra_args": True, "ignore_unknown_options": True}
+_OWN = "or your own, as FILE.py:NAME or MODULE:NAME."
+_EXIT_CODES = (
+    "Exit codes: 0 done, 1 error, 2 wrong usage, 3 nothing fails, 4 time budget spent, "
+    "130 Ctrl-C, 143 SIGTERM."
+)
+
+_app = typer.Typer(
+    help="Shrink a graph that fails under torch.compile to a few lines that reproduce the failure.",
+    epilog=_EXIT_CODES,
+    add_completion=False,
+    rich_markup_mode=None,
+)
+
+
+def _option(text: str, metavar: str | None = None, *names: str, **keywords: Any) -> Any:
+    return typer.Option(*names, help=text, metavar=metavar, show_default=False, **keywords)
+
+
+def _seconds(text: str) -> float:
+    unit = {"s": 1, "m": 60, "h": 3600}.get(text[-1:])
+    seconds = float(text[:-1]) * unit if unit else float(text)
+    if not 0 < seconds < 1e9:
+        raise ValueError(text)
+    return seconds
+
+
+Saved = Annotated[Path, typer.Argument(help="A run folder, or PyTorch's file, folder or log.")]
+Backend = Annotated[str | None, _option(f"A backend's name, torchscript, none, {_OWN}", "NAME")]
+Check = Annotated[
+    str | None, _option(f"auto, exception, mismatch, nan, crash, hang, warning, {_OWN}", "NAME")
+]
+Match = Annotated[str | None, _option("Chase only a failure whose text matches.", "REGEX")]
+Setup = Annotated[str | None, _option("A function to call once in each worker.", "FILE.py:NAME")]
+Device = Annotated[str | None, _option("Where candidates run, such as cpu or cuda:1.", "NAME")]
+Workers = Annotated[int | None, _option("Processes; 0 runs candidates in this one.", "N", min=0)]
+Timeout = Annotated[float | None, _option("The limit for one candidate.", "TIME", parser=_seconds)]
+Budget = Annotated[
+    float | None, _option("Stop searching after this long: 90, 10m or 2h.", "TIME", parser=_seconds)
+]
+RunDir = Annotated[Path | None, _option("Where the run is saved.", "FOLDER")]
+Output = Annotated[Path | None, _option("Write the script here too.", "FILE", "--output")]
+Trust = Annotated[bool, _option("Allow pickles and other code in what is opened.", None, "--trust")]
+Json = Annotated[
+    bool, _option("Print one JSON object, and nothing else, on stdout.", None, "--json")
+]
+
+
+@_app.command(context_settings=_PASSING_ON, epilog=_EXIT_CODES)
+def run(
+    context: typer.Context,
+    path: Annotated[Path, typer.Argument(help="PyTorch's file or folder, or your own script.py.")],
+    backend: Backend = None,
+    dynamic: Annotated[bool | None, _option("As for torch.compile.")] = None,
+    backward: Annotated[bool | None, _option("Check the gradients too.")] = None,
+    check: Check = None,
+    match: Match = None,
+    setup: Setup = None,
+    call: Annotated[
+        int | None,
+        _option("Stop the script just before its Nth compiled call, and take that.", "N", min=1),
+    ] = None,
+    device: Device = None,
+    workers: Workers = None,
+    timeout: Timeout = None,
+    budget: Budget = None,
+    run_dir: RunDir = None,
+    copy: Output = None,
+    trust: Trust = False,
+    json: Json = False,
+) -> None:
+    """Shrink the graph in PyTorch's files, or the compiled call that fails in your script.
+
+    PyTorch's files (minifier_launcher.py, repro.py, fx_graph_runnable.py, a folder of them, a .pt2
+    archive) are read and never run. Any other .py file is run, with the arguments that are not
+    listed here and all those after --.
+    """
+    if str(path).startswith("-"):
+        raise UsageError(f"No such option: {path}")
+    with output.reporting(json, budget) as report:
+        from graphmin_widget.cli import shrinking
+
+        keywords = Keywords(
+            backend,
+            check,
+            match,
+            setup,
+            device,
+            workers,
+            timeout,
+            run_dir,
+            trust,
+            dynamic,
+            backward,
+        )
+        shrinking.run(path, context.args, call, keywords, copy, report)
+
+
+@_app.command(epilog=_EXIT_CODES)
+def resume(
+    path: Annotated[Path, typer.Argument(help="A run folder.")],
+    backend: Backend = None,
+    check: Check = None,
+    match: Match = None,
+    setup: Setup = None,
+    device: Device = None,
+    workers: Workers = None,
+    timeout: Timeout = None,
+    budget: Budget = None,
+    run_dir: Annotated[Path | None, _option("Go on in a copy of the run, here.", "FOLDER")] = None,
+    copy: Output = None,
+    trust: Trust = False,
+    json: Json = False,
+) -> None:
+    """Go on with a saved run.
+
+    A run does not store your own backend, check or setup, so name them again.
+    """
+    with output.reporting(json, budget) as report:
+        from graphmin_widget.cli import shrinking
+
+        keywords = Keywords(backend, check, match, setup, device, workers, timeout, run_dir, trust)
+        shrinking.resume(path, keywords, copy, report)
+
+
+@_app.command()
+def show(path: Saved, trust: Trust = False, json: Json = False) -> None:
+    """Summarise a run or PyTorch's files, without running anything."""
+    with output.reporting(json) as report:
+        from graphmin_widget import api
+        from graphmin_widget.cli import summary
+
+        facts = summary.facts(api.load(path, trust=trust))
+        report.finish(facts, summary.text(facts, timeline=True))
+
+
+@_app.command(context_settings=_PASSING_ON)
+def view(context: typer.Context, path: Saved, device: Device = None, trust: Trust = False) -> None:
+    """Open the widget on a run or PyTorch's files, in JupyterLab.
+
+    Other options, such as --no-browser and --port=8890, go to JupyterLab. Ctrl-C ends it.
+    """
+    if str(path).startswith("-"):
+        raise UsageError(f"Put JupyterLab's options, such as {path}, after the path.")
+    with output.reporting(as_json=False):
+        from graphmin_widget.cli import viewing
+
+        viewing.view(path, Keywords(device=device, trust=trust).resolved(), context.args)
+
+
+def main() -> None:
+    arguments = sys.argv[1:] or ["--help"]
+    try:
+        sys.exit(_app(arguments, prog_name="graphmin", standalone_mode=False))
+    except UsageError as error:
+        ours = arguments[: arguments.index("--")] if "--" in arguments else arguments
+        output.report_usage(error, "--json" in ours)

@@ -1,0 +1,97 @@
+"""Options as they were typed, and as the keywords of `Minimizer`."""
+
+import functools
+import importlib
+import operator
+import runpy
+import shlex
+import sys
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+from graphmin_widget.cli.output import UsageError
+from graphmin_widget.errors import GraphminError
+
+
+@dataclass(frozen=True)
+class Keywords:
+    backend: str | None = None
+    check: str | None = None
+    match: str | None = None
+    setup: str | None = None
+    device: str | None = None
+    workers: int | None = None
+    timeout: float | None = None
+    run_dir: Path | None = None
+    trust: bool = False
+    dynamic: bool | None = None
+    backward: bool | None = None
+
+    def resolved(self) -> dict[str, Any]:
+        """Only those that were given. The user's own functions are loaded here."""
+        given = {name: value for name, value in vars(self).items() if value is not None}
+        for name in self._own():
+            given[name] = _loaded(name, given[name])
+        if self.backend == "none":
+            given["backend"] = None
+        if "check" in given or "match" in given:
+            given["check"] = _check(given.get("check", "auto"), given.pop("match", None))
+        if self.workers == 0 and self.check in ("crash", "hang"):
+            raise UsageError(f"A {self.check} would take this process down. Leave out --workers 0.")
+        return given
+
+    def to_resume(self, run_dir: str, backend: Any) -> str:
+        """The command, with what a run does not store."""
+        again = {name: getattr(self, name) for name in self._own()}
+        if callable(backend):
+            again.setdefault("backend", f"FILE.py:{getattr(backend, '__name__', 'NAME')}")
+        if self.workers is not None:
+            again["workers"] = str(self.workers)
+        if "check" in again and self.match:
+            again["match"] = self.match
+        options = [word for name, value in again.items() for word in (f"--{name}", value)]
+        return shlex.join(["graphmin", "resume", run_dir, *options, *["--trust"] * self.trust])
+
+    def _own(self) -> list[str]:
+        named = [name for name in ("backend", "check") if ":" in (getattr(self, name) or "")]
+        return named + ["setup"] * bool(self.setup)
+
+
+def _check(check: Any, match: str | None) -> Any:
+    from graphmin_widget.checks.check import Check
+
+    if check == "auto" and match is None:
+        return check
+    try:
+        return Check.of(check) if match is None else replace(Check.of(check), match=match)
+    except ValueError as error:
+        raise UsageError(str(error)) from None
+
+
+def _loaded(option: str, reference: str) -> Any:
+    place, _, name = reference.rpartition(":")
+    if not (place and name):
+        raise UsageError(f"--{option} takes FILE.py:NAME or MODULE:NAME, and not {reference!r}.")
+    first, _, rest = name.partition(".")
+    try:
+        members = _members(Path(place).resolve()) if place.endswith(".py") else _imported(place)
+        if first not in members:
+            raise LookupError(f"{place} defines no {first}")
+        return operator.attrgetter(rest)(members[first]) if rest else members[first]
+    except (Exception, SystemExit) as error:
+        raise GraphminError(
+            f"Cannot load --{option} {reference} ({type(error).__name__}: {error}). Name a "
+            "function in a file that can be imported without starting its work."
+        ) from None
+
+
+@functools.cache
+def _members(path: Path) -> dict[str, Any]:
+    sys.path.append(str(path.parent))
+    return runpy.run_path(str(path))
+
+
+def _imported(module: str) -> dict[str, Any]:
+    sys.path.append(str(Path.cwd()))
+    return vars(importlib.import_module(module))

@@ -1,0 +1,113 @@
+"""How a command ends: a summary or one JSON object on stdout, and an exit code."""
+
+import contextlib
+import json
+import os
+import re
+import sys
+import traceback
+from collections.abc import Iterator
+from typing import Any, NoReturn
+
+import typer
+
+from graphmin_widget.cli.stopping import Stopper
+from graphmin_widget.errors import GraphminError, NothingFails
+
+EXIT_CODES = {
+    "ok": 0,
+    "error": 1,
+    "usage": 2,
+    "nothing_fails": 3,
+    "budget": 4,
+    "interrupted": 130,
+    "terminated": 143,
+}
+STOPPED = {
+    "budget": "The time budget is spent",
+    "interrupted": "Interrupted",
+    "terminated": "Terminated",
+}
+UsageError: Any = typer.BadParameter.__base__  # typer does not export it
+_KEYWORD = re.compile(
+    r"\b(backend|backward|check|device|dynamic|setup|timeout|trust|workers)=|run_dir"
+)
+_CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff]")
+
+
+class Report:
+    def __init__(self, as_json: bool, budget: float | None = None) -> None:
+        self.stopper = Stopper(budget)
+        self.outcome = "ok"
+        self.context: dict[str, Any] = {}  # said with an error too
+        self._json = None
+        if as_json:
+            # For good, and below Python: a script's subprocesses and exit handlers print too.
+            self._json = os.dup(1)
+            os.dup2(2, 1)
+            sys.stdout = sys.stderr
+
+    def finish(self, facts: dict[str, Any], text: str) -> None:
+        if self._json is not None:
+            self._write_json({"error": None} | facts)
+            return
+        encoding = sys.stdout.encoding or "utf-8"
+        with contextlib.suppress(BrokenPipeError):
+            typer.echo(_printable(text).encode(encoding, "backslashreplace").decode(encoding))
+
+    def fail(self, outcome: str, message: str) -> None:
+        self.outcome = outcome
+        say(message)
+        if self._json is not None:
+            self._write_json({"error": message})
+
+    def _write_json(self, facts: dict[str, Any]) -> None:
+        assert self._json is not None
+        ending = {"outcome": self.outcome, "exit_code": EXIT_CODES[self.outcome]}
+        with contextlib.suppress(BrokenPipeError), os.fdopen(self._json, "w") as stdout:
+            print(json.dumps(ending | self.context | facts), file=stdout)
+
+
+@contextlib.contextmanager
+def reporting(as_json: bool, budget: float | None = None) -> Iterator[Report]:
+    """Whatever happens in the block, the command says so once and exits with its code."""
+    report = Report(as_json, budget)
+    try:
+        with report.stopper.listening():
+            yield report
+    except UsageError as error:
+        report.fail("usage", f"Error: {error.format_message()}")
+    except BaseException as error:
+        if reason := report.stopper.reason:  # torch turns an interrupt into other errors at times
+            report.fail(reason, f"{STOPPED[reason]}.")
+        elif isinstance(error, NothingFails):
+            report.fail("nothing_fails", _with_options(str(error)))
+        elif isinstance(error, GraphminError | OSError):
+            report.fail("error", f"Error: {_with_options(str(error))}")
+        else:
+            traceback.print_exc()
+            report.fail("error", f"Error: {type(error).__name__}: {error}")
+    raise typer.Exit(EXIT_CODES[report.outcome])
+
+
+def report_usage(error: Any, as_json: bool) -> NoReturn:
+    command = error.ctx.command_path if error.ctx else "graphmin"
+    Report(as_json).fail("usage", f"Error: {error.format_message()}\nSee {command} --help.")
+    sys.exit(EXIT_CODES["usage"])
+
+
+def say(message: str) -> None:
+    print(_printable(message), file=sys.stderr, flush=True)
+
+
+def _printable(text: str) -> str:
+    """Text from a file cannot steer the terminal."""
+    return _CONTROL.sub(lambda found: ascii(found[0])[1:-1], text)
+
+
+def _with_options(message: str) -> str:
+    """The engine's advice names Python's keywords."""
+    names = dict.fromkeys(found[1] or "run-dir" for found in _KEYWORD.finditer(message))
+    own = " FILE.py:NAME" * ("your own" in message)
+    options = [f"--{name}{own * (name != 'trust')}" for name in names if f"--{name}" not in message]
+    return f"{message}\nOn the command line: {', '.join(options)}" if options else message

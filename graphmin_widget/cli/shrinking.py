@@ -1,0 +1,118 @@
+"""`graphmin run` and `graphmin resume`."""
+
+import shlex
+import warnings
+from collections.abc import Callable
+from pathlib import Path
+
+from graphmin_widget import api, progress_bar
+from graphmin_widget.cli import script, summary
+from graphmin_widget.cli.keywords import Keywords
+from graphmin_widget.cli.output import STOPPED, Report, UsageError, say
+from graphmin_widget.errors import GraphminError
+from graphmin_widget.search import Minimizer
+from graphmin_widget.sources import files
+from graphmin_widget.storage.run_folder import RunFolder
+
+
+def run(
+    path: Path,
+    arguments: list[str],
+    call: int | None,
+    keywords: Keywords,
+    copy: Path | None,
+    report: Report,
+) -> None:
+    is_python = path.is_file() and path.suffix == ".py"
+    if not is_python or RunFolder.holding(path) or files.recognises(path):
+        if path.exists() and (unused := [*arguments, *["--call"] * bool(call)]):
+            raise UsageError(
+                f"{path} is read and not run, so it has no use for {shlex.join(unused)}."
+            )
+        resume(path, keywords, copy, report)
+        return
+
+    def capture() -> Minimizer:
+        given = keywords.resolved()
+        taken = keywords.run_dir and RunFolder.holding(keywords.run_dir)
+        if taken and taken.journal.stat().st_size:  # said now, as the script may run for hours
+            raise GraphminError(
+                f"{keywords.run_dir} already holds a run. Go on with it by graphmin resume, or "
+                "pass another --run-dir."
+            )
+        report.context["source"] = "script"
+        command = shlex.join([str(path), *arguments])
+        say(f"Running your script, to capture its compiled calls: {command}")
+        is_fatal = keywords.check in ("crash", "hang")
+        try:
+            caught = script.capture(path, arguments, call or (1 if is_fatal else None))
+        finally:
+            report.stopper.listen()
+        if report.stopper.reason:
+            raise KeyboardInterrupt  # the script swallowed it
+        return Minimizer.unstarted(caught, **given)
+
+    _shrink(capture, keywords, copy, report)
+
+
+def resume(path: Path, keywords: Keywords, copy: Path | None, report: Report) -> None:
+    def load() -> Minimizer:
+        given = keywords.resolved()
+        if RunFolder.holding(path):
+            report.context["source"] = "run"
+            say(f"Resuming the run in {path}.")
+        elif path.exists():
+            report.context["source"] = "files"
+            say(f"Reading {path} as data from PyTorch, without running it.")
+        return api.load(path, **given)
+
+    _shrink(load, keywords, copy, report)
+
+
+def _shrink(
+    start: Callable[[], Minimizer], keywords: Keywords, copy: Path | None, report: Report
+) -> None:
+    if copy and copy.is_dir():
+        copy /= "repro.py"
+    minimizer = None
+    try:
+        try:
+            with report.stopper.within_budget():
+                minimizer = start()
+                with progress_bar.showing(minimizer):
+                    minimizer.run()
+        except BaseException:
+            if not (reason := report.stopper.reason):
+                raise
+            if not (minimizer and (point := minimizer.progress.checkpoint) and point.confirmed):
+                report.fail(
+                    reason,
+                    f"{STOPPED[reason]} before the failure was confirmed, so there is no result.",
+                )
+                return
+            report.outcome = "ok" if minimizer.done else reason
+        _conclude(minimizer, keywords, copy, report)
+    finally:
+        if minimizer:
+            minimizer.close()
+
+
+def _conclude(minimizer: Minimizer, keywords: Keywords, copy: Path | None, report: Report) -> None:
+    facts, result, ending = summary.facts(minimizer), minimizer.result, ""
+    report.context["run_dir"] = facts["run_dir"]
+    paths = [copy.absolute()] if copy else []
+    if not minimizer.done:
+        facts["resume"] = keywords.to_resume(facts["run_dir"], result.settings.backend)
+        ending = f"\n\nThis is the smallest failing graph so far. To go on:\n  {facts['resume']}"
+        say(f"{STOPPED[report.outcome]}. Checking the best script so far; Ctrl-C skips that.")
+    if not (minimizer.done and facts["repro"]):
+        paths.insert(0, RunFolder(result.run_dir).repro)
+    try:
+        for path in paths:
+            with warnings.catch_warnings(action="ignore"):  # the note is in the summary
+                repro = result.write_repro(path)
+            facts["repro"] = str(path)
+            facts["notes"] = list(dict.fromkeys(filter(None, [*facts["notes"], repro.note])))
+    except KeyboardInterrupt:
+        report.outcome = report.stopper.reason or "interrupted"
+    report.finish(facts, summary.text(facts, timeline=False) + ending)

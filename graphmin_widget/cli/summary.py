@@ -1,0 +1,104 @@
+"""Where a run stands, as data for `--json` and as text."""
+
+import textwrap
+from typing import Any
+
+from graphmin_widget.case.source import function_source
+from graphmin_widget.search import Minimizer
+from graphmin_widget.search.history import Checkpoint
+from graphmin_widget.storage.run_folder import RunFolder
+
+_MOST_CALLS_SHOWN = 20
+_MOST_CHECKPOINTS_SHOWN = 30
+_STATES = {
+    "done": "done",
+    "running": "another process is running it",
+    "unfinished": "unfinished",
+    "unconfirmed": "not run here yet",
+    "log": "a log, which holds no graphs",
+}
+
+
+def facts(minimizer: Minimizer) -> dict[str, Any]:
+    progress, point = minimizer.progress, minimizer.progress.checkpoint
+    assert point and progress.original
+    folder = RunFolder(minimizer.result.run_dir)
+    graph, backend, failure = point.case.graph, point.case.settings.backend, point.failure
+    scripts = [folder.repro] * progress.done + [folder.checkpoint(point.number, point.size.nodes)]
+    is_small = point.has_graph and point.size.calls <= _MOST_CALLS_SHOWN
+    is_known = point.confirmed or not point.has_graph
+    return {
+        "state": _state(minimizer, point),
+        "failure": {"kind": failure.kind, "title": failure.title, "text": failure.text}
+        if is_known
+        else None,
+        "original_nodes": progress.original.size.nodes,
+        "nodes": point.size.nodes,
+        "operators": [node.operator for node in graph.walk() if node.is_call],
+        "code": function_source(graph).text if is_small else None,
+        "backend": getattr(backend, "__name__", backend) if point.has_graph else None,
+        "device": progress.device if point.has_graph else None,
+        "queries": progress.queries,
+        "attempts": len(minimizer.history),
+        "seconds": round(progress.seconds, 1),
+        "checkpoints": [_checkpoint(each) for each in minimizer.checkpoints],
+        "other_failures": [other.failure.title for other in minimizer.other_failures],
+        "environment": minimizer.environment,
+        "notes": list(progress.notes),
+        "run_dir": str(folder.path) if minimizer.environment else None,
+        "repro": next((str(path) for path in scripts if path.is_file()), None),
+        "resume": None,
+    }
+
+
+def text(facts: dict[str, Any], timeline: bool) -> str:
+    failure, first, now = facts["failure"], facts["original_nodes"], facts["nodes"]
+    effort = f"{facts['queries']} in {facts['seconds']:.0f} s"
+    rows = [
+        ("State", _STATES[facts["state"]]),
+        ("Failure", failure and f"{failure['title']} ({failure['kind']})"),
+        ("Nodes", f"{now}, down from {first}" if now < first else str(now)),
+        ("Backend", facts["device"] and f"{facts['backend'] or 'none'} on {facts['device']}"),
+        ("Queries", facts["queries"] and effort),
+        *(("Also seen", title) for title in facts["other_failures"]),
+        ("Began on", timeline and ", ".join(map(" ".join, facts["environment"].items()))),
+        *(("Note", note) for note in facts["notes"] if timeline or "script" in note),
+        ("Run", facts["run_dir"]),
+        ("Script", facts["repro"]),
+    ]
+    parts = ["\n".join(f"{name:<10} {value}" for name, value in rows if value)]
+    if timeline and len(facts["checkpoints"]) > 1:
+        parts.append(_timeline(facts["checkpoints"]))
+    if facts["code"]:
+        parts.append(textwrap.indent(facts["code"].rstrip(), "    "))
+    return "\n\n".join(parts)
+
+
+def _state(minimizer: Minimizer, point: Checkpoint) -> str:
+    if not point.has_graph:
+        return "log"
+    if minimizer.progress.watching:
+        return "running"
+    return "done" if minimizer.done else "unfinished" if point.confirmed else "unconfirmed"
+
+
+def _checkpoint(point: Checkpoint) -> dict[str, Any]:
+    is_known = point.confirmed or not point.has_graph
+    return {
+        "number": point.number,
+        "nodes": point.size.nodes,
+        "label": point.label,
+        "failure": point.failure.title if is_known else None,
+    }
+
+
+def _timeline(points: list[dict[str, Any]]) -> str:
+    lines = [
+        f"{point['number']:>10}  {point['nodes']:>5}  "
+        + "  ".join(filter(None, [point["label"], point["failure"]]))
+        for point in points
+    ]
+    if (extra := len(lines) - _MOST_CHECKPOINTS_SHOWN) > 1:
+        half = _MOST_CHECKPOINTS_SHOWN // 2
+        lines[half:-half] = [f"{'...':>10}  ({extra} more)"]
+    return "\n".join(["Checkpoint  Nodes", *map(str.rstrip, lines)])
