@@ -44,6 +44,7 @@ class _Index:
     def __init__(self, case: Case) -> None:
         self.graph = case.graph
         self.values = {n.name: case.inputs.get(n.name, n.attribute) for n in case.graph.nodes}
+        self.family = {node.name: node.family for node in case.graph.nodes}
         self.reads: dict[str, list[str]] = {}
         self.constants: dict[str, str] = {}  # with the family, so equal for calls that look alike
         self.lookalikes: dict[str, list[str]] = defaultdict(list)
@@ -84,7 +85,7 @@ class _Matcher:
         nodes = self._after.graph.nodes
         for node in nodes:
             if node.is_call and (candidates := self._candidates(node)):
-                self._pair_call(node.name, max(candidates, key=lambda c: self._score(node, c)))
+                self._pair_call(node.name, self._best(node, candidates))
         for node in nodes:
             for old in self._suggested(node.name):
                 if not node.is_call or self._before.graph[old].op == "call_module":
@@ -111,27 +112,24 @@ class _Matcher:
         return [known[clue] for clue in self._after.clues(name) if clue in known]
 
     def _candidates(self, node: Node) -> list[str]:
-        before, found = self._before, list[str]()
+        before, family, found = self._before, node.family, list[str]()
         for operand in node.operands[:_MOST_USERS]:
             for old in (
                 [self._pairs[operand]] if operand in self._pairs else self._suggested(operand)
             ):
-                readers = before.readers.get((old, node.family), deque())
+                readers = before.readers.get((old, family), deque())
                 while readers and readers[0] in self._used:
                     readers.popleft()
                 found += itertools.islice(readers, _MOST_CANDIDATES)
         found += [old for old in self._suggested(node.name) if old in before.reads]
         if not any(name in self._pairs and name in self._after.reads for name in node.operands):
-            positions = before.families.get(node.family, [])
+            positions = before.families.get(family, [])
             start = bisect.bisect_left(positions, self._reached)
             nearby = positions[start : start + _MOST_CANDIDATES] or positions[-_MOST_CANDIDATES:]
             found += [before.graph.nodes[position].name for position in nearby]
             found += self._traced_back(node.name)
-        return [
-            old
-            for old in dict.fromkeys(found)
-            if old not in self._used and before.graph[old].family == node.family
-        ]
+        free = (old for old in dict.fromkeys(found) if old not in self._used)
+        return [old for old in free if before.family[old] == family]
 
     def _traced_back(self, name: str) -> list[str]:
         """Among repeated blocks, the way back from the most unusual call that follows."""
@@ -149,7 +147,16 @@ class _Matcher:
             found = [read for old in found for read in before.reads.get(old, [])[index : index + 1]]
         return [old for old in found if old in before.reads]
 
-    def _score(self, node: Node, old: str) -> tuple[int, ...]:
+    def _best(self, node: Node, candidates: list[str]) -> str:
+        fits = {old: self._fit(node, old) for old in candidates}
+        best, _ = max(fits.values())
+        tied = [old for old, (fit, _) in fits.items() if fit == best]
+        if len(tied) == 1:
+            return tied[0]
+        return max(tied, key=lambda old: (self._likeness(node.name, old), fits[old]))
+
+    def _fit(self, node: Node, old: str) -> tuple[int, int]:
+        """How well their operands agree, and how many clues join the two."""
         reads = zip(self._after.reads[node.name], self._before.reads[old], strict=False)
         fit, clues = 0, int(node.name == old)
         for operand, old_operand in reads:
@@ -159,7 +166,7 @@ class _Matcher:
             elif isinstance(value, TensorValue) and isinstance(old_value, TensorValue):
                 fit -= value.spec.shape != old_value.spec.shape
             clues += self._suggested(operand).count(old_operand)
-        return fit, self._likeness(node.name, old), clues
+        return fit, clues
 
     def _likeness(self, name: str, old: str) -> int:
         """How far the two calls, and those that follow them, go on alike."""
@@ -168,7 +175,7 @@ class _Matcher:
         for name, old in pairs:
             score += 1 + (after.constants[name] == before.constants[old])
             for user in after.graph.users[name][:_MOST_USERS]:
-                readers = before.readers.get((old, after.graph[user].family), ())
+                readers = before.readers.get((old, after.family[user]), ())
                 alike = list(itertools.islice(readers, _MOST_USERS))
                 same = (r for r in alike if before.constants[r] == after.constants[user])
                 if alike and len(pairs) < _LOOKAHEAD:
