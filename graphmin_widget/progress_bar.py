@@ -11,6 +11,7 @@ from graphmin_widget.search import Minimizer
 from graphmin_widget.search.history import Progress
 
 _LONGEST_SILENCE = 30  # seconds
+_ROOM_BESIDE_TITLE = 50  # columns
 _Display = tuple[Callable[[str], None], Callable[[Progress], None]]  # for notes, and for the rest
 
 
@@ -42,10 +43,11 @@ def _sizes(progress: Progress) -> tuple[int, int] | None:
     return (first.size.nodes, now.size.nodes) if first and now and now.confirmed else None
 
 
-def _words(progress: Progress, arrow: str) -> str:
+def _words(progress: Progress, arrow: str, width: int) -> str:
     if not (progress.checkpoint and (sizes := _sizes(progress))):
         return progress.activity
     title, count = progress.checkpoint.failure.title, progress.queries
+    title = title if len(title) <= width else f"{title[: width - 3]}..."
     return (
         f"{title}: {sizes[0]} {arrow} {sizes[1]} nodes, {count} quer{'y' if count == 1 else 'ies'}"
     )
@@ -58,14 +60,20 @@ def _bar() -> Iterator[_Display]:
     class Bar(tqdm):
         monitor_interval = 0  # its monitor thread would outlive the run
 
+    last_news: object = None
+
     def show(progress: Progress) -> None:
+        nonlocal last_news
         if sizes := _sizes(progress):
             first, now = sizes
             # Each halving takes about as long as the last.
             share = math.log(max(first / now, 1)) / math.log(max(first, 2))
             bar.n = 100 if progress.done else round(100 * share)
-        bar.set_description_str(_words(progress, "→"), refresh=False)
+        words = _words(progress, "→", max((bar.ncols or 120) - _ROOM_BESIDE_TITLE, 10))
+        # tqdm skips an update that follows another closely, and the next may be minutes away.
+        bar.set_description_str(words, refresh=(sizes or words) != last_news)
         bar.update(0)
+        last_news = sizes or words
 
     # tqdm draws nothing on a terminal that has no size, such as some that containers get.
     columns, rows = (None, None) if _has_a_size() else (80, 24)
@@ -91,7 +99,7 @@ def _lines() -> Iterator[_Display]:
 
     def show(progress: Progress) -> None:
         nonlocal last_news, last_time
-        words, now = _words(progress, "->"), time.monotonic()
+        words, now = _words(progress, "->", 200), time.monotonic()
         news = _sizes(progress) or words, progress.done
         if words and (news != last_news or now - last_time > _LONGEST_SILENCE):
             last_news, last_time = news, now

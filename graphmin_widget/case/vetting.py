@@ -132,8 +132,8 @@ def _objection_to_target(node: Node) -> str | None:
         return f"{node.path or target} is not a tensor operator"
     if node.path == "builtins.getattr":
         name = node.args[1] if len(node.args) > 1 else None
-        is_plain = isinstance(name, str) and name in ATTRIBUTES
-        return None if is_plain else f"{name!r} is not a plain attribute of a tensor"
+        is_known = isinstance(name, str) and name in ATTRIBUTES
+        return None if is_known else f"{name!r} is not a plain attribute of a tensor"
     return objection_to_function(node.path) or _objection_to_text_for(node)
 
 

@@ -24,7 +24,7 @@ class _Counting(Caught):
         super().__init__()
         self.count, self._last = 0, last
 
-    def _notice(self, *call: Any) -> None:  # type: ignore[override]
+    def _notice(self, *call: Any) -> None:
         super()._notice(*call)
         self.count += 1
         if self.count == self._last:

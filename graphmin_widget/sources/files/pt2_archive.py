@@ -63,7 +63,7 @@ class Archive:
             name = folder + entry["path_name"]
             if entry["path_name"].startswith(("custom_obj_", "opaque_obj_")):
                 self._need_trust(f"the constant {key!r} is a pickled object")
-                load = torch._C._pickle_load_obj if "custom_obj_" in name else pickle.loads  # type: ignore[attr-defined]
+                load = torch._C._pickle_load_obj if "custom_obj_" in name else pickle.loads
                 found[key] = load(self._bytes(name))
             elif entry["use_pickle"]:
                 found[key] = self._loaded(name)

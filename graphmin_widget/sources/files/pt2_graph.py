@@ -177,7 +177,8 @@ def _function(target: str) -> Function:
 
 
 def _device(device: Json) -> torch.device:
-    return torch.device(device["type"], device.get("index"))
+    kind, index = device["type"], device.get("index")
+    return torch.device(kind) if index is None else torch.device(kind, index)
 
 
 def _enumerated(kind: str, number: int) -> Any:
