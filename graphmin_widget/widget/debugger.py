@@ -128,7 +128,7 @@ class Debugger(anywidget.AnyWidget):
         if change["new"] is None:
             return
         if change["name"] == "selected_attempt":
-            self.selected_checkpoint = self.compare_to = None
+            self.selected_checkpoint = None
         else:
             self.selected_attempt, self.show_checkpoints = None, True
 

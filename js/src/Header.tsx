@@ -18,7 +18,7 @@ const PHASES: Record<Snapshot["phase"], string> = {
 
 export function Header(props: ControlProps) {
   const { session, send } = props;
-  const { opened, environment, hasGraph, checkpoints } = session.snapshot;
+  const { opened, environment, hasGraph, checkpoints, absentDevice } = session.snapshot;
   const { showCheckpoints } = session.selection;
   const { phase, title, original, checkpoint, queries, seconds, devices, device } =
     session.snapshot;
@@ -61,6 +61,11 @@ export function Header(props: ControlProps) {
               disabled={!isFree(props)}
               onChange={(event) => send({ name: "move_to", device: event.currentTarget.value })}
             >
+              {absentDevice && (
+                <option value={absentDevice} disabled>
+                  {absentDevice} (not here)
+                </option>
+              )}
               {devices.map(({ name, label }) => (
                 <option key={name} value={name}>
                   {label}

@@ -13,7 +13,7 @@ const WATCHING =
   "You can steer once that process lets go of it.";
 const LOG =
   "A console log holds sizes and exceptions but no graphs, so there is nothing to run or shrink. " +
-  "To do that, open the scripts that the same run wrote.";
+  "To do that, open the scripts that the same run wrote. Sizes here leave out the output node.";
 
 /** Sentences that the user should not miss, above the graph. */
 export function Notices(props: ControlProps) {
@@ -40,19 +40,16 @@ function DeviceOffer(props: ControlProps) {
   return (
     <p class="gm-advice gm-offer">
       This graph was recorded on {absentDevice}, which this machine does not have.
-      {devices.map(
-        ({ name, label }) =>
-          name !== absentDevice && (
-            <Button
-              key={name}
-              hint={`Run the graph on ${label} from now on`}
-              enabled={isFree(props)}
-              onClick={() => props.send({ name: "move_to", device: name })}
-            >
-              Move to {name}
-            </Button>
-          ),
-      )}
+      {devices.map(({ name, label }) => (
+        <Button
+          key={name}
+          hint={`Run the graph on ${label} from now on`}
+          enabled={isFree(props)}
+          onClick={() => props.send({ name: "move_to", device: name })}
+        >
+          Move to {name}
+        </Button>
+      ))}
     </p>
   );
 }

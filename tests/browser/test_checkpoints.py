@@ -72,6 +72,7 @@ def test_pytorchs_scripts_show_their_exceptions_once_they_are_rerun(notebook):
 def test_a_graph_from_an_absent_device_is_offered_one_that_is_here(notebook):
     widget = notebook.show("gw.debug(pytorch_folder(['cos', 'relu'], device='xpu'), workers=0)")
     expect(widget).to_contain_text("recorded on xpu")
+    expect(widget.get_by_label("Device")).to_contain_text("not here")
     assert axe_findings(notebook) == []
     notebook.click("Move to cpu")
     expect(widget.get_by_role("button", name="Move to")).to_have_count(0)
@@ -92,6 +93,8 @@ def test_a_log_is_a_timeline_of_exceptions_that_cannot_be_steered(notebook):
 
     attempts(widget).nth(1).click()
     expect(widget.get_by_role("tabpanel")).to_contain_text("put back")
+    card(widget, 2).click()
+    expect(diff.locator("del, ins")).to_have_text(["3", "2"])
 
 
 def test_a_run_is_watched_until_its_writer_has_gone(notebook):

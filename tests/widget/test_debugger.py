@@ -189,7 +189,7 @@ def test_the_picture_is_of_the_attempt_or_the_checkpoint_that_was_chosen_last(de
     widget.selected_checkpoint, widget.compare_to = 1, 0
     assert (widget.selected_attempt, widget.show_checkpoints) == (None, True)
     widget.selected_attempt = 1
-    assert (widget.selected_checkpoint, widget.compare_to) == (None, None)
+    assert widget.selected_checkpoint is None
 
 
 def test_a_rerun_of_all_gives_each_checkpoint_an_outcome_and_a_failure_to_fetch(debug):

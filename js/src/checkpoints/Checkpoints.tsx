@@ -52,7 +52,7 @@ export function Checkpoints(props: ControlProps) {
             <option value="previous">the one before</option>
             {rows.map(({ label, nodes }, number) => (
               <option key={number} value={number}>
-                {[number, count(nodes, "node"), shortLabel(label)].filter(Boolean).join(" · ")}
+                {[`${number}`, count(nodes, "node"), shortLabel(label)].filter(Boolean).join(" · ")}
               </option>
             ))}
           </select>

@@ -5,7 +5,7 @@ import { rerunDevice } from "./outcome";
 /** Has its own device: the search's Device refuses one where the graph does not fail. */
 export function Reruns(props: ControlProps & { shown: number }) {
   const { session, send, shown } = props;
-  const { devices, absentDevice, rerunning } = session.snapshot;
+  const { devices, rerunning } = session.snapshot;
   const device = rerunDevice(session);
   return (
     <div class="gm-buttons gm-reruns">
@@ -36,14 +36,11 @@ export function Reruns(props: ControlProps & { shown: number }) {
           value={device}
           onChange={({ currentTarget }) => session.select({ rerunDevice: currentTarget.value })}
         >
-          {devices.map(
-            ({ name, label }) =>
-              name !== absentDevice && (
-                <option key={name} value={name}>
-                  {label}
-                </option>
-              ),
-          )}
+          {devices.map(({ name, label }) => (
+            <option key={name} value={name}>
+              {label}
+            </option>
+          ))}
         </select>
       </label>
     </div>

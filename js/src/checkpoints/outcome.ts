@@ -17,9 +17,8 @@ export const rerunsOf = ({ reruns }: Snapshot, number: number) =>
 
 export function rerunDevice({ snapshot, selection }: Session): string {
   const names = snapshot.devices.map(({ name }) => name);
-  const present = names.filter((name) => name !== snapshot.absentDevice);
   const wanted = selection.rerunDevice ?? snapshot.device;
-  return present.includes(wanted) ? wanted : present[0];
+  return names.includes(wanted) ? wanted : names[0];
 }
 
 /** The re-run on the chosen device, or else on any. */

@@ -66,8 +66,8 @@ export function NodeBox({ box: { item, x, y, width, height }, marks, ...props }:
     props.onActivate(event.shiftKey || event.ctrlKey || event.metaKey);
   };
   const tagWidth = tag.length * 5.7 + 12;
-  // Right of the middle, where edges arrive.
-  const tagX = Math.max(width / 2 + 10, width - tagWidth + 8);
+  // Right of the middle, where edges arrive, but short of the next box.
+  const tagX = Math.min(Math.max(width / 2 + 10, width - tagWidth + 8), width - tagWidth + 18);
   const round = marks.state === "input" || (!folded && isInput(node));
   const description = folded
     ? `${item.label}: click to open, Shift-click to select`

@@ -39,8 +39,11 @@ export function History(props: ControlProps & { scene: Scene }) {
   const pages = known.current;
   const rows = useMemo(() => pages.flat(), [pages.length, pages.at(-1)?.length]);
   const selected = session.selection.attempt;
-  const select = (attempt: number | null) =>
-    session.select({ attempt, checkpoint: null, compareTo: null });
+  const select = (attempt: number | null) => session.select({ attempt, checkpoint: null });
+  const backToNow = () => {
+    const compareTo = snapshot.hasGraph ? null : session.selection.compareTo;
+    session.select({ attempt: null, checkpoint: null, compareTo });
+  };
   const start = snapshot.original?.size.nodes ?? 1;
   const timeline = {
     largest: rows.reduce((most, { nodes }) => Math.max(most, nodes), start),
@@ -71,7 +74,7 @@ export function History(props: ControlProps & { scene: Scene }) {
         {revisited && continueFrom(revisited.base, "before")}
         {revisited && revisited.after !== revisited.base && continueFrom(revisited.after, "after")}
         {(selected !== null || (scene.browsing && snapshot.hasGraph)) && (
-          <button type="button" class="gm-link" onClick={() => select(null)}>
+          <button type="button" class="gm-link" onClick={backToNow}>
             Back to now
           </button>
         )}

@@ -52,13 +52,15 @@ export function CheckpointFailure({ checkpoint, compared, ...controls }: Props) 
           <small class="gm-key">
             <span data-change="removed">− {key[0]}</span>{" "}
             <span data-change="added">+ {key[1]}</span>
+            {before && before.text === after?.text && "The text is the same."}
           </small>
         )}
       </div>
       {untried.length > 0 && (
         <div class="gm-untried">
           <p>
-            PyTorch's scripts do not say how they failed. Run checkpoint {untried.join(" and ")} to
+            PyTorch's scripts do not say how they failed. Re-run checkpoint {untried.join(" and ")}{" "}
+            to
             {compared ? " compare the exceptions." : " see its exception."}
           </p>
           <Button
@@ -67,7 +69,7 @@ export function CheckpointFailure({ checkpoint, compared, ...controls }: Props) 
             enabled={canRerun(controls)}
             onClick={() => send({ name: "rerun", numbers: untried, device: rerunDevice(session) })}
           >
-            Try on {rerunDevice(session)}
+            Re-run on {rerunDevice(session)}
           </Button>
         </div>
       )}
