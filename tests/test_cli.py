@@ -15,6 +15,7 @@ from torch._dynamo.repro.after_dynamo import generate_dynamo_fx_repro_string
 
 from graphmin_widget import cli
 from graphmin_widget.cli import viewing
+from tests.sources.files.scripts import by_hand, saved
 
 GRAPHMIN = str(Path(sys.executable).with_name("graphmin"))
 MODEL = """\
@@ -179,7 +180,7 @@ def test_a_script_that_would_crash_is_stopped_before_the_call(graphmin):
 def test_a_script_with_nothing_to_shrink_says_why(graphmin, line, code, words):
     ended, facts, log = graphmin("run", script(line), "--json", "--workers", "0")
     assert ended == facts["exit_code"] == code
-    assert words in facts["error"] and words in log
+    assert words in facts["error"] and words in log and "gw.capture" not in log
     assert not Path("graphmin_runs").exists()
 
 
@@ -191,6 +192,12 @@ def test_pytorchs_script_is_read_and_shrunk(graphmin, warm_server):
     code, text, log = graphmin("run", name, "--run-dir", "run")
     assert code == 0 and "without running it" in log
     assert "3, down from 5" in text and "torch.relu" in text and str(Path("run/repro.py")) in text
+
+
+def test_a_graph_for_an_absent_device_names_the_option_that_moves_it(graphmin):
+    path = saved(by_hand(after="args = [((4,), (1,), torch.float32, 'cuda:99')]"))
+    code, _, log = graphmin("run", path)
+    assert code == 1 and "cuda:99" in log and "--device" in log
 
 
 @pytest.mark.parametrize("line", ["open('ran', 'w')", "open('ran', 'w'); )"])
@@ -224,7 +231,7 @@ def test_a_log_is_shown_without_its_control_characters_and_cannot_be_run(graphmi
 def test_mistakes_are_reported_as_json_and_run_no_script(graphmin, arguments, code, words):
     script("open('ran', 'w')")
     ended, facts, _ = graphmin(*arguments, "--json")
-    assert ended == code and words in facts["error"]
+    assert ended == code and words in facts["error"] and not facts["error"].startswith("Error")
     assert not Path("ran").exists()
 
 

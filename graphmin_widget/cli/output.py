@@ -30,8 +30,9 @@ STOPPED = {
 }
 UsageError: Any = typer.BadParameter.__base__  # typer does not export it
 _KEYWORD = re.compile(
-    r"\b(backend|backward|check|device|dynamic|setup|timeout|trust|workers)=|run_dir"
+    r"\b(backend|backward|check|device|dynamic|setup|timeout|trust|workers)(?:=| to one of)|run_dir"
 )
+_ONLY_IN_PYTHON = re.compile(r"\n  - `with gw\.capture.*")
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff]")
 
 
@@ -59,7 +60,7 @@ class Report:
         self.outcome = outcome
         say(message)
         if self._json is not None:
-            self._write_json({"error": message})
+            self._write_json({"error": message.removeprefix("Error: ")})
 
     def _write_json(self, facts: dict[str, Any]) -> None:
         assert self._json is not None
@@ -106,7 +107,8 @@ def _printable(text: str) -> str:
 
 
 def _with_options(message: str) -> str:
-    """The engine's advice names Python's keywords."""
+    """The engine's advice is for a notebook, and names Python's keywords."""
+    message = _ONLY_IN_PYTHON.sub("", message)
     names = dict.fromkeys(found[1] or "run-dir" for found in _KEYWORD.finditer(message))
     own = " FILE.py:NAME" * ("your own" in message)
     options = [f"--{name}{own * (name != 'trust')}" for name in names if f"--{name}" not in message]

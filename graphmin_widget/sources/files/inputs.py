@@ -30,7 +30,7 @@ class Inputs:
         self._nameless: deque[int] = deque()
 
     def read_load_args(self, function: ast.FunctionDef) -> None:
-        reader = "".join(argument.arg for argument in function.args.args[:1])
+        reader = "".join(argument.arg for argument in function.args.args[-1:])
         for statement in function.body:
             match statement:
                 case ast.If(ast.Call(ast.Name("hasattr"))):  # torch's mending of random repeats

@@ -19,6 +19,7 @@ _CODE = re.compile(
     r"|\w[\w.]* = |torch\w*\.[\w.]+\(.*\)\s*$)"
 )
 _INPUTS = re.compile(r"reader\.\w+\(|\brand_strided\(")
+_HEADER = re.compile(r"\s*(import (os|torch)|from math import inf|from torch\.nn import \*)\s*$")
 _STATEMENT = re.compile(r"[^\s#)\]}]")
 _OPEN_REPR = re.compile(r"(\s*self\.[\w.]+ = )[\w<>]+\($")
 _CHILD = re.compile(r"\s*\([\w-]+\): ")
@@ -65,12 +66,22 @@ def _script_in(lines: list[str], notes: list[str]) -> list[str]:
     fences = [n for n, line in enumerate(lines) if _FENCE.match(line)]
     start = max((n + 1 for n in fences if n < at), default=0)
     end = min((n for n in fences if n > at), default=len(lines))
+    if len(repros) > 1 and repros[1][0] < end:
+        end = _start_of_next_script(lines, at, repros[1][0]) or end
     if repros and repros[-1][0] >= end:
         notes.append(f"The file holds several scripts. This is the one at line {at + 1}.")
     # Pasting often leaves the first line without the indentation of the others.
     block = [line.removeprefix(found[1]) for line in lines[start:end]]
     first = next(n for n, line in enumerate(block) if _CODE.match(line.lstrip()) or n == at - start)
     return [""] * (start + first) + [block[first].lstrip(), *block[first + 1 :]]
+
+
+def _start_of_next_script(lines: list[str], graph: int, next_graph: int) -> int | None:
+    """None if no inputs lie between the graphs: the second then replaces the first."""
+    inputs = [n for n in range(graph, next_graph) if _INPUTS.search(lines[n])]
+    if not inputs:
+        return None
+    return next((n for n in range(inputs[-1], next_graph) if _HEADER.match(lines[n])), next_graph)
 
 
 def _close_reprs(lines: list[str]) -> None:

@@ -235,6 +235,17 @@ def test_a_pasted_script_reads_as_the_clean_one(paste):
     assert reading.check.kinds == ("mismatch",)
 
 
+def test_two_scripts_pasted_one_after_the_other_are_not_mixed():
+    first = after_dynamo(fx.symbolic_trace(lambda x: torch.relu(x)), torch.ones(2))
+    with torch._inductor.config.patch(max_fusion_size=3):
+        second = after_aot(chain, torch.ones(3, 2), torch.ones(2))
+    alone, _ = opened(first)
+    case, notes = opened(first + second)
+    assert function_source(case.graph).text == function_source(alone.graph).text
+    assert case.settings == alone.settings
+    assert "several scripts" in notes
+
+
 def test_a_script_that_is_cut_off_after_its_inputs_opens_and_says_so():
     text = after_aot(chain, torch.ones(3, 2), torch.ones(2))
     case, notes = opened(text[: text.index("accuracy=")])
