@@ -14,7 +14,7 @@ from graphmin_widget.case.functions import Function
 from graphmin_widget.case.settings import Backend
 from graphmin_widget.case.values import TensorValue
 from graphmin_widget.storage import forms, own_code
-from graphmin_widget.storage.encoding import COLLECTIONS, STRUCTURES
+from graphmin_widget.storage.encoding import COLLECTIONS, LAYERS, STRUCTURES
 
 _KEY = re.compile(f"[0-9a-f]{{{KEY_LENGTH}}}")
 
@@ -68,7 +68,7 @@ class Decoder:
             case "namedtuple", [str(name), list(pairs)]:
                 members = dict(self(pairs))
                 return namedtuple(name, members, rename=True)(*members.values())
-            case "module", [str(name), list(pairs)]:
+            case "module", [str(name), list(pairs)] if name in LAYERS:
                 return _module(name, dict(self(pairs)))
             case "backend", str():
                 return self._backend or own_code.absent(content)
@@ -101,10 +101,7 @@ class Decoder:
 
 
 def _module(name: str, state: dict[str, Any]) -> torch.nn.Module:
-    kind = vars(torch.nn)[name]
-    if not issubclass(kind, torch.nn.Module):
-        raise TypeError(f"torch.nn.{name} is not a module")
-    module = kind.__new__(kind)
+    module = object.__new__(LAYERS[name])
     torch.nn.Module.__init__(module)
     module.__setstate__(state)
     return module

@@ -33,6 +33,11 @@ COLLECTIONS: dict[str, Any] = {
     "frozenset": frozenset,
     "torch.Size": torch.Size,
 }
+LAYERS = {
+    name: kind
+    for name, kind in (vars(torch.nn.modules.linear) | vars(torch.nn)).items()
+    if isinstance(kind, type) and issubclass(kind, torch.nn.Module)
+}
 _COLLECTION_NAMES = {kind: name for name, kind in COLLECTIONS.items()}
 _NATIVE = (str, int, bool, type(None))
 
@@ -93,7 +98,7 @@ class Encoder:
                 return {"bytes": base64.b64encode(value).decode()}
             case tuple() if hasattr(value, "_fields"):
                 return {"namedtuple": [type(value).__name__, self._pairs(value._asdict())]}  # type: ignore[attr-defined]
-            case torch.nn.Module() if getattr(torch.nn, type(value).__name__, 0) is type(value):
+            case torch.nn.Module() if LAYERS.get(type(value).__name__) is type(value):
                 return {"module": [type(value).__name__, self._pairs(_state_of(value))]}
         if value is ...:
             return {"ellipsis": None}

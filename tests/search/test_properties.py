@@ -54,7 +54,7 @@ def inputs():
 
 def search_of(gm, predicate, strategies):
     runner = Runner(Check.of(predicate))
-    return Search(case_of(gm, *inputs()), predicate_failure(predicate), runner, strategies)
+    return Search.unsaved(case_of(gm, *inputs()), predicate_failure(predicate), runner, strategies)
 
 
 def coin(salt):
@@ -89,12 +89,13 @@ def test_the_search_ends_at_a_failing_graph_that_no_single_edit_shrinks(gm, salt
     while attempt := search.step(Choice()):
         assert attempt.accepted == (attempt.verdict == "same")
         assert attempt.size < attempt.base.case.size
-        assert len(search.attempts) < 1000
+        assert len(search.state.attempts) < 1000
     assert not malformed
-    assert search.best is search.original or fails(*to_fx(search.best.case))
+    best = search.state.best
+    assert best is search.state.checkpoints[0] or fails(*to_fx(best.case))
 
     # A new search remembers no verdict, so it really asks again.
-    again = Search(search.best.case, search.best.failure, Runner(Check.of(fails)), strategies)
+    again = Search.unsaved(best.case, best.failure, Runner(Check.of(fails)), strategies)
     for strategy in strategies:
         while attempt := again.step(Choice(strategy.name)):
             assert not attempt.accepted
@@ -133,7 +134,7 @@ def test_every_input_holds_what_its_node_first_produced(gm, salt):
 def test_removing_dead_code_changes_no_output_and_no_input(gm):
     search = search_of(gm, lambda *_: True, CLASSIC)
     search.step(Choice("eliminate_dead_code"))
-    smaller, ours = to_fx(search.best.case)
+    smaller, ours = to_fx(search.state.best.case)
     theirs = list(inputs())
     torch.testing.assert_close((smaller(*ours), ours), (gm(*theirs), theirs))
     assert len(calls(smaller)) <= len(calls(gm))

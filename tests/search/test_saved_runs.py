@@ -1,0 +1,293 @@
+import json
+import random
+import shutil
+import sys
+from pathlib import Path
+
+import pytest
+import torch
+from torch import fx, nn
+
+import graphmin_widget as gw
+from tests.helpers import chain, has_nodes, operators, rejects_relu, run_python, run_script
+
+FIXTURE = Path(__file__).with_name("format_1")
+
+
+def summary(minimizer):
+    attempts = [(a.explanation, a.verdict, a.accepted, a.removed) for a in minimizer.history]
+    result = minimizer.result
+    return attempts, result.graph_module.code, [x.tolist() for x in result.inputs], result.queries
+
+
+def started(steps, check=None, run_dir="run"):
+    torch.manual_seed(0)
+    minimizer = gw.Minimizer(*chain(40), check=check or counting(), run_dir=run_dir)
+    for _ in range(steps):
+        minimizer.step()
+    minimizer.close()
+    return minimizer
+
+
+def counting():
+    def fails(gm, inputs):
+        fails.calls += 1
+        return has_nodes("sin_7", "sin_30")(gm, inputs)
+
+    fails.calls = 0
+    return fails
+
+
+@pytest.fixture(autouse=True)
+def _no_script_check(request, monkeypatch):
+    """It takes a new interpreter, and has tests of its own."""
+    if "slow" not in request.keywords:
+        monkeypatch.setattr("graphmin_widget.storage.repro.reproduces", lambda *_: False)
+
+
+@pytest.fixture
+def unbroken():
+    minimizer = started(0, run_dir="unbroken")
+    minimizer.run()
+    return summary(minimizer)
+
+
+def test_a_run_that_is_moved_and_reopened_at_every_step_repeats_no_query(unbroken):
+    fails = counting()
+    started(0, fails, "0")
+    for place in range(1000):
+        Path(str(place)).rename(str(place + 1))
+        minimizer = gw.load(str(place + 1), check=fails)
+        minimizer.step()
+        minimizer.close()
+        if minimizer.done:
+            break
+    assert summary(minimizer) == unbroken
+    assert fails.calls == minimizer.result.queries
+    finished = gw.load(minimizer.result.run_dir)
+    assert finished.done
+    assert finished.progress.script == (finished.result.run_dir / "repro.py").read_text()
+    assert finished.run().queries == fails.calls
+
+
+def test_undo_and_pins_are_saved():
+    minimizer = started(12)
+    minimizer.undo()
+    minimizer.pin(["sin_7"])
+    minimizer.close()
+    again = gw.load("run")
+    assert again.progress.pinned == {"sin_7"}
+    assert summary(again) == summary(minimizer)
+
+
+def test_a_journal_cut_at_any_byte_goes_on_to_the_same_end(unbroken):
+    started(10)
+    whole = Path("run/journal.jsonl").read_bytes()
+    for cut in random.Random(0).sample(range(whole.index(b"\n") + 1, len(whole)), 5):
+        folder = shutil.copytree("run", f"cut{cut}")
+        Path(folder, "journal.jsonl").write_bytes(whole[:cut] + b"\0\0\n" * (cut % 2))
+        gw.load(folder, check=counting()).run()
+        assert summary(gw.load(folder)) == unbroken
+
+
+def test_damage_in_the_middle_is_named_by_its_line():
+    started(4)
+    lines = Path("run/journal.jsonl").read_text().splitlines(True)
+    Path("run/journal.jsonl").write_text("".join([*lines[:2], "[" * 10**6 + "\n", *lines[2:]]))
+    with pytest.raises(gw.GraphminError, match="line 3, is damaged"):
+        gw.load("run")
+
+
+def test_a_newer_format_is_refused_by_name():
+    assert started(0).environment["torch"] == torch.__version__
+    Path("run/run.json").write_text('{"format": 7}')
+    with pytest.raises(gw.GraphminError, match=r"format 7.*Upgrade"):
+        gw.load("run")
+
+
+def test_a_second_writer_is_refused_and_can_watch():
+    first = gw.Minimizer(*chain(40), check=counting(), run_dir="run")
+    second = gw.load("run", check=counting())
+    assert second.progress.watching
+    with pytest.raises(gw.GraphminError, match="Another Minimizer is writing"):
+        second.step()
+    first.step()
+    assert second.refresh()
+    assert summary(second) == summary(first)
+
+    first.step()
+    first.close()
+    assert second.step().number == 3
+    with pytest.raises(gw.GraphminError, match="Another Minimizer is writing"):
+        first.step()
+    second.close()
+    with pytest.raises(gw.GraphminError, match="already holds a run"):
+        gw.Minimizer(*chain(4), check=counting(), run_dir="run")
+
+
+def test_a_run_goes_on_in_a_copy_and_leaves_the_first_alone(unbroken):
+    started(5)
+    before = Path("run/journal.jsonl").read_bytes()
+    gw.load("run", check=counting(), run_dir="copy").run()
+    assert Path("run/journal.jsonl").read_bytes() == before
+    shutil.rmtree("run")
+    assert summary(gw.load("copy")) == unbroken
+
+
+def test_a_predicate_is_asked_for_only_to_go_on():
+    saved = summary(started(3))
+    minimizer = gw.load("run/checkpoints")
+    assert summary(minimizer) == saved
+    with pytest.raises(gw.GraphminError, match="load it again with check=fails"):
+        minimizer.step()
+
+
+def test_a_backend_is_asked_for_and_other_settings_are_refused():
+    model = fx.symbolic_trace(nn.Sequential(nn.Linear(4, 4), nn.ReLU(), nn.Tanh()))
+    gw.Minimizer(model, torch.randn(2, 4), backend=rejects_relu, workers=0, run_dir="run").close()
+    with pytest.raises(gw.GraphminError, match="backend=rejects_relu"):
+        gw.load("run").step()
+    with pytest.raises(gw.GraphminError, match="made with dynamic=None"):
+        gw.load("run", backend=rejects_relu, dynamic=True)
+    result = gw.minimize("run", backend=rejects_relu, workers=0)
+    assert result.settings.backend is rejects_relu
+    assert result.failure.title.startswith("NotImplementedError")
+    assert len(operators(result.graph_module)) == 1
+
+
+def test_a_run_from_another_torch_is_confirmed_once():
+    started(3)
+    journal = Path("run/journal.jsonl")
+    journal.write_text(journal.read_text().replace(torch.__version__, "2.11.7"))
+    fails = counting()
+    minimizer = gw.load("run", check=fails)
+    minimizer.step()
+    minimizer.step()
+    assert fails.calls == 3
+
+
+def test_checkpoints_are_run_again_without_changing_the_run():
+    saved = summary(started(12))
+    minimizer = gw.load("run", check=has_nodes("sin_0", "sin_39"))
+    assert {rerun.verdict for rerun in minimizer.rerun()} == {"passes"}
+    minimizer = gw.load("run", check=has_nodes("sin_39"))
+    verdicts = [rerun.verdict for rerun in minimizer.rerun()]
+    assert (verdicts[0], verdicts[-1]) == ("same", "passes")
+    assert summary(minimizer) == summary(gw.load("run")) == saved
+
+
+def test_missing_tensors_are_named():
+    started(1)
+    shutil.rmtree("run/tensors")
+    minimizer = gw.load("run", check=counting())
+    assert len(minimizer.history) == 1
+    with pytest.raises(gw.GraphminError, match="is missing or cut short"):
+        minimizer.step()
+
+
+class Leaf(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.weight = nn.Parameter(torch.randn(4))
+
+    def __setstate__(self, state):
+        Path("unpickled").touch()
+        super().__setstate__(state)
+
+    def forward(self, x):
+        return x * self.weight
+
+
+def test_the_users_own_objects_stay_sealed_without_trust():
+    class Tracer(fx.Tracer):
+        def is_leaf_module(self, module, name):
+            return True
+
+    root = nn.Sequential(Leaf(), nn.Tanh())
+    model = fx.GraphModule(root, Tracer().trace(root))
+    gw.Minimizer(model, torch.randn(4), check=has_nodes("_0"), run_dir="first").close()
+    Path("unpickled").unlink()
+    Path("first").rename("run")
+
+    minimizer = gw.load("run", check=has_nodes("_0"))
+    assert "Leaf" in minimizer.result.to_dot().source
+    with pytest.raises(gw.GraphminError, match="trust=True"):
+        minimizer.step()
+    assert not Path("unpickled").exists()
+    result = gw.minimize("run", check=has_nodes("_0"), trust=True)
+    assert torch.equal(result.graph_module.get_submodule("0").weight, root[0].weight)
+
+
+def test_a_journal_that_calls_anything_but_operators_is_not_run():
+    started(0)
+    journal = Path("run/journal.jsonl")
+    journal.write_text(journal.read_text().replace("torch.sin", "this.s"))
+    minimizer = gw.load("run", check=counting())
+    for act in (minimizer.step, minimizer.rerun, lambda: minimizer.result.graph_module):
+        with pytest.raises(gw.GraphminError, match=r"this\.s is not a tensor operator"):
+            act()
+    assert "this" not in sys.modules
+
+
+@pytest.mark.slow
+def test_a_run_in_format_1_opens_whole_and_goes_on(warm_server):
+    minimizer = gw.load(shutil.copytree(FIXTURE, "run"))
+    expected = json.loads(FIXTURE.with_suffix(".json").read_text())
+    assert json.loads(json.dumps(summary(minimizer))) == expected
+    result = minimizer.run()
+    assert operators(result.graph_module) == ["relu"]
+    status, output = run_script("run/repro.py")
+    assert status and "ReluCompileError" in output
+
+
+_FULL_DISK = """
+import resource, torch, graphmin_widget as gw
+from tests.search.test_saved_runs import counting, started
+started(3)
+minimizer, size = gw.load("run", check=counting()), len(open("run/journal.jsonl").read())
+resource.setrlimit(resource.RLIMIT_FSIZE, (size + 2000, -1))
+minimizer.run()
+"""
+
+
+@pytest.mark.filterwarnings("ignore:.*not verified")
+def test_a_full_disk_is_an_error_and_loses_nothing(unbroken):
+    assert "GraphminError: Cannot write" in run_python(_FULL_DISK).stderr
+    minimizer = gw.load("run", check=counting())
+    assert len(minimizer.history) >= 3
+    minimizer.run()
+    assert summary(gw.load("run")) == unbroken
+
+
+# Forks stand in for new processes, which would each take seconds to import torch.
+_KILLED = """
+import os, random, signal, sys, time, torch, graphmin_widget as gw
+from graphmin_widget.storage import repro
+from tests.search.test_saved_runs import counting, started
+repro.reproduces = lambda *_: False
+torch.set_num_threads(1)
+started(0, run_dir="whole").run()
+started(0)
+delays, kills = random.Random(0), 0
+while not gw.load("run").done:
+    delay = delays.uniform(0.001, 0.03 + kills / 200)
+    if not (pid := os.fork()):
+        minimizer = gw.load("run", check=counting())
+        # Unhandled, this signal ends the process at once, wherever it is.
+        signal.setitimer(signal.ITIMER_PROF, delay)
+        minimizer.run()
+        os._exit(0)
+    kills += os.WIFSIGNALED(os.waitpid(pid, 0)[1])
+print(kills)
+"""
+
+
+def test_a_run_killed_at_random_points_ends_as_an_unbroken_one(unbroken):
+    done = run_python(_KILLED)
+    assert int(done.stdout or 0) >= 3, done.stderr
+    again = gw.load("run")
+    assert summary(again) == unbroken
+    killed, whole = (
+        {p.name: p.read_text() for p in Path(run).glob("*/*.py")} for run in ("run", "whole")
+    )
+    assert killed and killed == whole
