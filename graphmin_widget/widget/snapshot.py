@@ -70,7 +70,7 @@ def snapshot(minimizer: Minimizer, state: DriverState, revision: int) -> Json:
         "watching": progress.watching,
         "hasGraph": checkpoint.has_graph if checkpoint else True,
         "absentDevice": progress.absent_device,
-        "checkpoints": [_card(point) for point in minimizer.checkpoints],
+        "checkpoints": _cards(minimizer.checkpoints, history),
         "reruns": [_rerun(rerun) for rerun in progress.reruns],
         "rerunning": state.job == "rerun",
     }
@@ -117,18 +117,25 @@ def _title(progress: Progress) -> str:
 
 
 def _environment(minimizer: Minimizer) -> str:
+    if not minimizer.checkpoints[0].confirmed:
+        return ""  # The run folder does not know which torch wrote PyTorch's files.
     version = minimizer.environment.get("torch")
     return f"recorded with torch {version}" if version else ""
 
 
-def _card(checkpoint: Checkpoint) -> Json:
-    parent = checkpoint.parent and checkpoint.parent.number
-    return {
-        "label": checkpoint.label,
-        "nodes": node_count(checkpoint.size),
-        "parent": parent,
-        "confirmed": checkpoint.confirmed,
-    }
+def _cards(checkpoints: Sequence[Checkpoint], history: Sequence[Attempt]) -> list[Json]:
+    # As in `checkpoint_after`, but in one pass.
+    made_by = {(id(a.base), id(a.failure)): a.strategy for a in history if a.verdict == "same"}
+    return [
+        {
+            "label": point.label,
+            "nodes": node_count(point.size),
+            "parent": point.parent and point.parent.number,
+            "confirmed": point.confirmed,
+            "strategy": made_by.get((id(point.parent), id(point.failure))),
+        }
+        for point in checkpoints
+    ]
 
 
 def _rerun(rerun: Rerun) -> Json:

@@ -54,13 +54,13 @@ function DeviceOffer(props: ControlProps) {
   );
 }
 
-/** Several take one line until they are opened. */
+/** Several take one line until they are opened. It starts with the newest, as the rest is cut. */
 function Notes({ notes }: { notes: string[] }) {
   if (notes.length === 1) return <p>{notes[0]}</p>;
   return (
     <details class="gm-notes">
       <summary>
-        <b>{count(notes.length, "note")}</b> <span>{notes.join(" ")}</span>
+        <b>{count(notes.length, "note")}</b> <span>{notes.toReversed().join(" ")}</span>
       </summary>
       <ul>
         {notes.map((text) => (

@@ -150,7 +150,14 @@ export interface Snapshot {
   /** The device that the graph was recorded on, while that is not here and it has not moved. */
   absentDevice: string;
   /** By number. */
-  checkpoints: { label: string; nodes: number; parent: number | null; confirmed: boolean }[];
+  checkpoints: {
+    label: string;
+    nodes: number;
+    parent: number | null;
+    confirmed: boolean;
+    /** The name of the one that made it. */
+    strategy: string | null;
+  }[];
   reruns: Rerun[];
   rerunning: boolean;
 }

@@ -60,12 +60,23 @@ def test_pytorchs_scripts_show_their_exceptions_once_they_are_rerun(notebook):
     expect(diff.locator("[data-change=removed]", has_text="ReluCompileError")).to_be_visible()
 
     notebook.click("Step")
+    expect(widget.locator("summary")).to_contain_text("notes Checkpoint 2 does not fail here")
+    expect(card(widget, 3)).to_contain_text("0, confirmed here")
+    expect(card(widget, 4)).to_contain_text("Delta debugging")
+    expect(widget).not_to_contain_text("recorded with torch")
+    card(widget, 1).click()
+    notebook.click("Continue from here")
+    assert len(notebook.value(CALLS)) == 2
+    notebook.click("Next success")
+    assert len(notebook.value(CALLS)) == 1
+
+
+def test_a_script_that_does_not_fail_here_says_so_and_stays_in_view(notebook):
+    widget = notebook.show("gw.debug(pytorch_folder(['cos']), workers=0)")
+    notebook.click("Step")
     expect(widget.get_by_role("alert")).to_contain_text("fail")
     expect(widget).to_contain_text("Nothing fails")
-    card(widget, 0).click()
-    notebook.click("Continue from here")
-    notebook.click("Next success")
-    assert len(notebook.value(CALLS)) < 3
+    expect(node(widget, "cos")).to_be_visible()
 
 
 @needs_axe
@@ -74,9 +85,13 @@ def test_a_graph_from_an_absent_device_is_offered_one_that_is_here(notebook):
     expect(widget).to_contain_text("recorded on xpu")
     expect(widget.get_by_label("Device")).to_contain_text("not here")
     assert axe_findings(notebook) == []
+    notebook.click("Re-run")
+    expect(card(widget, 0)).to_contain_text("Still fails on cpu")
     notebook.click("Move to cpu")
     expect(widget.get_by_role("button", name="Move to")).to_have_count(0)
     expect(widget.get_by_label("Device")).to_have_value("cpu")
+    notebook.click("Next success")
+    assert len(notebook.value(CALLS)) == 1
 
 
 @needs_axe

@@ -67,7 +67,7 @@ export function Cards({ snapshot, shown, compared, onShow, onCompare }: Props) {
               <b>{count(nodes, "node")}</b>
               {number === snapshot.checkpoint?.number && <em>current</em>}
             </span>
-            <small>{shortLabel(label) || origin(rows, number)}</small>
+            <small>{origin(snapshot, number)}</small>
             {reruns.map((rerun) => (
               <small key={rerun.device} data-outcome={rerun.verdict}>
                 {outcomeWords(rerun)}
@@ -81,12 +81,14 @@ export function Cards({ snapshot, shown, compared, onShow, onCompare }: Props) {
   );
 }
 
-/** Where a checkpoint came from, unless it is simply the next of the search. */
-function origin(rows: Snapshot["checkpoints"], number: number): string {
-  const { parent } = rows[number];
-  if (parent === null) return "as captured";
-  if (!rows[parent].confirmed) return `${parent}, confirmed here`;
-  return parent === number - 1 ? "" : `from ${parent}`;
+/** Where a checkpoint came from: a file, or a strategy. Many have the same number of nodes. */
+export function origin({ checkpoints: rows, strategies }: Snapshot, number: number): string {
+  const { label, parent, confirmed, strategy } = rows[number];
+  if (parent === null) return shortLabel(label) || "as captured";
+  if (confirmed && !rows[parent].confirmed) return `${parent}, confirmed here`;
+  if (!confirmed) return shortLabel(label);
+  const title = strategies.find(({ name }) => name === strategy)?.title;
+  return [title, parent !== number - 1 && `from ${parent}`].filter(Boolean).join(", ");
 }
 
 export const shortLabel = (path: string) => path.split(/[/\\]/).filter(Boolean).at(-1) ?? "";

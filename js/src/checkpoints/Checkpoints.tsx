@@ -3,7 +3,7 @@ import { type ControlProps, isFree } from "../Controls";
 import { browsed } from "../scene";
 import type { Selection } from "../types";
 import { count } from "../words";
-import { Cards, shortLabel } from "./Cards";
+import { Cards, origin } from "./Cards";
 import { Reruns } from "./Reruns";
 
 /** Steps through the checkpoints, compares two, re-runs them, and continues from one. */
@@ -50,9 +50,11 @@ export function Checkpoints(props: ControlProps) {
           >
             <option value="">nothing</option>
             <option value="previous">the one before</option>
-            {rows.map(({ label, nodes }, number) => (
+            {rows.map(({ nodes }, number) => (
               <option key={number} value={number}>
-                {[`${number}`, count(nodes, "node"), shortLabel(label)].filter(Boolean).join(" · ")}
+                {[`${number}`, count(nodes, "node"), origin(snapshot, number)]
+                  .filter(Boolean)
+                  .join(" · ")}
               </option>
             ))}
           </select>

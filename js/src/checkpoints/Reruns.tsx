@@ -5,10 +5,11 @@ import { rerunDevice } from "./outcome";
 /** Has its own device: the search's Device refuses one where the graph does not fail. */
 export function Reruns(props: ControlProps & { shown: number }) {
   const { session, send, shown } = props;
-  const { devices, rerunning } = session.snapshot;
+  const { devices, rerunning, activity } = session.snapshot;
   const device = rerunDevice(session);
   return (
     <div class="gm-buttons gm-reruns">
+      {rerunning && activity && <small>{activity}…</small>}
       <Button
         icon="rerun"
         hint="See whether this checkpoint still fails, with the torch that is installed"

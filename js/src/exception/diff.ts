@@ -26,6 +26,11 @@ export function readFailure(text: string): { message: string; traceback: string 
   return { message: calm.slice(0, at).trimEnd(), traceback: calm.slice(at).trim() };
 }
 
+export function readTheSame(before: string, after: string): boolean {
+  const [old, now] = [readFailure(before), readFailure(after)];
+  return old.message === now.message && old.traceback === now.traceback;
+}
+
 export function diffText(before: string, after: string): Line[] {
   const [old, now] = [before, after].map((text) => (text ? text.split("\n") : []));
   const hunks = diffArrays(old, now, GIVE_UP);

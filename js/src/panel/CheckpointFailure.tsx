@@ -1,3 +1,4 @@
+import { useMemo } from "preact/hooks";
 import { Button } from "../Button";
 import { type ControlProps, canRerun } from "../Controls";
 import {
@@ -10,6 +11,7 @@ import {
 } from "../checkpoints/outcome";
 import { DifferenceView } from "../exception/DifferenceView";
 import { DiffView } from "../exception/DiffView";
+import { readTheSame } from "../exception/diff";
 import type { Checkpoint } from "../types";
 import { duration } from "../words";
 
@@ -26,6 +28,10 @@ export function CheckpointFailure({ checkpoint, compared, ...controls }: Props) 
   const againstRerun = !compared && rerun && !isUntried(checkpoint);
   const after = againstRerun ? rerunFailure(session, rerun) : own;
   const before = compared ? failureOf(session, compared) : own;
+  const isSame = useMemo(
+    () => before && after && readTheSame(before.text, after.text),
+    [before, after],
+  );
   const untried = [compared, checkpoint].flatMap((point) =>
     point && isUntried(point) && !rerunOf(session, point.number) ? point.number : [],
   );
@@ -52,7 +58,7 @@ export function CheckpointFailure({ checkpoint, compared, ...controls }: Props) 
           <small class="gm-key">
             <span data-change="removed">− {key[0]}</span>{" "}
             <span data-change="added">+ {key[1]}</span>
-            {before && before.text === after?.text && "The text is the same."}
+            {isSame && "The text is the same."}
           </small>
         )}
       </div>
