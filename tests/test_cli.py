@@ -95,7 +95,8 @@ def test_help_lists_the_commands_and_exit_codes_without_importing_torch():
 def test_a_script_gets_its_arguments_and_cannot_spoil_the_json():
     name = script(
         "print(sys.argv[1:]); os.system('echo from a child'); atexit.register(print, 'at exit')",
-        FAILING,
+        "class Layer(torch.nn.Module): forward = lambda self, x: model(x)",
+        FAILING.replace("model", "torch.nn.Sequential(Layer())"),
     )
     options = ["--json", "--epochs", "3", "--output", "out/small.py", "--", "--device", "theirs"]
     done = subprocess.run([GRAPHMIN, "run", name, *options], capture_output=True, text=True)
@@ -106,6 +107,7 @@ def test_a_script_gets_its_arguments_and_cannot_spoil_the_json():
     said = ["Running your script", "['--epochs', '3', '--device', 'theirs']", "a child", "at exit"]
     assert all(words in done.stderr for words in said)
     assert "-> 3 nodes" in done.stderr and "debug(caught)" not in done.stderr
+    assert facts["notes"] == []  # a worker captured the script's own layer inside torch's container
 
 
 @pytest.mark.slow

@@ -3,7 +3,9 @@
 import contextlib
 import faulthandler
 import os
+import sys
 import traceback
+import types
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -42,13 +44,25 @@ class PackedCall:
 
     @staticmethod
     def of(call: Call, folder: Path | None) -> "PackedCall":
-        return PackedCall(pickling.dumps_with_tensors(call, folder), custom_ops.all_defined())
+        # Once unpickled, this function shares its globals with all the others from `__main__`.
+        from_main = types.FunctionType((lambda: None).__code__, vars(sys.modules["__main__"]))
+        content = pickling.dumps_with_tensors((call, from_main), folder)
+        return PackedCall(content, custom_ops.all_defined())
 
-    def unpack(self) -> Call:
-        call = pickling.loads_with_tensors(self.content)
+    @contextlib.contextmanager
+    def unpacked(self) -> Iterator[Call]:
+        call, from_main = pickling.loads_with_tensors(self.content)
         for op in self.operators:
             replace(op, module=None).define()  # the model has imported what it needs
-        return call
+        # Dynamo looks up the globals of a function that it inlines in the module that they name.
+        main = vars(sys.modules["__main__"])
+        lent = {name: value for name, value in from_main.__globals__.items() if name not in main}
+        main.update(lent)
+        try:
+            yield call
+        finally:
+            for name in lent:
+                main.pop(name, None)
 
 
 def capture(source: Call | PackedCall, folder: Path | None, timeout: float, emit: Emit) -> None:
@@ -114,9 +128,9 @@ def _difference(actual: list[torch.Tensor], expected: list[torch.Tensor]) -> str
 @contextlib.contextmanager
 def _opened(source: Call | PackedCall) -> Iterator[tuple[Call, Any]]:
     """The call, in its own state, and a function to be told of each tensor that it may change."""
-    with Undo() as undo:
+    with Undo() as undo, contextlib.ExitStack() as stack:
         if isinstance(source, PackedCall):
-            call, watch = source.unpack(), lambda _: None
+            call, watch = stack.enter_context(source.unpacked()), lambda _: None
         else:
             model, args, kwargs = private_copy((source.model, source.args, source.kwargs))
             call, watch = replace(source, model=model, args=args, kwargs=kwargs), undo.watch
