@@ -145,7 +145,7 @@ class Minimizer:
         points = self.checkpoints if numbers is None else list(map(self._checkpoint, numbers))
         name = devices.checked(device or run.runner.device)
         self.pause()
-        with run.working():
+        with run.working(timed=False):
             for rerun in run.rerun(points, name):
                 found.append(rerun)  # one by one, so that a pause keeps them
         return found
@@ -247,7 +247,7 @@ class Minimizer:
             ):
                 self._run.get_ready()
                 self._run.publish(activity=f"Checking that it fails on {name}")
-                self._search.restate(*probing.on_device(point, name, runner), point)
+                self._search.restate(*probing.on_device(point, name, runner, self._state.rate), point)
             runner.use_device(name)
 
     def script(self) -> str:

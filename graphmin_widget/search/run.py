@@ -26,7 +26,7 @@ class Run:
     def __init__(self, ledger: Ledger, runner: Runner, openings: list[Opening]) -> None:
         """`openings` are where to look for the failure, if the ledger is still empty."""
         self.ledger, self.runner, self.state = ledger, runner, ledger.state
-        ledger.writer = ReproWriter(lambda: Recipe(runner.check, runner.setup, runner.timeout))
+        ledger.writer = ReproWriter(lambda: Recipe(runner.check, runner.setup, runner.timeout, ledger.state.rate))
         self.search = Search(self.state, ledger.commit, runner, STRATEGIES)
         self.listeners: list[Callable[[], None]] = []
         names = dict.fromkeys([*devices.present(), runner.device])
@@ -46,13 +46,13 @@ class Run:
         self.start()
         ledger = self.ledger
         return Result(
-            self.state.best, ledger.totals.queries, ledger.folder.path, ledger.writer, ledger.permit
+            self.state.best, ledger.totals.queries, ledger.folder.path, ledger.writer, ledger.permit, self.state.rate
         )
 
     @contextlib.contextmanager
-    def working(self, running: bool = False) -> Iterator[None]:
+    def working(self, running: bool = False, timed: bool = True) -> Iterator[None]:
         """One piece of work at a time. `Runner.stop` ends it quietly."""
-        with self._work_lock, self.ledger.totals.timing():
+        with self._work_lock, self.ledger.totals.timing() if timed else contextlib.nullcontext():
             self.runner.stopping.clear()
             self.publish(running=running, preview=None)
             try:
@@ -87,7 +87,7 @@ class Run:
             number = len(state.checkpoints)
             try:
                 found, parent = confirming.confirmed(state.current, number, runner, self._announce)
-                self.search.restate(found.case, found.failure, parent, found.notes)
+                self.search.restate(found.case, found.failure, parent, found.notes, found.rate)
             finally:
                 self.ledger.drop_if_empty()
             self.publish()
@@ -96,11 +96,11 @@ class Run:
         if self.state.done and choice.is_automatic:
             return None
         self.get_ready()
-        trial = self.search.peek(choice)
+        trial = self._next(choice)
         attempt = self.attempt(trial, speculate) if trial else None
         if choice.is_automatic and not self.state.done:
             with contextlib.suppress(Cancelled):
-                if not self.search.peek(choice):
+                if not self._next(choice):
                     self._finish()
         return attempt
 
@@ -119,7 +119,7 @@ class Run:
         with self.runner.on(device):
             for point in points:
                 self._announce(f"Running checkpoint {point.number} on {device}")
-                found = probing.rerun(point, self.runner)
+                found = probing.rerun(point, self.runner, self.state.rate_of(point.failure))
                 reruns = {(r.checkpoint, r.device): r for r in (*self.progress.reruns, found)}
                 self.publish(reruns=tuple(reruns.values()))
                 yield found
@@ -144,7 +144,8 @@ class Run:
                 queries=totals.queries,
                 seconds=totals.seconds,
                 pinned=state.pinned,
-                notes=state.notes,
+                notes=state.notes + (str(state.rate),) * state.rate.is_flaky,
+                rate=state.rate,
                 done=state.done,
                 script=(self.progress.script or self._saved_script()) if state.done else None,
                 device=device,
@@ -161,6 +162,15 @@ class Run:
             if self.state.checkpoints:
                 self.ledger.release()
 
+    def _next(self, choice: Choice) -> Trial | None:
+        """Before the end, sees whether a flaky failure has misled the search."""
+        trial = self.search.peek(choice)
+        if trial or not choice.is_automatic or self.state.measured is self.state.current:
+            return trial
+        self._announce("Checking that it fails every time")
+        self.search.measure()
+        return self.search.peek(choice)
+
     def _claim(self) -> None:
         if not self.ledger.folder.is_claimed:
             self.ledger.claim(self.runner.device)
@@ -175,7 +185,7 @@ class Run:
             raise self._failed_start
         try:
             found = first_failure(self._openings, self._announce)
-            self.search.restate(found.case, found.failure, None, found.notes)
+            self.search.restate(found.case, found.failure, None, found.notes, found.rate)
         except BaseException as error:
             self.runner.close()
             if isinstance(error, Cancelled):

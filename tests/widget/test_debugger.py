@@ -195,7 +195,10 @@ def test_the_picture_is_of_the_attempt_or_the_checkpoint_that_was_chosen_last(de
 def test_a_rerun_of_all_gives_each_checkpoint_an_outcome_and_a_failure_to_fetch(debug):
     page = debug()
     page.do("try_removing", names=["sigmoid"])
-    reruns = page.do("rerun", numbers=None, device="cpu")["reruns"]
+    before = page.do("rerun", numbers=[0], device="cpu")
+    after = page.do("rerun", numbers=None, device="cpu")
+    assert (after["queries"], after["seconds"]) == (before["queries"], before["seconds"])
+    reruns = after["reruns"]
     assert [(r["checkpoint"], r["verdict"]) for r in reruns] == [(0, "same"), (1, "same")]
     failure = page.ask(f"failure/{reruns[1]['failure']}")["value"]
     assert failure["text"] == page.widget.minimizer.progress.reruns[1].failure.text
