@@ -140,14 +140,11 @@ def test_ctrl_c_on_a_terminal_keeps_the_best_result_and_its_resume_command_finis
     assert code == 0 and "done" in text and "NotImplementedError" in text
 
 
-@pytest.mark.slow
-def test_sigterm_during_the_script_is_reported_even_if_the_script_swallows_it():
-    name = script("try: open('waiting', 'w'); time.sleep(600)", "except BaseException: pass")
-    process = subprocess.Popen([GRAPHMIN, "run", name, "--json"], stdout=subprocess.PIPE)
-    wait_for("waiting", process)
-    process.terminate()
-    facts = json.loads(process.communicate()[0])
-    assert (process.returncode, facts["outcome"]) == (143, "terminated")
+def test_sigterm_during_the_script_is_reported_even_if_the_script_swallows_it(graphmin):
+    terminate = f"os.kill(os.getpid(), {signal.SIGTERM:d})"
+    name = script(f"try: {terminate}; time.sleep(600)", "except BaseException: pass")
+    code, facts, _ = graphmin("run", name, "--json")
+    assert (code, facts["outcome"]) == (143, "terminated")
 
 
 def test_a_spent_budget_ends_even_a_script_that_is_waiting(graphmin):
@@ -156,9 +153,9 @@ def test_a_spent_budget_ends_even_a_script_that_is_waiting(graphmin):
 
 
 @pytest.mark.slow
-def test_wrong_numbers_are_found_after_the_script_has_exited(graphmin):
+def test_wrong_numbers_are_found_after_the_script_has_exited(graphmin, warm_server):
     name = script(FAILING.replace("compile_error", "accuracy_error"), "sys.exit(2)")
-    code, facts, _ = graphmin("run", name, "--json", "--workers", "0")
+    code, facts, _ = graphmin("run", name, "--json")
     assert (code, facts["failure"]["kind"], facts["operators"]) == (0, "mismatch", ["relu"])
 
 
