@@ -172,7 +172,7 @@ def test_a_failure_of_another_kind_is_mentioned():
     [
         ({"bakend": "eager"}, TypeError, "bakend"),
         ({"check": "wrong"}, ValueError, "'mismatch'"),
-        ({"device": "cuda:99"}, gw.GraphminError, "Use one of: cpu"),
+        ({"device": "cuda:99"}, gw.GraphminError, "set device to one of: cpu"),
         ({"workers": -1}, ValueError, "0 to run in this one"),
         ({"timeout": 0}, ValueError, "positive"),
         ({"workers": 0, "check": "crash"}, ValueError, "take this process down"),
