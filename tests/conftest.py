@@ -25,6 +25,12 @@ def _own_folder_and_seed(tmp_path, monkeypatch):
     torch.manual_seed(0)
 
 
+@pytest.fixture
+def no_script_check(monkeypatch):
+    """It can take a new interpreter, and has tests of its own."""
+    monkeypatch.setattr("graphmin_widget.storage.repro.reproduces", lambda *_: False)
+
+
 @pytest.fixture(scope="session")
 def _keeper():
     pool = Forked(1, None)

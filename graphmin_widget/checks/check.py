@@ -48,9 +48,7 @@ class Check:
     def wants(self, failure: Failure) -> bool:
         return failure.kind in self.kinds and bool(re.search(self.match or "", failure.text))
 
-    def verdict(self, found: Failure | None, chased: Failure) -> Verdict:
-        if found is None:
-            return "passes"
+    def verdict(self, found: Failure, chased: Failure) -> Verdict:
         if found.is_same_as(chased) and self.wants(found) and _in_eager(found) == _in_eager(chased):
             return "same"
         # The graph ran without a compiler before the edit, so the edit broke it.

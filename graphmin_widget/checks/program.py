@@ -38,6 +38,7 @@ class Program:
         self._source = case_source(case)
         # A new file name and code object, or Dynamo would reuse what it learnt from the last one.
         self._filename = f"<graph {next(_serial)}>"
+        self._compiled: Callable[..., Any] | None = None
 
     @contextlib.contextmanager
     def loaded(self) -> Iterator[None]:
@@ -61,7 +62,7 @@ class Program:
         if settings.backend is None:
             return self.run_eagerly()
         with config.patched(ALWAYS_COMPILE):
-            compiled = compile_with(self._function, settings)
+            compiled = self._compiled = self._compiled or compile_with(self._function, settings)
             for _ in range(TORCHSCRIPT_RUNS - 1 if settings.backend == "torchscript" else 0):
                 self._run(compiled, marks=False)
             return self._run(compiled, marks=settings.backend != "torchscript")

@@ -1,6 +1,7 @@
 """One run of one candidate: the job that a worker does, and the reading of its report."""
 
 import contextlib
+import time
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -9,10 +10,11 @@ import torch
 from graphmin_widget.case import ambient, devices
 from graphmin_widget.case.case import Case
 from graphmin_widget.case.graph import Facts
+from graphmin_widget.case.restoring import SEED
 from graphmin_widget.case.to_fx import to_fx
 from graphmin_widget.checks import comparison, deaths, exceptions, nonfinite, stages, survey, warned
 from graphmin_widget.checks.check import Check, Predicate
-from graphmin_widget.checks.failure import STAGES, Failure, Stage
+from graphmin_widget.checks.failure import STAGES, Failure, Stage, Verdict
 from graphmin_widget.checks.observation import Observation
 from graphmin_widget.checks.program import Program, optimized_graph
 from graphmin_widget.checks.report import Emit, Report
@@ -25,6 +27,7 @@ class Outcome:
     broken: bool  # it could not be put together, or the predicate raised
     seconds: float
     output: str
+    runs: int  # all but the last of them passed
 
 
 @dataclass(frozen=True)
@@ -36,6 +39,9 @@ class Query:
     resurvey: bool = False  # the edit changed what nodes compute
     folder: Path | None = None
     in_full: bool = False  # it goes on past the stage where the chased failure lives
+    runs: int = 1  # a graph that passes is run again, without compiling, up to this many times
+    seconds_to_rerun: float = 0
+    repeat: int = 0  # how many times it has been asked before
 
     def __call__(self, emit: Emit) -> None:
         case = self.case
@@ -55,6 +61,8 @@ class Query:
         emit("stage", "eager")
         with ambient.applied(case.settings):
             if predicate := self.check.predicate:
+                if self.repeat:  # or it would draw the same random numbers each time
+                    ambient.seed(SEED + self.repeat, case.settings.device)
                 failures = [predicate_failure(predicate)] if predicate(*to_fx(case)) else []
             else:
                 failures = _Run(case, self, emit).failures()
@@ -69,7 +77,17 @@ class Query:
             failure, broken = report.last("error"), True
         elif report.ending != "finished":
             failure, broken = deaths.describe(report, Program(case)), bool(case.pending)
-        return Outcome(case, failure, broken, report.seconds, report.output)
+        runs = 1 + len(report.all("rerun"))
+        return Outcome(case, failure, broken, report.seconds, report.output, runs)
+
+    def verdict(self, outcome: Outcome) -> Verdict:
+        if outcome.broken:
+            return "invalid"
+        if not outcome.failure:
+            return "passes"
+        if self.chased:
+            return self.check.verdict(outcome.failure, self.chased)
+        return "same" if self.check.wants(outcome.failure) else "other"
 
     def _preference(self, failure: Failure) -> tuple[bool, bool]:
         return self.check.wants(failure), bool(self.chased and failure.is_same_as(self.chased))
@@ -97,28 +115,49 @@ class _Run:
         self._program = Program(case)
         self._kinds = (query.chased.kind,) if query.chased else query.check.kinds
         self._stage: Stage = "eager"
+        self._expected: Observation | None = None
+        self._seconds_to_run = 0.0  # as well as it is known
+        self._can_rerun = True
 
     def failures(self) -> list[Failure]:
-        case, kinds = self._case, self._kinds
-        with self._program.loaded(), contextlib.ExitStack() as stack:
+        with self._program.loaded():
+            found = self._once(is_first=True)
+            deadline = time.monotonic() + self._query.seconds_to_rerun
+            for _ in range(self._query.runs - 1):
+                start = time.monotonic()
+                if found or not self._can_rerun or start + self._seconds_to_run > deadline:
+                    break
+                self._emit("rerun", None)
+                found = self._once(is_first=False)
+                self._seconds_to_run = time.monotonic() - start
+        return found
+
+    def _once(self, is_first: bool) -> list[Failure]:
+        case, kinds, start = self._case, self._kinds, time.monotonic()
+        with contextlib.ExitStack() as stack:
             found = (
                 stack.enter_context(warned.collecting(self._program)) if "warning" in kinds else []
             )
             try:
-                expected = None if "warning" in kinds else self._expected()
+                if is_first and "warning" not in kinds:
+                    self._expected = self._reference()
+                    self._seconds_to_run = time.monotonic() - start
                 actual = self._compiled()
+                if self._expected is None:
+                    self._seconds_to_run = time.monotonic() - start
             except stages.PastTheFailure:
+                self._can_rerun = False
                 return []
             except Exception as error:
                 return self._with_graph([exceptions.describe(error, self._stage, self._program)])
         # Outside the `try`, so that a fault in comparing is never taken for the user's.
         if "nan" in kinds:
             found = list(filter(None, [nonfinite.find(case, actual)]))
-        elif "mismatch" in kinds and expected is not None:
-            found = comparison.find(case, expected, actual, self._query.check)
+        elif "mismatch" in kinds and self._expected is not None:
+            found = comparison.find(case, self._expected, actual, self._query.check)
         return self._with_graph(found)
 
-    def _expected(self) -> Observation | None:
+    def _reference(self) -> Observation | None:
         settings = self._case.settings
         if settings.backend is not None:
             return self._program.run_eagerly()

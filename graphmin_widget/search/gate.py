@@ -10,6 +10,8 @@ from graphmin_widget.case.digest import digest
 from graphmin_widget.case.edit import Edit, Malformed, fingerprint
 from graphmin_widget.checks.failure import Verdict
 from graphmin_widget.checks.query import Outcome, Query
+from graphmin_widget.checks.rate import Rate
+from graphmin_widget.search import repeating
 from graphmin_widget.search.history import Checkpoint, Trial, removed_between
 from graphmin_widget.search.moves import Lead, Move
 from graphmin_widget.search.runner import Runner
@@ -62,23 +64,23 @@ class Gate:
             self._held = None
         return self._line[0].trial if self._line else None
 
-    def judge(self, speculate: bool) -> tuple[Admitted, Verdict, Outcome]:
+    def judge(self, rate: Rate, speculate: bool) -> tuple[Admitted, Verdict, Outcome]:
         """Queries the trial that `peek` gave. Verdicts come in order, however many are running."""
         runner, first = self._runner, self._line[0]
         if speculate and runner.pool.size > 1:
-            first.ticket = first.ticket or runner.submit(first.query)
+            self._submit(first, rate)
             self.peek(runner.pool.size)
             for waiting in self._line:
-                waiting.ticket = waiting.ticket or runner.submit(waiting.query)
+                self._submit(waiting, rate)
         ticket, first.ticket = first.ticket, None
-        outcome = runner.ask(first.query, ticket)
+        outcome = repeating.insisting(runner, first.query, rate, ticket)
         self._line.popleft()
-        chased = first.trial.base.failure
-        verdict = (
-            "invalid" if outcome.broken else first.query.check.verdict(outcome.failure, chased)
-        )
         case = replace(outcome.case, origin=first.candidate.origin)
-        return first, verdict, replace(outcome, case=case)
+        return first, first.query.verdict(outcome), replace(outcome, case=case)
+
+    def _submit(self, waiting: Admitted, rate: Rate) -> None:
+        if not waiting.ticket:
+            waiting.ticket = self._runner.submit(repeating.planned(waiting.query, rate))
 
     def _admit(self, move: Move) -> Admitted | None:
         assert self._base

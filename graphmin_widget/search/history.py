@@ -10,6 +10,7 @@ from graphmin_widget.case.edit import Edit
 from graphmin_widget.case.graph import Graph
 from graphmin_widget.checks.check import Check
 from graphmin_widget.checks.failure import Failure, Verdict
+from graphmin_widget.checks.rate import ALWAYS, Rate
 from graphmin_widget.errors import GraphminError
 
 
@@ -160,6 +161,15 @@ class Totals:
         self._clock = so_far, self._clock[1] and time.monotonic()
 
     @contextlib.contextmanager
+    def uncounted(self) -> Iterator[None]:
+        """For queries that are no part of the search."""
+        before = self.queries
+        try:
+            yield
+        finally:
+            self.queries = before
+
+    @contextlib.contextmanager
     def timing(self) -> Iterator[None]:
         self._clock = self.seconds, time.monotonic()
         try:
@@ -181,6 +191,7 @@ class Progress:
     queries: int = 0
     seconds: float = 0.0
     notes: tuple[str, ...] = ()
+    rate: Rate = ALWAYS
     devices: tuple[tuple[str, str], ...] = ()
     device: str = "cpu"
     done: bool = False

@@ -247,7 +247,9 @@ class Minimizer:
             ):
                 self._run.get_ready()
                 self._run.publish(activity=f"Checking that it fails on {name}")
-                self._search.restate(*probing.on_device(point, name, runner, self._state.rate), point)
+                self._search.restate(
+                    *probing.on_device(point, name, runner, self._state.rate), point
+                )
             runner.use_device(name)
 
     def script(self) -> str:

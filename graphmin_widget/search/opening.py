@@ -11,9 +11,10 @@ from graphmin_widget.case.cuts import cut
 from graphmin_widget.checks import deaths
 from graphmin_widget.checks.failure import Failure
 from graphmin_widget.checks.query import Query
+from graphmin_widget.checks.rate import Rate
 from graphmin_widget.checks.report import Report
 from graphmin_widget.errors import GraphminError, NothingFails
-from graphmin_widget.search import advice, probing
+from graphmin_widget.search import advice, probing, repeating
 from graphmin_widget.search.runner import Runner
 from graphmin_widget.sources import capture, graphs, tracer
 from graphmin_widget.sources.call import Call
@@ -29,6 +30,7 @@ class Found:
     case: Case
     failure: Failure
     notes: tuple[str, ...] = ()
+    rate: Rate | None = None  # if it was seen to be flaky
 
 
 class Opening:
@@ -44,6 +46,8 @@ class Opening:
         self._captured_whole = self._has_graph = False
         self._artefact: Failure | None = None
         self._notes: list[str] = []
+        self._passed: list[Query] = []  # those that are cheap to ask again
+        self._tries = 1
         self._settings = call.settings
         if isinstance(call, Case):
             self._cases = [call]
@@ -77,6 +81,16 @@ class Opening:
         raise self._no_failure()
 
     def _search(self, announce: Callable[[str], None]) -> Found | None:
+        self._passed, self._tries = [], 1
+        if found := self._in_each_graph(announce):
+            return found
+        announce("It passed; trying again, in case the failure is flaky")
+        for query in repeating.another_chance(self._runner, self._passed[:], self._tries):
+            if found := self._ask(query):
+                return found
+        return None
+
+    def _in_each_graph(self, announce: Callable[[str], None]) -> Found | None:
         cases = self._cases
         if cases is None:
             announce("Capturing the graph")
@@ -117,18 +131,26 @@ class Opening:
         self._warm_up()
         case = runner.surveyed(devices.moved(case, self._device))
         for query in self._queries(case):
-            outcome = runner.ask(query)
-            failure = outcome.failure
-            if failure and outcome.broken:
-                if not runner.pool.isolated:
-                    raise advice.cannot_run(failure, runner.check)
-                self._obstacle = f"a worker lacks something ({failure.text.splitlines()[0]})"
-            elif failure and self._is_our_doing(failure):
-                self._artefact = failure
-            elif failure and runner.check.wants(failure):
-                return self._found(outcome.case, failure)
-            elif failure:
-                self._seen.append(failure)
+            if found := self._ask(replace(query, runs=repeating.TRIES_BEFORE_GIVING_UP)):
+                return found
+        return None
+
+    def _ask(self, query: Query) -> Found | None:
+        runner = self._runner
+        outcome = runner.ask(query)
+        if not (failure := outcome.failure):
+            is_cheap = not query.repeat and outcome.seconds < repeating.SECONDS_BEFORE_GIVING_UP
+            self._passed += [replace(query, case=outcome.case)] * is_cheap
+        elif outcome.broken:
+            if not runner.pool.isolated:
+                raise advice.cannot_run(failure, runner.check)
+            self._obstacle = f"a worker lacks something ({failure.text.splitlines()[0]})"
+        elif self._is_our_doing(failure):
+            self._artefact = failure
+        elif runner.check.wants(failure):
+            return self._found(outcome.case, failure, bool(query.repeat) or outcome.runs > 1)
+        else:
+            self._seen.append(failure)
         return None
 
     def _is_our_doing(self, failure: Failure) -> bool:
@@ -165,17 +187,24 @@ class Opening:
         self._captured_whole = False
         if not (self._stopped or self._obstacle):  # the user's code need not run again
             self._cases = [*cases, *filter(None, [case])]
+        own_graphs = self._passed[:]
         found = case and self._confirm(case)
+        if case and own_graphs:  # it is the same model, so that was a try
+            self._passed, self._tries = own_graphs, 2
         if found and (not dynamo_failure or found.failure.headline == dynamo_failure.headline):
             return found
         return None
 
-    def _found(self, case: Case, failure: Failure) -> Found:
+    def _found(self, case: Case, failure: Failure, is_flaky: bool) -> Found:
         if failure.stage == "eager" and case.settings.backend is not None:
             self._notes.append("It fails in eager mode too, so no compiler is used.")
             case = replace(case, settings=case.settings.without_compiler())
-        failure = probing.with_first_difference(case, failure, self._runner)
-        return Found(case, failure, tuple(self._notes))
+        runner = self._runner
+        if not is_flaky:
+            failure = probing.with_first_difference(case, failure, runner)
+            return Found(case, failure, tuple(self._notes))
+        rate = repeating.measured(runner, runner.query(case, failure))
+        return Found(case, failure, tuple(self._notes), rate)
 
     def _try_whole(self, announce: Callable[[str], None]) -> None:
         is_compiled = self._settings.backend not in (None, "torchscript")

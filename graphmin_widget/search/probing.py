@@ -6,8 +6,10 @@ from graphmin_widget.case import devices
 from graphmin_widget.case.case import Case
 from graphmin_widget.case.graph import Graph, Ref
 from graphmin_widget.case.specs import TensorSpec
-from graphmin_widget.checks.failure import Failure, Verdict
+from graphmin_widget.checks.failure import Failure
+from graphmin_widget.checks.rate import Rate
 from graphmin_widget.errors import GraphminError
+from graphmin_widget.search import repeating
 from graphmin_widget.search.history import Attempt, Checkpoint, Rerun
 from graphmin_widget.search.runner import Runner
 
@@ -54,13 +56,13 @@ def other_failure(attempt: Attempt, runner: Runner) -> tuple[Case, Failure]:
     return case, found
 
 
-def on_device(point: Checkpoint, device: str, runner: Runner) -> tuple[Case, Failure]:
+def on_device(point: Checkpoint, device: str, runner: Runner, rate: Rate) -> tuple[Case, Failure]:
     """The checkpoint on `device`, if the failure shows there."""
     with runner.on(device):
         query = runner.query(devices.moved(point.case, device), point.failure, point.case)
-        outcome = runner.ask(query)
+        outcome = repeating.insisting(runner, query, rate)
     found = outcome.failure
-    if found and not outcome.broken and query.check.verdict(found, point.failure) == "same":
+    if found and query.verdict(outcome) == "same":
         return outcome.case, found
     what = f"it fails differently there ({found.title})" if found else "the graph passes there"
     raise GraphminError(
@@ -69,16 +71,15 @@ def on_device(point: Checkpoint, device: str, runner: Runner) -> tuple[Case, Fai
     )
 
 
-def rerun(point: Checkpoint, runner: Runner) -> Rerun:
+def rerun(point: Checkpoint, runner: Runner, rate: Rate) -> Rerun:
     """The checkpoint run in full, on the runner's device and with this torch."""
     case = devices.moved(point.case, runner.device)
     if case is not point.case or not point.confirmed:
         case = runner.surveyed(case, statistics=False)
     query = runner.query(case, point.failure if point.confirmed else None)
-    outcome = runner.ask(replace(query, in_full=True), counts=False)
-    found = outcome.failure
-    verdict: Verdict = "passes"
-    if found:
-        is_same = found.resembles(point.failure) if point.confirmed else query.check.wants(found)
-        verdict = "invalid" if outcome.broken else "same" if is_same else "other"
+    with runner.totals.uncounted():
+        outcome = repeating.insisting(runner, replace(query, in_full=True), rate)
+    found, verdict = outcome.failure, query.verdict(outcome)
+    if found and point.confirmed and not outcome.broken:  # perhaps with another torch
+        verdict = "same" if found.resembles(point.failure) else "other"
     return Rerun(point.number, runner.device, verdict, found, outcome.seconds)

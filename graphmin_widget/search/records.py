@@ -1,20 +1,21 @@
 """Events as the journal's records, and back. docs/run-format.md describes them."""
 
 from collections.abc import Callable
-from typing import Any
+from typing import Any, get_args
 
 from graphmin_widget.case.case import Case
 from graphmin_widget.case.edit import linted
 from graphmin_widget.case.graph import Graph
+from graphmin_widget.checks.rate import Rate
 from graphmin_widget.search.history import Attempt, Checkpoint, Terms
 from graphmin_widget.search.moves import Lead
-from graphmin_widget.search.state import Event, Finished, Moved, Pinned, Reached, State, Tried
+from graphmin_widget.search.state import Event, State, Tried
 from graphmin_widget.storage import forms
 from graphmin_widget.storage.journal import Record
 
-STRUCTURES = (Lead, Terms)
+STRUCTURES = (Lead, Rate, Terms)
 Convert = Callable[[Any], Any]
-_EVENTS = {kind.__name__.lower(): kind for kind in (Reached, Tried, Moved, Pinned, Finished)}
+_EVENTS = {kind.__name__.lower(): kind for kind in get_args(Event)}
 
 
 def record_of(event: Event, encode: Convert) -> Record:

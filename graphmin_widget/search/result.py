@@ -12,6 +12,7 @@ from graphmin_widget.case import devices
 from graphmin_widget.case.case import Case
 from graphmin_widget.case.to_dot import to_dot
 from graphmin_widget.case.to_fx import to_fx
+from graphmin_widget.checks.rate import Rate
 from graphmin_widget.search.history import Checkpoint
 from graphmin_widget.search.permit import Permit
 from graphmin_widget.storage.repro import Repro, ReproWriter
@@ -28,10 +29,12 @@ class Result:
         run_dir: Path,
         writer: ReproWriter,
         permit: Permit,
+        rate: Rate,
     ) -> None:
         self._checkpoint, self._writer, self._permit = checkpoint, writer, permit
         self.failure = checkpoint.failure
         self.settings = checkpoint.case.settings
+        self.failure_rate = rate.failed / rate.runs
         self.queries = queries
         self.run_dir = run_dir
 

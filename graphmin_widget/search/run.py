@@ -26,7 +26,9 @@ class Run:
     def __init__(self, ledger: Ledger, runner: Runner, openings: list[Opening]) -> None:
         """`openings` are where to look for the failure, if the ledger is still empty."""
         self.ledger, self.runner, self.state = ledger, runner, ledger.state
-        ledger.writer = ReproWriter(lambda: Recipe(runner.check, runner.setup, runner.timeout, ledger.state.rate))
+        ledger.writer = ReproWriter(
+            lambda: Recipe(runner.check, runner.setup, runner.timeout, ledger.state.rate)
+        )
         self.search = Search(self.state, ledger.commit, runner, STRATEGIES)
         self.listeners: list[Callable[[], None]] = []
         names = dict.fromkeys([*devices.present(), runner.device])
@@ -46,7 +48,12 @@ class Run:
         self.start()
         ledger = self.ledger
         return Result(
-            self.state.best, ledger.totals.queries, ledger.folder.path, ledger.writer, ledger.permit, self.state.rate
+            self.state.best,
+            ledger.totals.queries,
+            ledger.folder.path,
+            ledger.writer,
+            ledger.permit,
+            self.state.rate,
         )
 
     @contextlib.contextmanager

@@ -27,6 +27,7 @@ from graphmin_widget.workers.pool import Cancelled, Pool, Setup, Ticket, WorkerL
 _FIRST_TIMEOUT, _SHORTEST_TIMEOUT, _TIMES_THE_SLOWEST = 600.0, 60.0, 10
 _TRIES = 5
 _MOST_FATAL_NODES = 8
+_MOST_SECONDS_TO_RERUN = 5.0
 
 
 class Runner:
@@ -113,11 +114,12 @@ class Runner:
         # Workers get the origin only when they need it, since it can be the whole model.
         light = replace(case, origin=None)
         check = self.check if not chased or self.check.wants(chased) else Check((chased.kind,))
-        return Query(light, check, chased, origin or None, resurvey, self.folder)
+        query = Query(light, check, chased, origin or None, resurvey, self.folder)
+        return replace(query, seconds_to_rerun=min(self.timeout / 10, _MOST_SECONDS_TO_RERUN))
 
-    def ask(self, query: Query, ticket: Ticket | None = None, counts: bool = True) -> Outcome:
+    def ask(self, query: Query, ticket: Ticket | None = None) -> Outcome:
         report = self.run(query, ticket)
-        self.totals.queries += counts
+        self.totals.queries += 1
         self._slowest = max(self._slowest or 0, report.seconds * (report.ending != "timeout"))
         return query.outcome(report)
 

@@ -5,13 +5,14 @@ from dataclasses import dataclass, replace
 
 from graphmin_widget.case.case import Case
 from graphmin_widget.checks.failure import Failure
+from graphmin_widget.checks.rate import Rate
 from graphmin_widget.errors import GraphminError
-from graphmin_widget.search import schedules
+from graphmin_widget.search import repeating, schedules
 from graphmin_widget.search.gate import Gate
 from graphmin_widget.search.history import Attempt, Checkpoint, Trial
 from graphmin_widget.search.moves import Lead, Move
 from graphmin_widget.search.runner import Runner
-from graphmin_widget.search.state import Event, Moved, Pinned, Reached, State, Tried
+from graphmin_widget.search.state import Event, Measured, Moved, Pinned, Reached, State, Tried
 from graphmin_widget.strategies import CLASSIC, STRATEGIES
 from graphmin_widget.strategies.strategy import Strategy
 
@@ -95,7 +96,8 @@ class Search:
 
     def judge(self, speculate: bool) -> Attempt:
         """Queries the trial that `peek` or `offer` has just given."""
-        state, (admitted, verdict, outcome) = self.state, self.gate.judge(speculate)
+        state = self.state
+        admitted, verdict, outcome = self.gate.judge(state.rate, speculate)
         trial, base = admitted.trial, admitted.trial.base
         # A node may have been pinned while the query ran.
         follows = verdict == "same" and state.pinned.isdisjoint(trial.removed)
@@ -118,13 +120,29 @@ class Search:
         return attempt
 
     def restate(
-        self, case: Case, failure: Failure, parent: Checkpoint | None, notes: tuple[str, ...] = ()
+        self,
+        case: Case,
+        failure: Failure,
+        parent: Checkpoint | None,
+        notes: tuple[str, ...] = (),
+        rate: Rate | None = None,
     ) -> None:
         """Goes on from the original, or a case on another device or with another failure."""
         number, label = len(self.state.checkpoints), parent.label if parent else ""
         self.replan()
         point = Checkpoint(number, case, failure, parent, self._runner.terms, label)
-        self._commit(Reached(point, notes))
+        self._commit(Reached(point, notes, rate))
+
+    def measure(self) -> None:
+        """Sees how often the current checkpoint fails. Earlier rejections may then be void."""
+        state, point = self.state, self.state.current
+        confirming = (
+            0 if state.rate.is_flaky else repeating.confirming_queries(point, state.attempts)
+        )
+        query = self._runner.query(point.case, point.failure)
+        rate = repeating.measured(self._runner, query, confirming)
+        self.replan()
+        self._commit(Measured(rate))
 
     def go_to(self, checkpoint: Checkpoint, lead: Lead | None = None) -> None:
         self.replan()

@@ -2,8 +2,13 @@
 
 from dataclasses import dataclass, field
 
+from graphmin_widget.checks.failure import Failure
+from graphmin_widget.checks.rate import ALWAYS, Rate
 from graphmin_widget.search.history import Attempt, Checkpoint
 from graphmin_widget.search.moves import Lead
+
+# Earlier rejections stand until they rest on this much fewer tries than are needed.
+_MARGIN = 1.5
 
 
 @dataclass(frozen=True)
@@ -12,6 +17,7 @@ class Reached:
 
     checkpoint: Checkpoint
     notes: tuple[str, ...] = ()
+    rate: Rate | None = None
 
 
 @dataclass(frozen=True)
@@ -34,11 +40,18 @@ class Pinned:
 
 
 @dataclass(frozen=True)
+class Measured:
+    """How often the current checkpoint fails."""
+
+    rate: Rate
+
+
+@dataclass(frozen=True)
 class Finished:
     notes: tuple[str, ...] = ()
 
 
-Event = Reached | Tried | Moved | Pinned | Finished
+Event = Reached | Tried | Moved | Pinned | Measured | Finished
 
 
 class State:
@@ -53,14 +66,25 @@ class State:
         self.rejected: set[int] = set()
         self.pinned = frozenset[str]()
         self.notes: tuple[str, ...] = ()
+        self.measured: Checkpoint | None = None
         self.done = False
+        self._rates: dict[object, Rate] = {}
+
+    def rate_of(self, failure: Failure) -> Rate:
+        return self._rates.get((failure.kind, failure.identity), ALWAYS)
+
+    @property
+    def rate(self) -> Rate:
+        return self.rate_of(self.current.failure) if self.checkpoints else ALWAYS
 
     def apply(self, event: Event) -> None:
         """Other threads read as it goes, so a checkpoint is complete before it is listed."""
         self.done &= isinstance(event, Pinned) and event.names >= self.pinned
         match event:
-            case Reached(checkpoint, notes):
+            case Reached(checkpoint, notes, rate):
                 self._go_to(checkpoint, is_best=True)
+                if rate:
+                    self._learn(rate)
                 self._note(notes)
             case Tried(attempt, key, checkpoint, lead):
                 if checkpoint:
@@ -74,6 +98,8 @@ class State:
                 self.leads |= {self.current: lead} if lead else {}
             case Pinned(names):
                 self.pinned = names
+            case Measured(rate):
+                self._learn(rate)
             case Finished(notes):
                 self.done = True
                 self._note(notes)
@@ -83,6 +109,13 @@ class State:
         if is_best:
             self.best = checkpoint
         self.checkpoints.append(checkpoint)
+
+    def _learn(self, rate: Rate) -> None:
+        point = self.measured = self.current
+        if rate.tries > _MARGIN * self.rate.tries:
+            self.rejected.clear()
+            self.leads.clear()
+        self._rates[point.failure.kind, point.failure.identity] = rate
 
     def _note(self, notes: tuple[str, ...]) -> None:
         self.notes = tuple(dict.fromkeys([*self.notes, *notes]))

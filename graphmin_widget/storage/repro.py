@@ -13,6 +13,7 @@ from graphmin_widget.case.case import Case
 from graphmin_widget.case.structure import map_leaves
 from graphmin_widget.case.values import MOST_IN_A_LITERAL, TensorValue
 from graphmin_widget.checks.failure import Failure
+from graphmin_widget.checks.rate import Rate
 from graphmin_widget.storage.script import Recipe, Script, script_for
 from graphmin_widget.storage.stash import Stash
 from graphmin_widget.storage.verification import Launcher, in_new_interpreter, reproduces
@@ -44,7 +45,7 @@ class _Version:
 class ReproWriter:
     def __init__(self, recipe: Callable[[], Recipe]) -> None:
         self._recipe = recipe
-        self._chosen: dict[Case, _Version] = {}
+        self._chosen: dict[tuple[Case, Rate], _Version] = {}
 
     def preview(self, case: Case, failure: Failure) -> str:
         script = script_for(
@@ -68,7 +69,7 @@ class ReproWriter:
         `quick` starts a process that has torch loaded already. It is not used on the user's own
         code, which may depend on what has been imported.
         """
-        best = line[0][0]
+        best = line[0][0], self._recipe().rate
         if best not in self._chosen:
             self._chosen[best] = self._choose(line, quick)
         version = self._chosen[best]

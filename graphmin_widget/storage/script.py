@@ -20,12 +20,15 @@ from graphmin_widget.case.values import ObjectValue, TensorValue, tensor_values
 from graphmin_widget.checks.check import Check
 from graphmin_widget.checks.failure import Failure
 from graphmin_widget.checks.program import TORCHSCRIPT_RUNS
+from graphmin_widget.checks.rate import ALWAYS, Rate
 from graphmin_widget.storage.script_inputs import InputWriter
 from graphmin_widget.storage.stash import Stash
 from graphmin_widget.storage.user_code import UserCode
 
 # A new process imports and warms up the compiler, which a worker had already done.
 _TIME_TO_START = 15
+# A script is run by people who do not yet believe in the bug, so it tries longer than the search.
+_PATIENCE = 3
 _MISMATCH = '"mismatch: {}".format'
 _NO_CACHES = {
     "torch._inductor.config.fx_graph_cache": False,
@@ -40,6 +43,7 @@ class Recipe:
     check: Check
     setup: Callable[[], Any] | None
     timeout: float
+    rate: Rate = ALWAYS
 
 
 @dataclass(frozen=True)
@@ -74,7 +78,7 @@ class _Composer:
         case, printer, function = self._case, self._print, self._source.text
         for name, node in self._source.parameters.items():
             self._inputs.assign(name, case.inputs.get(node.name, node.attribute))
-        settings, ending = self._settings(), self._ending()
+        settings, ending = self._settings(), self._repeated(self._ending())
         if self._across_devices:
             function = function.replace(printer(torch.device(case.settings.device)), "device")
 
@@ -107,7 +111,9 @@ class _Composer:
     def _settings(self) -> list[str]:
         settings, printer, setup = self._case.settings, self._print, self._recipe.setup
         lines = [f"{printer(setup)}()"] if setup else []
-        must_compile = settings.backend == "inductor" and (setup or self._failure.kind == "warning")
+        must_compile = settings.backend == "inductor" and (
+            setup or self._failure.kind == "warning" or self._compiles_again
+        )
         for path, value in (settings.config | (_NO_CACHES if must_compile else {})).items():
             printer.imports.add(config.split(path)[0])
             lines.append(f"{path} = {printer(value)}")
@@ -119,6 +125,21 @@ class _Composer:
             name: s for name, s in ambient.SWITCHES.items() if name in state and s.block == block
         }
         return [switch.source.format(self._print(state[name])) for name, switch in switches.items()]
+
+    @property
+    def _compiles_again(self) -> bool:
+        rate = self._recipe.rate
+        is_compiled = self._case.settings.backend not in (None, "torchscript")
+        return (
+            rate.is_flaky and is_compiled and not (rate.at_run_time or self._recipe.check.predicate)
+        )
+
+    def _repeated(self, ending: list[str]) -> list[str]:
+        rate = self._recipe.rate
+        if not rate.is_flaky:
+            return ending
+        body = ["torch.compiler.reset()"] * self._compiles_again + ending
+        return [f"# {rate}", f"for _ in range({_PATIENCE * rate.tries}):", *_indented(body)]
 
     def _ending(self) -> list[str]:
         """From the inputs to the line that fails."""

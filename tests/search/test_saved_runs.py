@@ -39,10 +39,9 @@ def counting():
 
 
 @pytest.fixture(autouse=True)
-def _no_script_check(request, monkeypatch):
-    """It takes a new interpreter, and has tests of its own."""
+def _quick(request):
     if "slow" not in request.keywords:
-        monkeypatch.setattr("graphmin_widget.storage.repro.reproduces", lambda *_: False)
+        request.getfixturevalue("no_script_check")
 
 
 @pytest.fixture
