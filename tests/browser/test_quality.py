@@ -12,7 +12,7 @@ def test_axe_finds_nothing(notebook, theme):
     notebook.set_theme(theme)
     widget = notebook.show("gw.debug(chain, x, backend=two_bugs_backend, workers=0)")
     notebook.execute(
-        "for n in (['sin'], ['sin', 'tanh'], ['neg']): widget.minimizer.try_removing(n)"
+        "for n in (['sin'], ['sin', 'tanh'], ['exp', 'neg']): widget.minimizer.try_removing(n)"
     )
     findings = []
     for index, tab in [(0, "Exception"), (1, "Exception"), (2, "Code"), (2, "Node"), (2, "Others")]:
