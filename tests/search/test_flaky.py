@@ -1,3 +1,4 @@
+import itertools
 import os
 import random
 import re
@@ -43,9 +44,11 @@ def refuses_at_compile_time(gm, example_inputs):
     return gm
 
 
-def aborts_at_run_time(gm, example_inputs):
+def aborts_on_its_second_run(gm, example_inputs):
+    calls_so_far = itertools.count()
+
     def run(*args):
-        if any(node.target is torch.relu for node in gm.graph.nodes) and random.random() < 0.5:
+        if any(node.target is torch.relu for node in gm.graph.nodes) and next(calls_so_far):
             os.abort()
         return gm(*args)
 
@@ -126,6 +129,11 @@ def test_the_script_repeats_until_the_failure_shows(backend, words):
 
 
 @pytest.mark.slow
-def test_a_flaky_crash_is_shrunk_in_workers(warm_server, no_script_check):
-    result = gw.minimize(fx.symbolic_trace(model), torch.randn(4), backend=aborts_at_run_time)
+def test_a_flaky_crash_is_shrunk_in_workers(warm_server):
+    minimizer = gw.Minimizer(
+        fx.symbolic_trace(model), torch.randn(4), backend=aborts_on_its_second_run
+    )
+    minimizer.try_keeping(["relu"])
+    result = minimizer.result
     assert (result.failure.kind, operators(result.graph_module)) == ("crash", ["relu"])
+    assert result.failure_rate == 0.5
