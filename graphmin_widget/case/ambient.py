@@ -11,6 +11,7 @@ from typing import Any
 import torch
 
 from graphmin_widget.case import config
+from graphmin_widget.case.accelerators import is_accelerator
 from graphmin_widget.case.settings import Settings
 
 
@@ -118,7 +119,9 @@ def applied(settings: Settings) -> Iterator[None]:
     state = _from_setup.state | settings.state
     with contextlib.ExitStack() as stack:
         stack.enter_context(config.exactly(_from_setup.config | settings.config))
-        stack.enter_context(_own_rng(torch.device(settings.device)))
+        stack.enter_context(torch.random.fork_rng(devices=[]))
+        if is_accelerator(settings.device):
+            stack.enter_context(_on(torch.device(settings.device)))
         # A graph can hold a bare switch whose partner was cut, so all of them are put back.
         stack.callback(torch.set_grad_enabled, torch.is_grad_enabled())
         stack.callback(torch.set_autocast_enabled, "cpu", torch.is_autocast_enabled("cpu"))
@@ -140,21 +143,29 @@ def _put_back(switch: Switch, value: Any) -> None:
         switch.write(value)
 
 
-def _own_rng(device: torch.device) -> contextlib.AbstractContextManager[None]:
-    if device.type in ("cpu", "meta"):
-        return torch.random.fork_rng(devices=[])
-    return torch.random.fork_rng(devices=[device.index or 0], device_type=device.type)
+@contextlib.contextmanager
+def _on(device: torch.device) -> Iterator[None]:
+    """Makes it the current device, which is the one that `seed` and a bare "cuda" mean."""
+    module, stack = torch.get_device_module(device.type), contextlib.ExitStack()
+    try:
+        stack.enter_context(torch.accelerator.device_index(device.index))
+        stack.callback(module.set_rng_state, module.get_rng_state(device), device)
+        yield
+    finally:
+        # A poisoned device raises its error again here, which must not hide what the block found.
+        with contextlib.suppress(RuntimeError):
+            stack.close()
 
 
 def seed(value: int, device: str) -> None:
     """Seeds only the generators that `applied` puts back."""
     torch.default_generator.manual_seed(value)
-    if (kind := torch.device(device).type) not in ("cpu", "meta"):
-        torch.get_device_module(kind).manual_seed(value)
+    if is_accelerator(device):
+        torch.get_device_module(device).manual_seed(value)
 
 
 def rng_state(device: str) -> bytes:
     states = [torch.default_generator.get_state()]
-    if device not in ("cpu", "meta"):
+    if is_accelerator(device):
         states.append(torch.get_device_module(device).get_rng_state(device))
     return b"".join([ctypes.string_at(state.data_ptr(), state.numel()) for state in states])

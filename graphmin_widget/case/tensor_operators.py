@@ -91,6 +91,7 @@ _BY_MODULE = {
     """,
     "torch.autograd.function": "FunctionCtx",
     "torch.autograd.grad_mode": "_enter_inference_mode _exit_inference_mode",
+    "torch.cpu": "synchronize",
     "torch.cuda": "synchronize",
     "torch.fx.experimental.symbolic_shapes": """
         guard_or_false guard_or_true guard_size_oblivious statically_known_true sym_and sym_or

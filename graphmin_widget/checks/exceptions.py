@@ -21,6 +21,10 @@ _OUR_FOLDER = str(Path(__file__).parents[1])
 _ADVICE = re.compile(r"\s*Set TORCHDYNAMO_VERBOSE=1 for the internal stack trace.*")
 _SAID_TWICE = re.compile(r"(?s)(?<=LoweringException: )(.+?)\1(?=\nFound from)")  # by Inductor
 _DIAGNOSTIC = re.compile(r"\berror\b[^:\n]*: (.*)")
+_KERNEL_FAULT = re.compile(
+    r"(?:(?:CUDA|HIP) error|Triton Error \[\w+\]): (?:an )?(device-side assert|misaligned address"
+    r"|illegal memory access|illegal instruction|unspecified launch failure)"
+)
 _WRAPPERS = ("BackendCompilerFailed", "InductorError", "InternalTorchDynamoError")
 
 
@@ -44,6 +48,9 @@ def describe(error: BaseException, stage: Stage, program: Program | None = None)
     if diagnostic := _DIAGNOSTIC.search(cpp_output):
         headline, operator = skeleton(diagnostic[1]), ""
         identity: tuple[str, ...] = ("CppCompileError", headline)
+    elif fault := _KERNEL_FAULT.search(str(inner)):
+        # Whichever call next waits for the device raises it, so the place says nothing.
+        headline, identity = fault[1], ("kernel fault", fault[1])
     else:
         headline = skeleton(f"{_name(inner)} {str(inner).strip()}".partition("\n")[0])
         identity = (_name(inner), _place(inner), family_of(operator))

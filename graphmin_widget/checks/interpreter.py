@@ -4,7 +4,7 @@ import zlib
 from collections.abc import Collection, Iterator
 from typing import Any
 
-from graphmin_widget.case import ambient, modes
+from graphmin_widget.case import accelerators, ambient, modes
 from graphmin_widget.case.case import Case
 from graphmin_widget.case.functions import Function
 from graphmin_widget.case.graph import Node, Ref
@@ -45,6 +45,7 @@ class Interpreter:
                 value = self._call(node)
         else:
             value = self._call(node)
+        accelerators.synchronize(self._case.settings.device)
         self.values[node.name] = value
         return value
 

@@ -9,7 +9,7 @@ from typing import Any
 
 import torch
 
-from graphmin_widget.case import ambient, config
+from graphmin_widget.case import accelerators, ambient, config
 from graphmin_widget.case.case import Case
 from graphmin_widget.case.graph import Node
 from graphmin_widget.case.restoring import SEED, Restorer
@@ -79,7 +79,9 @@ class Program:
         values = [case.inputs.get(n.name, n.attribute) for n in self._source.parameters.values()]
         arguments = restorer.restore(values)
         ambient.seed(SEED, case.settings.device)
-        return observe(case, function(*arguments), restorer)
+        seen = observe(case, function(*arguments), restorer)
+        accelerators.synchronize(case.settings.device)
+        return seen
 
 
 def compile_with(function: Callable[..., Any], settings: Settings) -> Callable[..., Any]:

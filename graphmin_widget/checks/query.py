@@ -7,7 +7,7 @@ from pathlib import Path
 
 import torch
 
-from graphmin_widget.case import ambient, devices
+from graphmin_widget.case import accelerators, ambient, devices
 from graphmin_widget.case.case import Case
 from graphmin_widget.case.graph import Facts
 from graphmin_widget.case.restoring import SEED
@@ -53,7 +53,8 @@ class Query:
             case = case.with_inputs(values)
         if self.resurvey:
             found: list[tuple[str, Facts]] = []
-            is_fatal = self.chased and self.chased.kind in ("crash", "hang")
+            can_poison = accelerators.is_accelerator(case.settings.device)
+            is_fatal = can_poison or (self.chased and self.chased.kind in ("crash", "hang"))
             skip = {node.name for node in case.graph.nodes if is_fatal and not node.facts.runs}
             survey.survey(case, skip, True, lambda _, facts: found.append(facts))
             emit("surveyed", dict(found))
@@ -161,7 +162,7 @@ class _Run:
         settings = self._case.settings
         if settings.backend is not None:
             return self._program.run_eagerly()
-        if settings.device in ("cpu", "meta") or "mismatch" not in self._kinds:
+        if not accelerators.is_accelerator(settings.device) or "mismatch" not in self._kinds:
             return None
         on_cpu = Program(devices.moved(self._case, "cpu"))
         with ambient.applied(on_cpu.case.settings), on_cpu.loaded():
@@ -180,10 +181,7 @@ class _Run:
                 stack.enter_context(stages.following(self._enter))
             elif settings.backend is not None:
                 self._enter("run")
-            seen = self._program.run_compiled()
-        if settings.device not in ("cpu", "meta"):  # or the error would land on the next candidate
-            torch.accelerator.synchronize(settings.device)
-        return seen
+            return self._program.run_compiled()
 
     def _enter(self, stage: Stage) -> None:
         chased, order = self._query.chased, STAGES.index

@@ -9,7 +9,7 @@ from typing import Any
 
 import torch
 
-from graphmin_widget.case import ambient
+from graphmin_widget.case import accelerators, ambient
 from graphmin_widget.case.bulk import collector_paused
 from graphmin_widget.case.case import Case
 from graphmin_widget.case.graph import Facts, Node
@@ -52,6 +52,8 @@ def survey(case: Case, skip: Collection[str], statistics: bool, emit: Emit) -> N
                         )
                     before, rng = rng, ambient.rng_state(case.settings.device)
                     found = replace(found, random=True) if rng != before else found
+                if not found and accelerators.is_poisoned(case.settings.device):
+                    return  # as good as dead: a new worker can go round this node
             facts[node.name] = found or _guess(node, facts)
             emit("facts", (node.name, facts[node.name]))
 

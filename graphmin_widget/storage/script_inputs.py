@@ -79,7 +79,8 @@ class InputWriter:
     def _laid_out(self, name: str, value: TensorValue) -> str:
         spec = value.spec
         if "zero" in value.flags:
-            return f"torch._efficientzerotensor({spec.shape}, dtype={spec.dtype})"
+            device = f", device={quoted(spec.device)}" * (spec.device != "cpu")
+            return f"torch._efficientzerotensor({spec.shape}, dtype={spec.dtype}{device})"
         is_shared = value.storage_key in self._shared
         if value.fills_storage and not is_shared:
             return self._storage(name, value, spec.shape)
@@ -117,13 +118,27 @@ class InputWriter:
         self._names[value] = name
         constructor = _constructor(value)
         if constructor is None:
-            self.lines.append(f"{name} = {self._stash.object(name, value)}")
+            device, moving = self._case.settings.device, ""
+            if device != "cpu" and _can_be_moved_to(device, value):
+                # Saving it from the device would start that device in this process.
+                value = value.with_tensors([tensor.on("cpu") for tensor in value.tensors])
+                moving = f".to({self._device or quoted(device)})"
+            self.lines.append(f"{name} = {self._stash.object(name, value)}{moving}")
             return
         module = value.skeleton
         self.lines.append(f"{name} = {constructor}{'.eval()' * (not module.training)}")
         for key, tensor in (module._parameters | module._buffers).items():
             if tensor is not None:
                 self.lines.append(f"{name}.{key} = {self._part(f'{name}_{key}', tensor)}")
+
+
+def _can_be_moved_to(device: str, value: ObjectValue) -> bool:
+    """True for a module that `.to(device)` would put back as it is."""
+    if not isinstance(value.skeleton, torch.nn.Module) or shared_storages(value):
+        return False
+    tables = (t for m in value.skeleton.modules() for t in (m._parameters, m._buffers))
+    registered = {member for table in tables for member in table.values()}
+    return all(t in registered and t.spec.device == device for t in value.tensors)
 
 
 def _wrapped(statement: str) -> list[str]:

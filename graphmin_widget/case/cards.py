@@ -1,0 +1,77 @@
+"""What is known of this machine's GPUs without starting one in this process."""
+
+import functools
+import os
+import subprocess
+import sys
+from typing import NamedTuple
+
+import torch
+
+_SECONDS_TO_ANSWER = 30
+_NVIDIA_SMI = [
+    "nvidia-smi",
+    "--query-gpu=uuid,memory.free,compute_mode,name",
+    "--format=csv,noheader,nounits",
+]
+_ASK_TORCH = """import sys, torch
+module = torch.get_device_module(sys.argv[1])
+print(*map(module.get_device_name, range(module.device_count())), sep="\\n")"""
+
+
+class Card(NamedTuple):
+    uuid: str
+    name: str
+    free: int  # bytes
+    exclusive: bool = False  # it takes one process at a time
+
+
+def nvidia_cards() -> list[Card]:
+    """By torch's index. Empty if it is not certain which card has which."""
+    cards = []
+    for line in _output(_NVIDIA_SMI):
+        match line.split(", ", 3):
+            case [uuid, free, mode, name]:
+                mebibytes = int(free) if free.isdigit() else 0
+                cards.append(Card(uuid, name, mebibytes << 20, mode != "Default"))
+    # nvidia-smi counts along the bus. CUDA puts faster cards first, unless it is told not to.
+    is_bus_order = (
+        len({card.name for card in cards}) == 1
+        or os.environ.get("CUDA_DEVICE_ORDER") == "PCI_BUS_ID"
+    )
+    by_number = {str(number): card for number, card in enumerate(cards) if is_bus_order}
+    visible = []
+    for entry in os.environ.get("CUDA_VISIBLE_DEVICES", ",".join(by_number)).split(","):
+        entry = entry.strip()
+        named = [card for card in cards if entry.startswith("GPU-") and card.uuid.startswith(entry)]
+        if not (card := named[0] if len(named) == 1 else by_number.get(entry)):
+            break  # as CUDA does
+        visible.append(card)
+    return visible if len(visible) == torch.cuda.device_count() else []
+
+
+@functools.cache
+def names(kind: str) -> tuple[str, ...]:
+    """By torch's index, or none."""
+    module = getattr(torch, kind, None)
+    if not module or not hasattr(module, "get_device_name"):
+        return ()
+    if getattr(module, "is_initialized", bool)():
+        return tuple(map(module.get_device_name, range(module.device_count())))
+    if kind == "cuda" and (cards := nvidia_cards()):
+        return tuple(card.name for card in cards)
+    found = _output([sys.executable, "-P", "-c", _ASK_TORCH, kind])
+    return tuple(found[-module.device_count() :])
+
+
+def _output(command: list[str]) -> list[str]:
+    try:
+        return subprocess.check_output(
+            command,
+            stdin=subprocess.DEVNULL,
+            stderr=subprocess.DEVNULL,
+            text=True,
+            timeout=_SECONDS_TO_ANSWER,
+        ).splitlines()
+    except (OSError, subprocess.SubprocessError):
+        return []
