@@ -34,6 +34,7 @@ class Debugger(anywidget.AnyWidget):
     # A `Checkpoint.number`, "previous" or None.
     compare_to = traitlets.Any(None).tag(sync=True)
     show_checkpoints = traitlets.Bool().tag(sync=True)
+    show_devices = traitlets.Bool().tag(sync=True)
     # None is the device of the search.
     rerun_device = traitlets.Unicode(None, allow_none=True).tag(sync=True)
     diff_against = traitlets.Enum(("original", "previous"), "original").tag(sync=True)

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+from graphmin_widget.checks.rate import Rate
 from graphmin_widget.search import (
     Attempt,
     Checkpoint,
@@ -35,7 +36,7 @@ _CLASSIC = {
 def snapshot(minimizer: Minimizer, state: DriverState, revision: int) -> Json:
     progress, history = minimizer.progress, list(minimizer.history)
     original, checkpoint = progress.original, progress.checkpoint
-    latest = _latest(minimizer, progress, history)
+    latest, rate = _latest(minimizer, progress, history), progress.rate
     pages = len(history) // HISTORY_PAGE
     strategies = [{"name": s.name, "title": s.title, "summary": s.summary} for s in STRATEGIES]
     return {
@@ -44,7 +45,8 @@ def snapshot(minimizer: Minimizer, state: DriverState, revision: int) -> Json:
         "phase": _phase(progress, state),
         "activity": progress.activity,
         "problem": state.problem,
-        "notes": list(progress.notes),
+        "notes": [note for note in progress.notes if note != str(rate)],
+        "flaky": _flaky(rate) if rate.is_flaky else None,
         "title": _title(progress),
         "original": _outline(original) if original else None,
         "checkpoint": _outline(checkpoint) if checkpoint else None,
@@ -73,6 +75,7 @@ def snapshot(minimizer: Minimizer, state: DriverState, revision: int) -> Json:
         "checkpoints": _cards(minimizer.checkpoints, history),
         "reruns": [_rerun(rerun) for rerun in progress.reruns],
         "rerunning": state.job == "rerun",
+        "comparingDevices": state.job == "compare_devices",
     }
 
 
@@ -114,6 +117,10 @@ def _title(progress: Progress) -> str:
         return point.failure.title
     seen = (r.failure for r in progress.reruns if point and r.checkpoint == point.number)
     return next((failure.title for failure in seen if failure), "")
+
+
+def _flaky(rate: Rate) -> Json:
+    return {"failed": rate.failed, "runs": rate.runs, "tries": rate.tries}
 
 
 def _environment(minimizer: Minimizer) -> str:

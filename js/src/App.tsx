@@ -2,6 +2,7 @@ import type { ComponentChildren } from "preact";
 import { useEffect, useReducer, useState } from "preact/hooks";
 import { Controls } from "./Controls";
 import { Checkpoints } from "./checkpoints/Checkpoints";
+import { DeviceOutcomes } from "./DeviceOutcomes";
 import { GraphPane } from "./graph/GraphPane";
 import { usePicture } from "./graph/picture";
 import { Header } from "./Header";
@@ -28,7 +29,7 @@ export function App({ session, children }: Props) {
     return session.subscribe(() => refresh());
   }, [session]);
 
-  const { nodes, showCheckpoints } = session.selection;
+  const { nodes, showCheckpoints, showDevices } = session.selection;
   const { phase, hasGraph } = session.snapshot;
   const [tab, setTab] = useState<Tab>("Exception");
   const { scene, loading } = useScene(session);
@@ -55,6 +56,7 @@ export function App({ session, children }: Props) {
       <Notices {...controls} />
       {scene ? (
         <>
+          {showDevices && <DeviceOutcomes {...controls} />}
           {showCheckpoints && <Checkpoints {...controls} />}
           <div class="gm-body" data-graph={hasGraph}>
             {hasGraph && (

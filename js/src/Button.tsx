@@ -15,6 +15,8 @@ const ICONS = {
   rerun: "M13.5 2.5V6H10M13.2 6A5.5 5.5 0 1013 10.5",
   branch: "M3 2.5V7a3 3 0 003 3h7.5M10 6.5l3.5 3.5-3.5 3.5",
   checkpoints: "M3.5 14V2.5h9L10.5 5.5l2 3h-9",
+  columns: "M2 3h12v10H2zM6 3v10M10 3v10",
+  close: "M4 4l8 8M12 4l-8 8",
   fold: "M5 2.5l3 3 3-3M5 13.5l3-3 3 3M2.5 8h11",
 };
 

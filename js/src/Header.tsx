@@ -1,5 +1,5 @@
 import { Button } from "./Button";
-import { type ControlProps, isFree } from "./Controls";
+import { type ControlProps, canRerun, isFree } from "./Controls";
 import { shortLabel } from "./checkpoints/Cards";
 import type { Snapshot } from "./types";
 import { count, duration } from "./words";
@@ -18,7 +18,7 @@ const PHASES: Record<Snapshot["phase"], string> = {
 
 export function Header(props: ControlProps) {
   const { session, send } = props;
-  const { opened, environment, hasGraph, checkpoints, absentDevice } = session.snapshot;
+  const { opened, environment, hasGraph, checkpoints, absentDevice, flaky } = session.snapshot;
   const { showCheckpoints } = session.selection;
   const { phase, title, original, checkpoint, queries, seconds, devices, device } =
     session.snapshot;
@@ -38,6 +38,7 @@ export function Header(props: ControlProps) {
       </strong>
       {original && checkpoint && (
         <>
+          {flaky && <Flaky {...flaky} />}
           <span class="gm-figures">
             {original.size.nodes !== checkpoint.size.nodes &&
               `${original.size.nodes.toLocaleString("en")} → `}
@@ -53,28 +54,53 @@ export function Header(props: ControlProps) {
           >
             {count(checkpoints.length, "checkpoint")}
           </Button>
-          <label class="gm-field" title="Where each candidate runs">
-            Device
-            <select
-              aria-label="Device"
-              value={device}
-              disabled={!isFree(props)}
-              onChange={(event) => send({ name: "move_to", device: event.currentTarget.value })}
+          <div class="gm-device">
+            <label class="gm-field" title="Where each candidate runs">
+              Device
+              <select
+                aria-label="Device"
+                value={device}
+                disabled={!isFree(props)}
+                onChange={(event) => send({ name: "move_to", device: event.currentTarget.value })}
+              >
+                {absentDevice && (
+                  <option value={absentDevice} disabled>
+                    {absentDevice} (not here)
+                  </option>
+                )}
+                {devices.map(({ name, label }) => (
+                  <option key={name} value={name}>
+                    {label}
+                  </option>
+                ))}
+              </select>
+            </label>
+            <Button
+              icon="columns"
+              hint="Run the current graph on every device, and show the outcomes side by side"
+              enabled={canRerun(props)}
+              onClick={() => {
+                session.select({ showDevices: true });
+                send({ name: "compare_devices" });
+              }}
             >
-              {absentDevice && (
-                <option value={absentDevice} disabled>
-                  {absentDevice} (not here)
-                </option>
-              )}
-              {devices.map(({ name, label }) => (
-                <option key={name} value={name}>
-                  {label}
-                </option>
-              ))}
-            </select>
-          </label>
+              Try all
+            </Button>
+          </div>
         </>
       )}
     </div>
+  );
+}
+
+function Flaky({ failed, runs, tries }: NonNullable<Snapshot["flaky"]>) {
+  const share = Math.min(Math.max(Math.round((100 * failed) / runs), 1), 99);
+  return (
+    <span class="gm-flaky" title={`When measured, it failed in ${failed} of ${runs} runs`}>
+      <b>Flaky:</b>{" "}
+      {failed
+        ? `fails ${share}% of runs · up to ${count(tries, "try", "tries")} per candidate`
+        : `failed once, then in none of ${count(runs, "run")}`}
+    </span>
   );
 }

@@ -120,6 +120,8 @@ export interface Snapshot {
   activity: string;
   problem: string;
   notes: string[];
+  /** How often the failure showed, and so how often a candidate is run. Null if it always does. */
+  flaky: { failed: number; runs: number; tries: number } | null;
   title: string;
   original: { number: number; size: Size } | null;
   checkpoint: { number: number; size: Size; canUndo: boolean; largestGranularity: number } | null;
@@ -160,6 +162,7 @@ export interface Snapshot {
   }[];
   reruns: Rerun[];
   rerunning: boolean;
+  comparingDevices: boolean;
 }
 
 /** What the user is looking at. Python can read and set it too. */
@@ -171,6 +174,7 @@ export interface Selection {
   checkpoint: number | null;
   compareTo: number | "previous" | null;
   showCheckpoints: boolean;
+  showDevices: boolean;
   /** Null for the search's own. */
   rerunDevice: string | null;
   against: "original" | "previous";
@@ -182,7 +186,7 @@ export interface Selection {
 }
 
 export type Command =
-  | { name: "step" | "preview" | "pause" | "undo" }
+  | { name: "step" | "preview" | "pause" | "undo" | "compare_devices" }
   | { name: "run"; until_success?: boolean }
   | { name: "try_removing" | "try_keeping" | "pin" | "unpin"; names: string[] }
   | { name: "set_delay"; seconds: number }

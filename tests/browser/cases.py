@@ -31,6 +31,11 @@ def has_sin_on_meta(gm, inputs):
     return has_sin(gm, inputs) and inputs[0].is_meta
 
 
+def every_other_time():
+    turns = itertools.cycle([False, True])
+    return lambda gm, inputs: next(turns) and has_sin(gm, inputs)
+
+
 def has_sin_once_the_gate_opens(gm, inputs):
     gate.wait()
     return has_sin(gm, inputs)

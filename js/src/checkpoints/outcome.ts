@@ -2,14 +2,14 @@
 import type { Session } from "../session";
 import type { Checkpoint, Failure, Rerun, Snapshot, Verdict } from "../types";
 
-const WORDS: Record<Verdict, string> = {
+export const OUTCOMES: Record<Verdict, string> = {
   same: "✓ Still fails",
   passes: "✗ Does not fail",
   other: "≠ Fails differently",
   invalid: "! Cannot run",
 };
 
-export const outcomeWords = ({ verdict, device }: Rerun) => `${WORDS[verdict]} on ${device}`;
+export const outcomeWords = ({ verdict, device }: Rerun) => `${OUTCOMES[verdict]} on ${device}`;
 
 /** One for each device that it was re-run on. */
 export const rerunsOf = ({ reruns }: Snapshot, number: number) =>

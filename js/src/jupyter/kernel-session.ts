@@ -9,6 +9,7 @@ interface Traits {
   selected_checkpoint: number | null;
   compare_to: Selection["compareTo"];
   show_checkpoints: boolean;
+  show_devices: boolean;
   rerun_device: string | null;
   diff_against: Selection["against"];
   follow: boolean;
@@ -34,6 +35,7 @@ const SELECTION_TRAITS = [
   "selected_checkpoint",
   "compare_to",
   "show_checkpoints",
+  "show_devices",
   "rerun_device",
   "diff_against",
   "follow",
@@ -84,6 +86,7 @@ export class KernelSession implements Session {
       checkpoint: this.model.get("selected_checkpoint"),
       compareTo: this.model.get("compare_to"),
       showCheckpoints: this.model.get("show_checkpoints"),
+      showDevices: this.model.get("show_devices"),
       rerunDevice: this.model.get("rerun_device"),
       against: this.model.get("diff_against"),
       follow: this.model.get("follow"),
@@ -99,6 +102,7 @@ export class KernelSession implements Session {
     this.model.set("selected_checkpoint", rest.checkpoint);
     this.model.set("compare_to", rest.compareTo);
     this.model.set("show_checkpoints", rest.showCheckpoints);
+    this.model.set("show_devices", rest.showDevices);
     this.model.set("rerun_device", rest.rerunDevice);
     this.model.set("diff_against", against);
     this.model.set("follow", follow);
