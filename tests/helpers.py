@@ -1,9 +1,12 @@
+import contextlib
 import os
 import re
 import subprocess
 import sys
+import time
 from pathlib import Path
 
+import psutil
 import torch
 from torch import fx
 
@@ -63,6 +66,19 @@ def breaks_relu(gm, example_inputs):
             node.target = torch.abs
     gm.recompile()
     return gm
+
+
+def gone(pids):
+    """True once none of these processes runs, within 20 s."""
+
+    def runs(pid):
+        with contextlib.suppress(psutil.NoSuchProcess):
+            return psutil.Process(pid).status() != psutil.STATUS_ZOMBIE
+
+    deadline = time.monotonic() + 20
+    while any(map(runs, pids)) and time.monotonic() < deadline:
+        time.sleep(0.02)
+    return not any(map(runs, pids))
 
 
 def run_script(path, **env):

@@ -53,8 +53,8 @@ def skeleton(message: str) -> str:
     return " ".join(re.findall(r"[A-Za-z_]+", bare))
 
 
-def shortened(text: str) -> str:
-    if len(text) <= LONGEST_TEXT:
+def shortened(text: str, longest: int = LONGEST_TEXT) -> str:
+    if len(text) <= longest:
         return text
-    half = LONGEST_TEXT // 2
+    half = longest // 2
     return f"{text[:half]}\n… {len(text) - 2 * half} characters left out …\n{text[-half:]}"

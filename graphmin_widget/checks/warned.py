@@ -11,6 +11,7 @@ from pathlib import Path
 
 import torch
 
+from graphmin_widget.checks import floods
 from graphmin_widget.checks.failure import Failure, shortened, skeleton
 from graphmin_widget.checks.program import FILENAME, Program
 
@@ -75,10 +76,10 @@ def _stderr() -> Iterator[list[str]]:
         saved = os.dup(_STDERR)
         os.dup2(file.fileno(), _STDERR)
         try:
-            with contextlib.redirect_stderr(file):
+            with floods.drained(file.fileno()) as printed, contextlib.redirect_stderr(file):
                 yield lines
+                file.flush()
         finally:
             os.dup2(saved, _STDERR)
             os.close(saved)
-        file.seek(0)
-        lines += filter(None, map(str.strip, file))
+        lines += filter(None, map(str.strip, printed.decode(errors="replace").splitlines()))

@@ -87,7 +87,8 @@ class Gate:
         base, proposal = self._base.case, move.proposal
         edit, is_detour = proposal.edit, not isinstance(proposal.edit, Edit)
         if not isinstance(edit, Edit):
-            edit = self._runner.run(partial(edit, base, self._runner.folder)).last("edit")
+            job = partial(edit, base, self._runner.folder)
+            edit = self._runner.run_if_possible(job).last("edit")
             if edit is None:
                 return None
         assert isinstance(edit, Edit)

@@ -3,15 +3,17 @@
 import contextlib
 import time
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from graphmin_widget.case.case import Case, Size
 from graphmin_widget.case.edit import Edit
 from graphmin_widget.case.graph import Graph
 from graphmin_widget.checks.check import Check
-from graphmin_widget.checks.failure import Failure, Verdict
+from graphmin_widget.checks.failure import Failure, Verdict, shortened
 from graphmin_widget.checks.rate import ALWAYS, Rate
 from graphmin_widget.errors import GraphminError
+
+_ATTEMPTS_KEPT_WHOLE, _LATE_TEXT, _LATE_OUTPUT = 100, 3000, 1000
 
 
 @dataclass(frozen=True)
@@ -108,6 +110,15 @@ class Attempt(Trial):
     def __repr__(self) -> str:
         how = f"{self.strategy} at {self.granularity}"
         return f"<Attempt {self.number} {self.verdict}, {how}: {self.explanation}>"
+
+
+def abridged(attempt: Attempt) -> Attempt:
+    """A rejected attempt as it is kept. Late ones keep less text, or memory would grow with it."""
+    if attempt.number <= _ATTEMPTS_KEPT_WHOLE:
+        return attempt
+    failure = attempt.failure
+    failure = failure and replace(failure, text=shortened(failure.text, _LATE_TEXT))
+    return replace(attempt, failure=failure, output=attempt.output[-_LATE_OUTPUT:])
 
 
 def removed_between(old: Graph, new: Graph) -> tuple[str, ...]:

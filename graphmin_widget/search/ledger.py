@@ -2,9 +2,12 @@
 
 import contextlib
 import threading
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 
+import torch
+
+from graphmin_widget.case.blobs import Blob
 from graphmin_widget.case.values import blobs_in
 from graphmin_widget.errors import GraphminError
 from graphmin_widget.search import records
@@ -18,6 +21,10 @@ from graphmin_widget.storage.repro import ReproWriter
 from graphmin_widget.storage.run_folder import RunFolder
 
 
+class FolderWasDeleted(GraphminError):
+    """It has been written again, but the last query may have missed its tensors."""
+
+
 class Ledger:
     writer: ReproWriter  # set before the first event is saved
 
@@ -28,6 +35,9 @@ class Ledger:
         self._decode = Decoder(folder.tensors, permit.trust, permit.backend, records.STRUCTURES)
         permit.unopened = self._decode.unopened
         self._unsaved: list[Event] = []  # looking at someone's files makes no folder
+        self._events: list[Event] = []  # those in the journal
+        # A mapped file outlives its name, and costs no memory.
+        self._mapped: dict[str, torch.UntypedStorage] = {}
         self._lock = threading.RLock()
 
     def catch_up(self) -> bool:
@@ -48,12 +58,36 @@ class Ledger:
                 except BaseException:
                     self.folder.release()
                     raise
+                self._hold(blob for blob in self._kept_blobs() if blob.is_whole)
+
+    def mend(self, device: str) -> bool:
+        """Writes the run again if its folder has been deleted. True if so."""
+        with self._lock, saving(self.folder.path):
+            if not (self.exists and self._events) or self.folder.journal.exists():
+                return False
+            self.folder.release()
+            self.folder.begin(device)
+            for storage in self._mapped.values():
+                Blob.of(storage, self.folder.tensors).save(self.folder.tensors)
+            self._journal, state = Journal(self.folder.journal), State()
+            try:
+                for event in self._events:
+                    self._write(event, state)
+                    state.apply(event)
+            except BaseException:
+                self.folder.journal.unlink(missing_ok=True)  # so that it is tried again
+                raise
+            return True
 
     def commit(self, event: Event) -> None:
         with self._lock, saving(self.folder.path):
             if not self.exists:
                 self._unsaved.append(event)
             elif self.folder.is_claimed:
+                if self._events and self.mend(self.state.current.case.settings.device):
+                    raise FolderWasDeleted(
+                        f"{self.folder.path} was deleted, and has been written again. Try again."
+                    )
                 while self._unsaved:
                     self._save(self._unsaved[0])
                     del self._unsaved[0]
@@ -74,10 +108,18 @@ class Ledger:
 
     def sweep(self) -> None:
         """Keeps the tensors of checkpoints, and of the attempts that can still be chased."""
+        if not self.permit.unopened:  # or some are held where they cannot be seen
+            self.folder.keep_only({blob.key for blob in self._kept_blobs()})
+
+    def _kept_blobs(self) -> Iterable[Blob]:
         held = [point.case.values for point in self.state.checkpoints]
         held += [[a.edit.values] for a in self.state.attempts if a.verdict == "other"]
-        if not self.permit.unopened:  # or some are held where they cannot be seen
-            self.folder.keep_only({blob.key for blob in blobs_in(held)})
+        return blobs_in(held)
+
+    def _hold(self, blobs: Iterable[Blob]) -> None:
+        for blob in blobs:
+            if isinstance(blob.content, Path) and blob.key not in self._mapped:
+                self._mapped[blob.key] = blob.storage()
 
     def _read(self) -> bool:
         return bool(self._journal.read_new(self._replay))
@@ -86,23 +128,29 @@ class Ledger:
         totals = int(record.pop("queries")), float(record.pop("seconds"))
         event = records.event_in(record, self.state, self._decode)
         self.permit.notice(event)
+        self._events.append(event)
         self.state.apply(event)
         self.totals.queries, self.totals.seconds = totals
 
     def _save(self, event: Event) -> None:
+        self._write(event, self.state)
+        self._events.append(event)
+
+    def _write(self, event: Event, state: State) -> None:
         """The record goes last, so all that it refers to is there whenever it is."""
         encode = Encoder(records.STRUCTURES)
         record = records.record_of(event, encode)
         if not isinstance(event, Tried) or event.attempt.verdict in ("same", "other"):
             for blob in encode.blobs:
                 blob.save(self.folder.tensors)
+            self._hold(encode.blobs)
         if isinstance(event, Reached | Tried):
-            self._save_script(event)
+            self._save_script(event, state)
         totals = {"queries": self.totals.queries, "seconds": round(self.totals.seconds, 3)}
         self._journal.append(record | totals)
 
-    def _save_script(self, event: Reached | Tried) -> None:
-        point, state, folder = event.checkpoint, self.state, self.folder
+    def _save_script(self, event: Reached | Tried, state: State) -> None:
+        point, folder = event.checkpoint, self.folder
         if not (point and point.confirmed):
             return
         if isinstance(event, Tried) and event.attempt.accepted:

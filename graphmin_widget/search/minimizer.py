@@ -4,11 +4,10 @@ import contextlib
 import os
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import torch
 
-from graphmin_widget.case import devices
 from graphmin_widget.checks.check import Check, Predicate
 from graphmin_widget.errors import GraphminError
 from graphmin_widget.search import by_hand, confirming, probing, starting
@@ -24,6 +23,10 @@ from graphmin_widget.search.history import (
 from graphmin_widget.search.request import Request
 from graphmin_widget.search.result import Result
 from graphmin_widget.search.search import Choice
+from graphmin_widget.workers.site import site_of
+
+if TYPE_CHECKING:
+    from distributed import Client
 
 _AS_COMPILED: Any = object()
 
@@ -52,7 +55,7 @@ class Minimizer:
         backward: bool = _AS_COMPILED,
         device: str | torch.device | None = None,
         check: str | Check | Predicate = "auto",
-        workers: int | None = None,
+        workers: "int | Client | None" = None,
         timeout: float | None = None,
         setup: Callable[[], Any] | None = None,
         run_dir: str | os.PathLike[str] | None = None,
@@ -65,11 +68,13 @@ class Minimizer:
             "dynamic": dynamic,
             "backward": backward,
         }
+        site = site_of(workers)
         request = Request(
             {name: value for name, value in given.items() if value is not _AS_COMPILED},
-            None if device is None else devices.checked(device),
+            None if device is None else site.checked(device),
             None if check == "auto" else Check.of(check),
             workers,
+            site,
             timeout,
             setup,
             None if run_dir is None else Path(run_dir),
@@ -143,17 +148,31 @@ class Minimizer:
         run, found = self._run, list[Rerun]()
         run.start()
         points = self.checkpoints if numbers is None else list(map(self._checkpoint, numbers))
-        name = devices.checked(device or run.runner.device)
+        name = run.runner.site.checked(device or run.runner.device)
         self.pause()
         with run.working(timed=False):
             for rerun in run.rerun(points, name):
                 found.append(rerun)  # one by one, so that a pause keeps them
         return found
 
+    def compare_devices(self) -> list[Rerun]:
+        """Runs the current graph on every device. The search stays where it is."""
+        run, found = self._run, list[Rerun]()
+        run.start()
+        self.pause()
+        with run.working(timed=False):
+            point = self._state.current
+            others = (rerun for rerun in self.progress.reruns if rerun.checkpoint != point.number)
+            run.publish(reruns=tuple(others))
+            for name, _ in self.progress.devices:
+                found += run.rerun([point], name)
+        return found
+
     def step(self, strategy: str | None = None, granularity: int | None = None) -> Attempt | None:
         """Tries one candidate. Returns None if this choice has none left, or on `pause`."""
         choice, run = Choice.of(strategy, granularity), self._run
-        run.start()
+        if not run.start():
+            return None
         with run.working():
             return run.step(choice)
         return None
@@ -167,7 +186,8 @@ class Minimizer:
     ) -> Result:
         """Steps until this choice has no candidate left, or until `pause`."""
         choice, run = Choice.of(strategy, granularity), self._run
-        run.start()
+        if not run.start():
+            return self.result
         with run.working(running=True):
             while attempt := run.step(choice, speculate=True):
                 is_over = self.done or (until_success and attempt.accepted)
@@ -211,8 +231,7 @@ class Minimizer:
 
     def pause(self) -> None:
         """Ends a run, from any thread, and cancels the query in flight."""
-        if self._state.checkpoints:
-            self._run.runner.stop()
+        self._run.pause()
 
     def undo(self) -> bool:
         """Goes back one checkpoint, if there is one. The history keeps everything."""
@@ -232,13 +251,14 @@ class Minimizer:
         with self._interrupting():
             self._run.get_ready()
             self._run.publish(activity="Confirming the other failure")
-            with runner.on(devices.checked(attempt.base.case.settings.device)):
+            with runner.on(runner.site.checked(attempt.base.case.settings.device)):
                 self._search.restate(*probing.other_failure(attempt, runner), attempt.base)
             runner.use_device(self._state.current.case.settings.device)
 
     def move_to(self, device: str | torch.device) -> None:
         """Runs candidates on `device` from now on, if the failure shows there."""
-        name, runner = devices.checked(device), self._run.runner
+        runner = self._run.runner
+        name = runner.site.checked(device)
         with self._interrupting():
             point = self._state.current
             # Any other checkpoint is tried there before the search goes on.
@@ -289,8 +309,9 @@ class Minimizer:
 
     def _go_to(self, point: Checkpoint) -> None:
         self._search.go_to(point)
-        if point.confirmed and (device := devices.full_name(point.case.settings.device)):
-            self._run.runner.use_device(device)
+        runner = self._run.runner
+        if point.confirmed and (device := runner.site.full_name(point.case.settings.device)):
+            runner.use_device(device)
 
     @contextlib.contextmanager
     def _interrupting(self) -> Iterator[None]:

@@ -11,6 +11,7 @@ from graphmin_widget.checks.rate import Rate
 from graphmin_widget.errors import GraphminError
 from graphmin_widget.search import repeating
 from graphmin_widget.search.history import Attempt, Checkpoint, Rerun
+from graphmin_widget.search.recovery import CannotRun
 from graphmin_widget.search.runner import Runner
 
 # A smaller graph is searched sooner than it is compiled once more.
@@ -36,7 +37,10 @@ def with_first_difference(case: Case, failure: Failure, runner: Runner) -> Failu
     made = list(sizes)[:: 1 + sum(sizes.values()) // _MOST_EXPOSED_BYTES]
     exposed = Graph(graph.nodes, tuple(map(Ref, dict.fromkeys([*made, *graph.outputs]))))
     probe = replace(case, graph=exposed, settings=replace(case.settings, backward=False))
-    found = runner.ask(runner.query(probe)).failure
+    try:
+        found = runner.ask(runner.query(probe)).failure
+    except CannotRun:
+        found = None
     if not (found and found.kind == failure.kind and found.suspects):
         return replace(failure, suspects=())
     first = graph[found.suspects[0]]

@@ -6,8 +6,9 @@ from collections import deque
 from collections.abc import Generator, Iterator, Sequence
 from dataclasses import replace
 
+from graphmin_widget.checks import faults
 from graphmin_widget.checks.query import Outcome, Query
-from graphmin_widget.checks.rate import Rate
+from graphmin_widget.checks.rate import ALWAYS, Rate
 from graphmin_widget.search.history import Attempt, Checkpoint
 from graphmin_widget.search.runner import Runner
 from graphmin_widget.workers.pool import Ticket
@@ -61,6 +62,8 @@ def measured(runner: Runner, query: Query, confirming: int = 0) -> Rate:
     seconds, at_run_time = 0.0, False
     with contextlib.closing(_answers(runner, query, confirming or _MOST_QUERIES)) as answers:
         for outcome in answers:
+            if not faults.was_judged(outcome.failure):
+                break
             shows = query.verdict(outcome) == "same"
             failed, runs, queries = failed + shows, runs + outcome.runs, queries + 1
             seconds += outcome.seconds
@@ -70,7 +73,7 @@ def measured(runner: Runner, query: Query, confirming: int = 0) -> Rate:
                 break
             if failed == _ENOUGH_FAILURES or (is_late and queries >= _FEWEST_QUERIES):
                 break
-    return Rate(failed, runs if at_run_time else queries, at_run_time)
+    return Rate(failed, runs if at_run_time else queries, at_run_time) if queries else ALWAYS
 
 
 def another_chance(runner: Runner, passed: Sequence[Query], spent: int) -> Iterator[Query]:

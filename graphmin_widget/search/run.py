@@ -6,11 +6,10 @@ from collections.abc import Callable, Iterator
 from dataclasses import replace
 from typing import Any
 
-from graphmin_widget.case import devices
 from graphmin_widget.errors import GraphminError
 from graphmin_widget.search import confirming, probing
 from graphmin_widget.search.history import Attempt, Checkpoint, Progress, Rerun, Trial
-from graphmin_widget.search.ledger import Ledger, saving
+from graphmin_widget.search.ledger import FolderWasDeleted, Ledger, saving
 from graphmin_widget.search.opening import Opening, first_failure
 from graphmin_widget.search.result import Result
 from graphmin_widget.search.runner import Runner
@@ -27,22 +26,38 @@ class Run:
         """`openings` are where to look for the failure, if the ledger is still empty."""
         self.ledger, self.runner, self.state = ledger, runner, ledger.state
         ledger.writer = ReproWriter(
-            lambda: Recipe(runner.check, runner.setup, runner.timeout, ledger.state.rate)
+            lambda: Recipe(
+                runner.check,
+                runner.setup,
+                runner.timeout,
+                ledger.state.rate,
+                runner.site.torch_version,
+            ),
+            runner.in_new_interpreter,
         )
         self.search = Search(self.state, ledger.commit, runner, STRATEGIES)
         self.listeners: list[Callable[[], None]] = []
-        names = dict.fromkeys([*devices.present(), runner.device])
-        labelled = tuple((name, devices.label(name)) for name in names if devices.full_name(name))
-        self.progress = Progress(devices=labelled, device=runner.device)
-        self._openings = openings
+        self._offered, self._interrupted_activity = self._devices(), ""
+        self.progress = Progress(devices=self._offered, device=runner.device)
+        if runner.cluster:
+            runner.cluster.on_wait = self._announce_wait
+        self._openings, self._paused_in_start = openings, False
         self._failed_start: GraphminError | None = None
         self._work_lock, self._progress_lock = threading.RLock(), threading.Lock()
 
-    def start(self) -> None:
-        if not self.state.checkpoints:
-            with self.working():
-                if not self.state.checkpoints:
-                    self._open()
+    def start(self) -> bool:
+        """False if it was paused meanwhile. The start is carried through, to have a result."""
+        if self.state.checkpoints:
+            return True
+        with self.working():
+            if not self.state.checkpoints:
+                self._open()
+        return not self._paused_in_start
+
+    def pause(self) -> None:
+        if self.state.checkpoints:
+            self.runner.stop()
+        self._paused_in_start = True
 
     def result(self) -> Result:
         self.start()
@@ -87,7 +102,8 @@ class Run:
         self.state.current.require_graph()
         self.ledger.permit.to_run()
         if self.progress.absent_device:
-            devices.checked(runner.device)
+            runner.site.checked(runner.device)
+        runner.await_site()
         self._claim()
         self.ledger.permit.to_run()  # claiming may have read more
         if confirming.is_needed(state.current, runner):
@@ -100,6 +116,13 @@ class Run:
             self.publish()
 
     def step(self, choice: Choice, speculate: bool = False) -> Attempt | None:
+        try:
+            return self._step(choice, speculate)
+        except FolderWasDeleted:
+            self.search.replan()
+            return self._step(choice, speculate)
+
+    def _step(self, choice: Choice, speculate: bool) -> Attempt | None:
         if self.state.done and choice.is_automatic:
             return None
         self.get_ready()
@@ -143,7 +166,10 @@ class Run:
         state, device, totals = self.state, self.runner.device, self.ledger.totals
         with self._progress_lock:
             point = state.current if state.checkpoints else None
-            is_present = any(device == name for name, _ in self.progress.devices)
+            notes = state.notes + self.ledger.folder.notes + self.runner.recovery.notes
+            notes += self.runner.site.notes
+            offered = self._devices() if self.runner.cluster else self._offered
+            is_present = any(device == name for name, _ in offered)
             self.progress = replace(
                 self.progress,
                 original=point.first_with_this_failure() if point else None,
@@ -151,10 +177,11 @@ class Run:
                 queries=totals.queries,
                 seconds=totals.seconds,
                 pinned=state.pinned,
-                notes=state.notes + (str(state.rate),) * state.rate.is_flaky,
+                notes=notes + (str(state.rate),) * state.rate.is_flaky,
                 rate=state.rate,
                 done=state.done,
                 script=(self.progress.script or self._saved_script()) if state.done else None,
+                devices=offered,
                 device=device,
                 absent_device="" if is_present or device == "meta" else device,
                 **changes,
@@ -179,6 +206,8 @@ class Run:
         return self.search.peek(choice)
 
     def _claim(self) -> None:
+        if self.ledger.mend(self.runner.device):
+            self.search.replan()
         if not self.ledger.folder.is_claimed:
             self.ledger.claim(self.runner.device)
             self.search.replan()  # another writer may have been at work
@@ -187,10 +216,24 @@ class Run:
     def _announce(self, activity: str) -> None:
         self.publish(activity=activity)
 
+    def _announce_wait(self, activity: str) -> None:
+        """An empty `activity` ends the wait."""
+        if activity:
+            self._interrupted_activity = self.progress.activity
+        self._announce(activity or self._interrupted_activity)
+
+    def _devices(self) -> tuple[tuple[str, str], ...]:
+        site, device = self.runner.site, self.runner.device
+        offered = dict(site.offered())
+        if site.full_name(device):
+            offered.setdefault(device, device)
+        return tuple(offered.items())
+
     def _open(self) -> None:
         if self._failed_start:
             raise self._failed_start
         try:
+            self.runner.await_site()
             found = first_failure(self._openings, self._announce)
             self.search.restate(found.case, found.failure, None, found.notes, found.rate)
         except BaseException as error:

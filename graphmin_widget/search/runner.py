@@ -1,4 +1,4 @@
-"""Hands jobs to workers, with timeouts, cancellation and a second try for a lost worker."""
+"""Hands jobs to workers, with timeouts and cancellation."""
 
 import contextlib
 import threading
@@ -7,27 +7,32 @@ from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
-import torch
-
 from graphmin_widget.case.case import Case
 from graphmin_widget.checks import faults, survey
 from graphmin_widget.checks.check import Check
 from graphmin_widget.checks.failure import Failure
 from graphmin_widget.checks.query import Outcome, Query
 from graphmin_widget.checks.report import Job, Report
+from graphmin_widget.errors import GraphminError
 from graphmin_widget.search.history import Terms, Totals
+from graphmin_widget.search.recovery import CannotRun, Recovery
 from graphmin_widget.storage import verification
 from graphmin_widget.storage.own_code import name_of
 from graphmin_widget.storage.verification import Launcher
 from graphmin_widget.workers.choice import pool_for
+from graphmin_widget.workers.cluster import away
+from graphmin_widget.workers.cluster.pool import Cluster
+from graphmin_widget.workers.cluster.roster import Roster
 from graphmin_widget.workers.forked import Forked
 from graphmin_widget.workers.in_process import InProcess
-from graphmin_widget.workers.pool import Cancelled, Pool, Setup, Ticket, WorkerLost
+from graphmin_widget.workers.pool import Cancelled, Pool, Setup, Ticket
+from graphmin_widget.workers.site import Here, Site
+from graphmin_widget.workers.spawned import Spawned
 
 _FIRST_TIMEOUT, _SHORTEST_TIMEOUT, _TIMES_THE_SLOWEST = 600.0, 60.0, 10
-_TRIES = 5
 _MOST_FATAL_NODES = 8
 _MOST_SECONDS_TO_RERUN = 5.0
+_TIME_FOR_A_SCRIPT = 2 * verification.TIME_TO_START
 
 
 class Runner:
@@ -39,15 +44,18 @@ class Runner:
         setup: Setup = None,
         folder: Path | None = None,
         totals: Totals | None = None,
+        site: Site | None = None,
     ) -> None:
         self.check, self.folder, self.setup = check, folder, setup
         self.totals, self.device = totals or Totals(), "cpu"
         self._is_patched = False
         self._workers, self._timeout = workers, timeout
         self._slowest: float | None = None
-        self._pool: Pool | None = None
-        self._awaited: Ticket | None = None
+        self.site = site or Here()
+        self.cluster = Cluster(site, setup, folder) if isinstance(site, Roster) and folder else None
+        self._pool: Pool | None = self.cluster
         self.stopping = threading.Event()
+        self.recovery = Recovery(self.stopping, self._free_memory)
 
     @property
     def pool(self) -> Pool:
@@ -64,7 +72,7 @@ class Runner:
     def terms(self) -> Terms:
         predicate, setup = (name_of(f) if f else "" for f in (self.check.predicate, self.setup))
         check = replace(self.check, predicate=None)
-        version = str(torch.__version__)
+        version = self.site.torch_version
         return Terms(version, check, self._is_patched, predicate, setup, self._timeout)
 
     @contextlib.contextmanager
@@ -76,8 +84,35 @@ class Runner:
         finally:
             self.use_device(before)
 
+    @contextlib.contextmanager
+    def off_the_cluster(self) -> Iterator[None]:
+        """For code that needs a package which only this machine has."""
+        before, device = self._pool, self.device
+        self._pool, self.device = pool_for(1, "cpu", self.setup), "cpu"
+        try:
+            yield
+        finally:
+            self.close()
+            self._pool, self.device = before, device
+
+    @property
+    def could_run_here(self) -> bool:
+        """True if this process has the device and the torch that the workers have."""
+        here = Here()
+        return bool(here.full_name(self.device)) and here.torch_version == self.site.torch_version
+
+    def await_site(self) -> None:
+        """A cluster's devices and torch are known only once it has a worker."""
+
+        def check() -> None:
+            if self.stopping.is_set():
+                raise Cancelled
+
+        if self.cluster:
+            self.cluster.await_worker(self.device, check)
+
     def use_device(self, device: str) -> None:
-        if device != self.device and self._workers != 0:
+        if device != self.device and self._workers != 0 and not self.cluster:
             self.close()
             self._pool = None
         self.device = device
@@ -86,26 +121,23 @@ class Runner:
         """`setup` is for workers, so it is not run here."""
         self.close()
         self._workers, self._pool, self._is_patched = 0, InProcess(), True
+        self.site, self.cluster = Here(), None
 
     def submit(self, job: Job, extra_time: float = 0) -> Ticket:
-        return self.pool.submit(job, self.timeout + extra_time, self.device)
+        return self.recovery.submit(partial(self._submit, extra_time), job)
 
     def run(self, job: Job, ticket: Ticket | None = None, extra_time: float = 0) -> Report:
         """`ticket` is for a job that was submitted ahead."""
-        for _ in range(_TRIES):
-            self._awaited = ticket = ticket or self.submit(job, extra_time)
-            try:
-                if self.stopping.is_set():
-                    ticket.cancel()
-                    raise Cancelled
-                return faults.screened(ticket.wait())
-            except WorkerLost as error:
-                lost, ticket = error, None
-            finally:
-                self._awaited = None
-        raise WorkerLost(
-            f"{lost} That happened {_TRIES} times. Free some memory, or pass workers=1."
-        )
+        return self.recovery.report(partial(self._submit, extra_time), job, ticket)
+
+    def run_if_possible(
+        self, job: Job, ticket: Ticket | None = None, extra_time: float = 0
+    ) -> Report:
+        """For a job that the search can do without."""
+        try:
+            return self.run(job, ticket, extra_time)
+        except CannotRun as error:
+            return faults.not_judged(str(error))
 
     def query(self, case: Case, chased: Failure | None = None, base: Case | None = None) -> Query:
         """`base` is the case that this one was edited from."""
@@ -118,7 +150,7 @@ class Runner:
         return replace(query, seconds_to_rerun=min(self.timeout / 10, _MOST_SECONDS_TO_RERUN))
 
     def ask(self, query: Query, ticket: Ticket | None = None) -> Outcome:
-        report = self.run(query, ticket)
+        report = (self.run_if_possible if query.chased else self.run)(query, ticket)
         self.totals.queries += 1
         self._slowest = max(self._slowest or 0, report.seconds * (report.ending != "timeout"))
         return query.outcome(report)
@@ -139,19 +171,48 @@ class Runner:
         """Runs a script in a new worker, if workers are pristine processes."""
 
         def launch(path: Path) -> tuple[int, str]:
-            report = self.run(partial(verification.as_main, path), None, verification.TIME_TO_START)
+            job = partial(verification.as_main, path)
+            report = self.run_if_possible(job, None, verification.TIME_TO_START)
             return report.last("status", report.status), report.output + report.last(
                 "traceback", ""
             )
 
+        def launch_on_cluster(path: Path) -> tuple[int, str]:
+            report = self.run_if_possible(self._script_job(path), None, _TIME_FOR_A_SCRIPT)
+            return report.last("ending", (0, ""))
+
+        if self.cluster:
+            return launch_on_cluster
         return launch if isinstance(self.pool, Forked) and not self.setup else None
+
+    def in_new_interpreter(self, path: Path) -> tuple[int, str]:
+        """From any thread, even after `close`. On the cluster, as long as that has workers."""
+        with contextlib.suppress(GraphminError):
+            if self.cluster and self.cluster.roster.slots(self.device):
+                pool = Cluster(self.cluster.roster, None, self.cluster.folder)
+                with contextlib.closing(pool):
+                    limit = self.timeout + _TIME_FOR_A_SCRIPT
+                    report = pool.submit(self._script_job(path), limit, self.device).wait()
+                return report.last("ending", (0, ""))
+        return verification.in_new_interpreter(self.timeout, path)
 
     def stop(self) -> None:
         """Cancels the job being waited for, and those after it until `stopping` is cleared."""
         self.stopping.set()
-        if ticket := self._awaited:
-            ticket.cancel()
+        self.recovery.cancel()
 
     def close(self) -> None:
         if self._pool:
+            self._pool.close()
+
+    def _submit(self, extra_time: float, job: Job) -> Ticket:
+        return self.pool.submit(job, self.timeout + extra_time, self.device)
+
+    def _script_job(self, path: Path) -> Job:
+        assert self.folder
+        job = partial(verification.in_workers_interpreter, self.timeout)
+        return away.with_files(job, path, self.folder)
+
+    def _free_memory(self) -> None:
+        if isinstance(self._pool, Spawned) and self._pool.size > 1:  # idle ones hold some too
             self._pool.close()

@@ -9,7 +9,7 @@ from graphmin_widget.checks.rate import Rate
 from graphmin_widget.errors import GraphminError
 from graphmin_widget.search import repeating, schedules
 from graphmin_widget.search.gate import Gate
-from graphmin_widget.search.history import Attempt, Checkpoint, Trial
+from graphmin_widget.search.history import Attempt, Checkpoint, Trial, abridged
 from graphmin_widget.search.moves import Lead, Move
 from graphmin_widget.search.runner import Runner
 from graphmin_widget.search.state import Event, Measured, Moved, Pinned, Reached, State, Tried
@@ -116,7 +116,7 @@ class Search:
             point = Checkpoint(number, outcome.case, outcome.failure, base, base.terms)
             self._commit(Tried(attempt, admitted.key, point, admitted.lead))
         else:
-            self._commit(Tried(attempt, admitted.key))
+            self._commit(Tried(abridged(attempt), admitted.key))
         return attempt
 
     def restate(

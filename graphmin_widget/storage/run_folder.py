@@ -7,6 +7,7 @@ import platform
 import re
 import secrets
 import shutil
+import tempfile
 import time
 from pathlib import Path
 
@@ -30,6 +31,10 @@ class RunFolder:
     def __init__(self, path: Path | None) -> None:
         self._is_ours = path is None  # we named it, so we may delete it
         name = f"{time.strftime('%Y-%m-%d_%H-%M-%S')}_{secrets.token_hex(3)}"
+        self.notes: tuple[str, ...] = ()
+        if path is None and not _is_writable(DEFAULT_PARENT):
+            path = Path(tempfile.gettempdir(), f"{DEFAULT_PARENT}_{secrets.token_hex(8)}", name)
+            self.notes = (f"./{DEFAULT_PARENT} cannot be written, so the run is in {path}.",)
         self.path = (path or DEFAULT_PARENT / name).expanduser().absolute()
         self.journal, self.tensors = self.path / "journal.jsonl", self.path / "tensors"
         self.original, self.repro = self.path / "original.py", self.path / "repro.py"
@@ -159,4 +164,13 @@ class RunFolder:
     def _holds_a_run(self) -> bool:
         with contextlib.suppress(FileNotFoundError), self.journal.open("rb") as file:
             return file.readline().endswith(b"\n")
+        return False
+
+
+def _is_writable(folder: Path) -> bool:
+    """Found by trying, since permissions say nothing of read-only mounts or of root."""
+    try:
+        with tempfile.TemporaryFile(dir=folder if os.path.lexists(folder) else folder.parent):
+            return True
+    except OSError:
         return False

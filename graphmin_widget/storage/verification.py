@@ -2,6 +2,7 @@
 
 import os
 import runpy
+import secrets
 import subprocess
 import sys
 import tempfile
@@ -9,6 +10,7 @@ import traceback
 from collections.abc import Callable
 from pathlib import Path
 
+from graphmin_widget.checks import floods, strays
 from graphmin_widget.checks.deaths import cause_of
 from graphmin_widget.checks.failure import Failure, skeleton
 from graphmin_widget.checks.report import Emit
@@ -21,12 +23,13 @@ Launcher = Callable[[Path], tuple[int, str]]
 def in_new_interpreter(timeout: float, path: Path) -> tuple[int, str]:
     # With this process's search path, for a script that imports the user's own module.
     paths = os.pathsep.join(str(Path(entry).absolute()) for entry in sys.path)
-    with tempfile.TemporaryFile("w+", errors="replace") as log:
+    mark = secrets.token_hex(8)
+    with tempfile.TemporaryFile("a+b") as log, floods.drained(log.fileno()) as printed:
         try:
             status = subprocess.run(
                 [sys.executable, path.name],
                 cwd=path.parent,
-                env=os.environ | {"PYTHONPATH": paths},
+                env=os.environ | {"PYTHONPATH": paths, strays.MARK: mark},
                 stdin=subprocess.DEVNULL,
                 stdout=log,
                 stderr=log,
@@ -34,8 +37,14 @@ def in_new_interpreter(timeout: float, path: Path) -> tuple[int, str]:
             ).returncode
         except subprocess.TimeoutExpired:
             return 0, ""
-        log.seek(0)
-        return status, log.read()
+        finally:
+            strays.kill_marked(mark)
+    return status, printed.decode(errors="replace")
+
+
+def in_workers_interpreter(timeout: float, path: Path, emit: Emit) -> None:
+    """The job that does the same on a cluster."""
+    emit("ending", in_new_interpreter(timeout, path))
 
 
 def as_main(path: Path, emit: Emit) -> None:

@@ -33,6 +33,8 @@ class Driver:
         self._minimizer, self._on_change = minimizer, on_change
         self._lock = threading.Lock()
         self._closed = False
+        # A pause holds for the jobs sent before it, whatever is sent after it.
+        self._pauses = self._pauses_before_job = 0
         self._jobs = queue.SimpleQueue[Callable[[], object] | None]()
         self._jobs.put(minimizer.start)
         self._thread = threading.Thread(target=self._work, name="graphmin-engine", daemon=True)
@@ -47,8 +49,6 @@ class Driver:
         at_once: dict[str, Callable[..., object]] = {
             "choose": self.choose,
             "pause": self._pause,
-            "pin": minimizer.pin,
-            "unpin": minimizer.unpin,
             "set_delay": minimizer.set_delay,
         }
         queued: dict[str, Callable[..., object]] = {
@@ -57,17 +57,21 @@ class Driver:
             "run": self._run,
             "undo": minimizer.undo,
             "rerun": minimizer.rerun,
+            "compare_devices": minimizer.compare_devices,
             "move_to": minimizer.move_to,
             "try_removing": minimizer.try_removing,
             "try_keeping": minimizer.try_keeping,
             "continue_from": minimizer.continue_from,
             "chase": lambda index: minimizer.chase(minimizer.history[index]),
         }
+        # Before there is a graph they would hold up the kernel until there is one.
+        pins = {"pin": minimizer.pin, "unpin": minimizer.unpin}
+        (at_once if minimizer.progress.checkpoint else queued).update(pins)
         if name in at_once:
             self._carry_out(partial(at_once[name], **arguments))
             self._update(commands=+1)
         else:
-            job = partial(queued[name], **arguments)
+            job = partial(self._begin, self._pauses, name, partial(queued[name], **arguments))
             self._update(
                 commands=+1, jobs=+1, job=name, paused=False, problem="", nothing_fails=False
             )
@@ -89,12 +93,22 @@ class Driver:
         self._minimizer.close()
         if self._thread.is_alive() and self._thread is not threading.current_thread():
             self._thread.join(_SECONDS_TO_WAIT_ON_CLOSE)
+            self._minimizer.close()  # a job may have begun just as it was closed
         self._unsubscribe()
 
     def _work(self) -> None:
         while (job := self._next_job()) and not self._closed:
             self._carry_out(job)
             self._update(jobs=-1, job="")
+
+    def _begin(self, pauses: int, name: str, job: Callable[[], object]) -> None:
+        self._pauses_before_job = pauses
+        self._update(job=name)
+        job()
+
+    @property
+    def _is_paused(self) -> bool:
+        return self._pauses != self._pauses_before_job
 
     def _next_job(self) -> Callable[[], object] | None:
         """While there is none, keeps up with any other process that writes an opened run."""
@@ -114,17 +128,18 @@ class Driver:
             self._update(problem=f"The search stopped on {type(error).__name__}: {error}")
 
     def _pause(self) -> None:
+        self._pauses += 1
         self._update(paused=True)
         self._minimizer.pause()
 
     def _at_some_granularity(self, act: Callable[[str | None, int | None], object]) -> None:
-        while not self.state.paused:
+        while not self._is_paused:
             if act(self.state.strategy, self.state.granularity) or not self._halve():
                 return
 
     def _run(self, until_success: bool = False) -> None:
         before = len(self._minimizer.history)
-        while not self.state.paused:
+        while not self._is_paused:
             state = self.state
             self._minimizer.run(state.strategy, state.granularity, until_success=until_success)
             if until_success and any(a.accepted for a in self._minimizer.history[before:]):
@@ -135,7 +150,7 @@ class Driver:
     def _halve(self) -> bool:
         """Go on to a finer granularity now that this one has nothing left, if there is one."""
         state = self.state
-        if state.paused or self._minimizer.done:
+        if self._is_paused or self._minimizer.done:
             return False
         if state.granularity and state.granularity > 1:
             self._update(granularity=state.granularity // 2)
@@ -149,7 +164,7 @@ class Driver:
 
     def _minimizer_changed(self) -> None:
         # A Pause that came just before the minimizer began the job found nothing to stop.
-        if self.state.paused and threading.current_thread() is self._thread:
+        if self._is_paused and threading.current_thread() is self._thread:
             self._minimizer.pause()
         self._on_change()
 

@@ -13,14 +13,18 @@ import shutil
 import signal
 import socket
 import sys
+import threading
 import time
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from multiprocessing.connection import Connection
 from pathlib import Path
 
+import numpy as np
 import torch
+from tqdm import tqdm
 
 from graphmin_widget.case import ambient
+from graphmin_widget.checks import strays
 from graphmin_widget.workers import mailbox, warmth
 
 RUN, WARM_DYNAMO, WARM_INDUCTOR = b"r", b"d", b"i"
@@ -33,13 +37,26 @@ class _Child:
     connection: Connection
     start: float
     deadline: float
+    output: int  # a pipe, so that a job can print for ever and fill nothing
+    printed: bytearray = field(default_factory=bytearray)
     timed_out: bool = False
+
+    def read(self) -> bool:
+        """False once nothing more can come."""
+        with contextlib.suppress(BlockingIOError):
+            if not (chunk := os.read(self.output, 1 << 20)):
+                return False
+            self.printed += chunk
+            del self.printed[: -mailbox.KEPT_OUTPUT]
+        return True
 
 
 class _Server:
     def __init__(self, control: socket.socket, threads: int) -> None:
         self._control, self._threads = control, threads
         self._children: dict[int, _Child] = {}
+        self._from_setup = strays.children()
+        strays.adopt_orphans()
         self._selector = selectors.PollSelector()
         self._selector.register(control, selectors.EVENT_READ)
         self._wakeup, notify = os.pipe()
@@ -53,9 +70,7 @@ class _Server:
             while self._turn():
                 self._reap()
         finally:
-            for child in self._children.values():
-                _kill(child.pid)
-                os.waitpid(child.pid, 0)
+            strays.kill_children()
 
     def _turn(self) -> bool:
         deadlines = [child.deadline - time.monotonic() for child in self._children.values()]
@@ -71,6 +86,9 @@ class _Server:
                     return False
             elif key.fileobj == self._wakeup:
                 os.read(self._wakeup, 4096)
+            elif isinstance(key.data, _Child):
+                if not key.data.read():
+                    self._selector.unregister(key.fileobj)
             else:
                 self._selector.unregister(key.fileobj)
                 _kill(key.data)
@@ -85,19 +103,26 @@ class _Server:
         if modules:
             warmth.preload(modules)
             gc.freeze()
+        output, theirs = os.pipe()
         pid = os.fork()
         if pid == 0:
-            self._become_worker(connection, folder, cwd)
+            os.close(output)
+            self._become_worker(connection, folder, cwd, theirs)
+        os.close(theirs)
+        os.set_blocking(output, False)
         with contextlib.suppress(OSError):
             os.setpgid(pid, pid)
             connection.send(pid)
         now = time.monotonic()
-        self._children[pid] = _Child(pid, connection, now, now + timeout)
+        self._children[pid] = _Child(pid, connection, now, now + timeout, output)
+        self._selector.register(output, selectors.EVENT_READ, self._children[pid])
         self._selector.register(connection, selectors.EVENT_READ, pid)
 
-    def _become_worker(self, connection: Connection, folder: Path, cwd: str) -> None:
+    def _become_worker(self, connection: Connection, folder: Path, cwd: str, output: int) -> None:
         try:
             os.setpgid(0, 0)
+            strays.die_with_parent()
+            strays.adopt_orphans()  # or the end of another job would take them
             signal.set_wakeup_fd(-1)
             signal.signal(signal.SIGCHLD, signal.SIG_DFL)
             self._control.close()
@@ -106,7 +131,8 @@ class _Server:
             with contextlib.suppress(OSError):
                 os.chdir(cwd)
             torch.set_num_threads(self._threads)
-            mailbox.work(folder)
+            np.random.seed()  # as `random` does for itself, or all forks would draw alike
+            mailbox.work(folder, output)
         except SystemExit as stop:
             os._exit(stop.code if isinstance(stop.code, int) else 1)
         finally:
@@ -119,16 +145,22 @@ class _Server:
             if pid:
                 _kill(pid)  # whatever it left running
                 del self._children[pid]
-                ending = os.waitstatus_to_exitcode(status), now - child.start, child.timed_out
-                with contextlib.suppress(KeyError):
-                    self._selector.unregister(child.connection)
-                with contextlib.suppress(OSError), child.connection:
-                    child.connection.send(ending)
+                strays.kill_children(spared={*self._children, *self._from_setup})
+                self._send_ending(child, os.waitstatus_to_exitcode(status), now - child.start)
             elif now > child.deadline and child.timed_out:
                 _kill(child.pid)
             elif now > child.deadline:
                 os.kill(child.pid, signal.SIGUSR1)
                 child.timed_out, child.deadline = True, now + _TIME_TO_DUMP
+
+    def _send_ending(self, child: _Child, status: int, seconds: float) -> None:
+        child.read()
+        for source in (child.connection, child.output):
+            with contextlib.suppress(KeyError):
+                self._selector.unregister(source)
+        os.close(child.output)
+        with contextlib.suppress(OSError), child.connection:
+            child.connection.send((status, seconds, child.timed_out, bytes(child.printed)))
 
 
 def _kill(group: int) -> None:
@@ -141,6 +173,10 @@ def main() -> None:
     # A process that has run OpenMP on several threads hangs in its forks.
     threads = torch.get_num_threads()
     torch.set_num_threads(1)
+    # fx's interpreter makes a tqdm, whose lock is shared between forks and taken by a thread of
+    # its own. A job killed while holding it, or forked while that thread does, would never get it.
+    tqdm.monitor_interval = 0
+    tqdm.set_lock(threading.RLock())
     warmth.import_compiler()
     if setup := pickle.loads((folder / "setup").read_bytes()):
         warmth.warm("inductor")  # first, since `setup` may break what that compiles

@@ -2,7 +2,6 @@
 
 import contextlib
 import os
-import signal
 import socket
 import subprocess
 import tempfile
@@ -13,7 +12,7 @@ from pathlib import Path
 
 from graphmin_widget.checks.report import Job, Report
 from graphmin_widget.workers import fork_server, launch, mailbox
-from graphmin_widget.workers.pool import Cancelled, Setup, WorkerLost
+from graphmin_widget.workers.pool import Cancelled, NeverStarted, Setup, WorkerLost
 
 _TIME_TO_EXIT = 0.5
 _MOST_IMPORTS = 1500  # a request must fit in the socket's buffer
@@ -34,6 +33,11 @@ class _Server:
         self.pools: weakref.WeakSet[Forked] = weakref.WeakSet()
         self.to_import: list[str] = []
         self.stop = weakref.finalize(self, _stop, self.process, self._control, self.folder)
+
+    @property
+    def is_sound(self) -> bool:
+        """Its folder can be lost to whatever tidies the temporary folder."""
+        return self.process.poll() is None and self.folder.exists()
 
     def learn(self, imported: list[str]) -> None:
         """What one fork had to import of torch, the next will find loaded."""
@@ -82,14 +86,14 @@ class Forked:
                     server.stop()
 
     def _running(self) -> _Server:
-        if self._server and self._server.process.poll() is None:
+        if self._server and self._server.is_sound:
             return self._server
         self.close()
         setup = mailbox.pack(self._setup)
         key = setup, frozenset(launch.environment().items())
         with _lock:
             server = _servers.get(key)
-            if not server or server.process.poll() is not None:
+            if not server or not server.is_sound:
                 server = _servers[key] = _Server(setup)
             server.pools.add(self)
             self._server = server
@@ -131,10 +135,8 @@ class _Fork:
             self._socket.shutdown(socket.SHUT_RDWR)
 
     def _lost(self, pid: int | None) -> Exception:
-        if pid:
-            with contextlib.suppress(OSError):
-                os.killpg(pid, signal.SIGKILL)
-        folder, killed = self._server.folder, self._server.process.wait() == -signal.SIGKILL
+        folder, killed = self._server.folder, -self._server.process.wait() in mailbox.FROM_OUTSIDE
+        launch.kill_tree(self._server.process)
         if not killed and (folder / "log").exists() and not (folder / "ready").exists():
             return launch.failed_to_start(folder / "log")
-        return WorkerLost("The process that starts workers was killed from outside.")
+        return (WorkerLost if pid else NeverStarted)("The process that starts workers was killed.")

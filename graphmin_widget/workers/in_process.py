@@ -1,41 +1,86 @@
 """Runs jobs in the caller's own process, with no isolation and no timeout."""
 
+import contextlib
+import random
+import tempfile
 import time
+from collections.abc import Iterator
+from pathlib import Path
 from typing import Any
+
+import numpy as np
 
 from graphmin_widget.checks import exceptions
 from graphmin_widget.checks.report import Job, Report
+from graphmin_widget.workers import forgetting, private_cache
 from graphmin_widget.workers.pool import Cancelled
 
 
 class InProcess:
     size, isolated = 1, False
 
+    def __init__(self) -> None:
+        self._scratch: tempfile.TemporaryDirectory[str] | None = None
+        self._random_state: tuple[Any, Any] | None = None
+
     def submit(self, job: Job, timeout: float, device: str = "cpu") -> "_Deferred":
-        return _Deferred(job)
+        return _Deferred(self, job)
 
     def warm_up(self, inductor: bool) -> None:
         """The first job does that."""
 
     def close(self) -> None:
-        """Nothing was started."""
+        if scratch := self._scratch:
+            self._scratch = None
+            scratch.cleanup()
+
+    def run(self, job: Job) -> Report:
+        events: list[tuple[str, Any]] = []
+        start = time.perf_counter()
+        try:
+            with (
+                self._own_random_numbers(),
+                private_cache.kept_in(self._folder),
+                forgetting.afterwards(),
+            ):
+                job(lambda key, value: events.append((key, value)))
+        except KeyboardInterrupt:
+            raise
+        except BaseException as error:  # a user's check may call sys.exit
+            events += [("raised", error), ("error", exceptions.describe(error, "eager"))]
+            return Report(events, "error", time.perf_counter() - start)
+        return Report(events, "finished", time.perf_counter() - start)
+
+    def _folder(self) -> Path:
+        self._scratch = self._scratch or tempfile.TemporaryDirectory(prefix="graphmin-")
+        return Path(self._scratch.name)
+
+    @contextlib.contextmanager
+    def _own_random_numbers(self) -> Iterator[None]:
+        """Each job draws on from where the last one stopped, and the user's stream stays put."""
+        users = _swap_random_state(self._random_state)
+        try:
+            yield
+        finally:
+            self._random_state = _swap_random_state(users)
+
+
+def _swap_random_state(new: tuple[Any, Any] | None) -> tuple[Any, Any]:
+    old = random.getstate(), np.random.get_state(legacy=False)
+    if new:
+        random.setstate(new[0])
+        np.random.set_state(new[1])
+    return old
 
 
 class _Deferred:
-    def __init__(self, job: Job) -> None:
-        self._job, self._cancelled = job, False
+    def __init__(self, pool: InProcess, job: Job) -> None:
+        self._pool, self._job, self._cancelled = pool, job, False
 
     def wait(self) -> Report:
         if self._cancelled:
             raise Cancelled
-        events: list[tuple[str, Any]] = []
-        start = time.perf_counter()
-        try:
-            self._job(lambda key, value: events.append((key, value)))
-        except Exception as error:
-            events += [("raised", error), ("error", exceptions.describe(error, "eager"))]
-            return Report(events, "error", time.perf_counter() - start)
-        return Report(events, "finished", time.perf_counter() - start)
+        return self._pool.run(self._job)
 
     def cancel(self) -> None:
         self._cancelled = True

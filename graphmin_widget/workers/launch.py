@@ -2,16 +2,20 @@
 
 import contextlib
 import os
+import secrets
 import subprocess
 import sys
+import weakref
 from pathlib import Path
 from typing import Any
 
 import psutil
 
+from graphmin_widget.checks import strays
 from graphmin_widget.errors import GraphminError
 
 _PACKAGE_ROOT = str(Path(__file__).parents[2])
+_marks = weakref.WeakKeyDictionary[object, str]()  # what each process's descendants inherit
 
 
 def environment() -> dict[str, str]:
@@ -23,16 +27,24 @@ def environment() -> dict[str, str]:
 
 
 def python(
-    module: str, arguments: list[str], log: Path, **options: Any
+    module: str,
+    arguments: list[str],
+    log: Path,
+    variables: dict[str, str] | None = None,
+    **options: Any,
 ) -> "subprocess.Popen[bytes]":
     """In its own session, so that Ctrl-C and kernel interrupts reach only the caller."""
+    mark = secrets.token_hex(8)
     with log.open("ab") as output:
-        return subprocess.Popen(
+        process = subprocess.Popen(
             [sys.executable, "-P", "-u", "-c", f"from {module} import main; main()", *arguments],
-            env=environment(),
+            env=environment() | (variables or {}) | {strays.MARK: mark},
             start_new_session=True,
+            creationflags=getattr(subprocess, "CREATE_NEW_PROCESS_GROUP", 0),  # the same on Windows
             **{"stdin": subprocess.DEVNULL, "stdout": output, "stderr": output, **options},
         )
+    _marks[process] = mark
+    return process
 
 
 def failed_to_start(log: Path) -> GraphminError:
@@ -52,3 +64,5 @@ def kill_tree(process: "subprocess.Popen[bytes]") -> None:
                     child.kill()
         process.kill()
     process.wait()
+    if mark := _marks.pop(process, None):
+        strays.kill_marked(mark)

@@ -12,13 +12,16 @@ from pathlib import Path
 from typing import Any
 
 from graphmin_widget.case import pickling
-from graphmin_widget.checks import exceptions
+from graphmin_widget.checks import exceptions, faults
 from graphmin_widget.checks.report import Job, Report
+from graphmin_widget.workers import private_cache
 from graphmin_widget.workers.pool import CannotSend, WorkerLost
 
 KEPT_OUTPUT = 20_000
 # Sent just before a job is killed for its time, to get its Python stack.
 DUMP_STACK = getattr(signal, "SIGUSR1", None)
+FROM_OUTSIDE = {getattr(signal, name, None) for name in ("SIGKILL", "SIGTERM", "SIGINT", "SIGHUP")}
+_CANNOT_REPORT, _NO_MEMORY_TO_REPORT = 213, 214  # exit statuses that programs seldom use
 
 
 def pack(value: Any) -> bytes:
@@ -35,35 +38,56 @@ def post(job: Job, parent: Path) -> Path:
     return folder
 
 
-def work(folder: Path) -> None:
-    """Does the job in `folder`. Called in the worker."""
-    loaded = set(sys.modules)
+def work(folder: Path, output: int | None = None) -> None:
+    """Does the job in `folder`. Called in the worker. It prints to `output`, or else to a file."""
+    try:
+        _work(folder, output)
+    except OSError:  # the job's own errors have been caught
+        os._exit(_CANNOT_REPORT)
+    except MemoryError:
+        os._exit(_NO_MEMORY_TO_REPORT)
+
+
+def _work(folder: Path, output: int | None) -> None:
+    loaded, worker = set(sys.modules), os.getpid()
     with (
-        (folder / "events").open("wb", buffering=0) as events,
-        (folder / "output").open("ab") as output,
+        (folder / "events").open("wb") as events,
+        (folder / "output").open("ab") as file,
         (folder / "stack").open("wb") as stack,
     ):
-        os.dup2(output.fileno(), 1)
-        os.dup2(output.fileno(), 2)
+        os.dup2(output or file.fileno(), 1)
+        os.dup2(1, 2)
+        signal.signal(signal.SIGINT, signal.SIG_DFL)
         faulthandler.enable(stack)
         if DUMP_STACK:
             faulthandler.register(DUMP_STACK, stack)
 
         def emit(key: str, value: Any) -> None:
-            events.write(pickling.dumps((key, value)))
+            if os.getpid() != worker:  # a fork of the job's has come back here
+                os._exit(0)
+            content = pickling.dumps((key, value))
+            try:
+                events.write(content)
+                events.flush()
+            except OSError:  # raised, it could pass for the candidate's failure
+                os._exit(_CANNOT_REPORT)
 
         try:
-            pickle.loads((folder / "job").read_bytes())(emit)
-        except Exception as error:
+            with private_cache.kept_in(lambda: folder.parent):
+                pickle.loads((folder / "job").read_bytes())(emit)
+        except SystemExit:
+            raise
+        except BaseException as error:
             emit("error", exceptions.describe(error, "eager"))
-        sys.stdout.flush()
-        sys.stderr.flush()
+        for stream in (sys.stdout, sys.stderr):
+            with contextlib.suppress(OSError, ValueError):
+                stream.flush()
         emit("imported", [name for name in list(sys.modules) if name not in loaded])
         emit("end", None)
         faulthandler.disable()
 
 
-def collect(folder: Path, status: int, seconds: float, timed_out: bool) -> Report:
+def collect(folder: Path, status: int, seconds: float, timed_out: bool, printed: bytes) -> Report:
     events = []
     with (
         contextlib.suppress(FileNotFoundError, EOFError, pickle.UnpicklingError),
@@ -72,12 +96,16 @@ def collect(folder: Path, status: int, seconds: float, timed_out: bool) -> Repor
         while True:
             events.append(pickle.load(file))
     keys = [key for key, _ in events[-3:]]
-    output, stack = _tail(folder / "output"), _tail(folder / "stack")
+    output, stack = printed[-KEPT_OUTPUT:].decode(errors="replace"), _tail(folder / "stack")
     if "end" in keys:
         return Report(events, "error" if "error" in keys else "finished", seconds, 0, output)
+    if not folder.exists():
+        raise WorkerLost("A worker's temporary folder was deleted.")
+    if status == _CANNOT_REPORT:
+        raise faults.full_disk(f"a worker could not write to {folder.parent}")
     if timed_out:
         return Report(events, "timeout", seconds, status, output, stack)
-    if -status in (getattr(signal, "SIGKILL", None), signal.SIGTERM):
+    if -status in FROM_OUTSIDE or status == _NO_MEMORY_TO_REPORT:
         raise WorkerLost("A worker was killed from outside, perhaps for using too much memory.")
     return Report(events, "died", seconds, status, output, stack)
 

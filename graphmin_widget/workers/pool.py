@@ -17,6 +17,10 @@ class WorkerLost(GraphminError):
     """The worker went away for a reason that is not the job's."""
 
 
+class NeverStarted(WorkerLost):
+    """The worker went away before it had the job."""
+
+
 class CannotSend(GraphminError):
     """The job holds something that cannot be pickled."""
 
@@ -30,8 +34,11 @@ class Ticket(Protocol):
 
 
 class Pool(Protocol):
-    size: int  # how many jobs are worth running at once
     isolated: bool
+
+    @property
+    def size(self) -> int:
+        """How many jobs are worth running at once. It can change."""
 
     def submit(self, job: Job, timeout: float, device: str = "cpu") -> Ticket: ...
 

@@ -6,23 +6,30 @@ import tempfile
 import threading
 import time
 import weakref
+from collections.abc import Callable
 from concurrent.futures import CancelledError, ThreadPoolExecutor
 from pathlib import Path
 
+from graphmin_widget.case.cards import Card
+from graphmin_widget.checks import floods
 from graphmin_widget.checks.report import Job, Report
 from graphmin_widget.workers import launch, mailbox, spawned_worker
-from graphmin_widget.workers.pool import Cancelled, Setup, WorkerLost
+from graphmin_widget.workers.placement import Placement
+from graphmin_widget.workers.pool import Cancelled, NeverStarted, Setup, WorkerLost
 
 _TIME_TO_DUMP = 0.2
+_SECONDS_BETWEEN_LOOKS = 0.1
 
 
 class _Worker:
-    def __init__(self, folder: Path) -> None:
-        self._log, self._ready = folder / "log", False
+    def __init__(self, folder: Path, device: str, variables: dict[str, str]) -> None:
+        self._log, self._ready, self._killed = folder / "log", False, False
+        self.peak = 0  # the most bytes of device memory that it has held
         self.process = launch.python(
             spawned_worker.__name__,
-            [str(folder)],
+            [str(folder), device],
             self._log,
+            variables,
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
         )
@@ -32,8 +39,8 @@ class _Worker:
         assert requests and answers
         if not self._ready and not answers.readline():
             raise (
-                WorkerLost("A worker was killed.")
-                if self.process.wait() < 0
+                NeverStarted("A worker was killed as it started.")
+                if self.process.wait() < 0 or self._killed
                 else launch.failed_to_start(self._log)
             )
         self._ready, timed_out = True, threading.Event()
@@ -43,10 +50,19 @@ class _Worker:
         with contextlib.suppress(OSError):
             requests.write(f"{folder.name} {device}\n".encode())
             requests.flush()
-        status = 0 if answers.readline() else self.process.wait()
+        # A worker that is unfit for another job ends instead of answering, so it never gets one.
+        with (folder / "output").open("a+b") as file, floods.drained(file.fileno()) as printed:
+            answer = answers.readline()
+        status = 0 if answer else self.process.wait()
         timer.cancel()
         timer.join()
-        return mailbox.collect(folder, status, time.monotonic() - start, timed_out.is_set())
+        self.peak = int(answer or self.peak)
+        if self._killed:
+            raise WorkerLost("A worker was stopped.")
+        if status and not timed_out.is_set() and not (folder / "events").exists():
+            raise WorkerLost("A worker ended between two jobs.")
+        seconds = time.monotonic() - start
+        return mailbox.collect(folder, status, seconds, timed_out.is_set(), bytes(printed))
 
     def _expire(self, timed_out: threading.Event) -> None:
         timed_out.set()
@@ -55,28 +71,62 @@ class _Worker:
             time.sleep(_TIME_TO_DUMP)
         launch.kill_tree(self.process)
 
-    def stop(self) -> None:
+    def kill(self) -> None:
+        self._killed = True  # on Windows, its exit status would not say so
         launch.kill_tree(self.process)
+
+    def stop(self) -> None:
+        self.kill()
         for pipe in filter(None, (self.process.stdin, self.process.stdout)):
             with contextlib.suppress(OSError):
                 pipe.close()
 
 
 class _Crew:
-    def __init__(self, size: int, setup: Setup) -> None:
+    def __init__(self, size: int, setup: Setup, device: str, placement: Placement | None) -> None:
         content = mailbox.pack(setup)
+        self._size, self._device, self._placement = size, device, placement
+        self._cards: dict[_Worker, Card] = {}
+        self._lock = threading.Condition()
         self.folder = Path(tempfile.mkdtemp(prefix="graphmin-"))
         (self.folder / "setup").write_bytes(content)
         self.threads = ThreadPoolExecutor(size, "graphmin-worker")
         self.idle: list[_Worker] = []
         self.tasks: weakref.WeakSet[_Task] = weakref.WeakSet()
 
-    def take(self) -> _Worker:
-        with contextlib.suppress(IndexError):
-            while (worker := self.idle.pop()).process.poll() is not None:
-                worker.stop()
+    def take(self, is_cancelled: Callable[[], bool]) -> _Worker:
+        with self._lock:
+            while not self.idle and self._is_full() and not is_cancelled():
+                self._lock.wait(_SECONDS_BETWEEN_LOOKS)
+            if is_cancelled():
+                raise Cancelled
+            while self.idle:
+                if (worker := self.idle.pop()).process.poll() is None:
+                    return worker
+                self._dismiss(worker)
+            if not self._placement:
+                return _Worker(self.folder, self._device, {})
+            card = self._placement.next_card(list(self._cards.values()))
+            worker = _Worker(self.folder, self._device, self._placement.variables(card))
+            self._cards[worker] = card
             return worker
-        return _Worker(self.folder)
+
+    def give_back(self, worker: _Worker) -> None:
+        with self._lock:
+            if self._placement:
+                self._placement.peak = max(self._placement.peak, worker.peak)
+            if worker.process.poll() is None:
+                self.idle.append(worker)
+            else:
+                self._dismiss(worker)
+            self._lock.notify_all()
+
+    def _is_full(self) -> bool:
+        return bool(self._placement and len(self._cards) >= self._placement.workers(self._size))
+
+    def _dismiss(self, worker: _Worker) -> None:
+        worker.stop()
+        self._cards.pop(worker, None)
 
     def stop(self) -> None:
         for task in list(self.tasks):
@@ -90,18 +140,32 @@ class _Crew:
 class Spawned:
     isolated = True
 
-    def __init__(self, size: int, setup: Setup) -> None:
-        self.size, self._setup = size, setup
+    def __init__(
+        self, size: int, setup: Setup, device: str = "cpu", placement: Placement | None = None
+    ) -> None:
+        self._most, self._setup, self._device, self._placement = size, setup, device, placement
         self._crew: _Crew | None = None
+        self._backend = ""
+
+    @property
+    def size(self) -> int:
+        return self._placement.workers(self._most) if self._placement else self._most
 
     def submit(self, job: Job, timeout: float, device: str = "cpu") -> "_Task":
         if not self._crew:
-            self._crew = _Crew(self.size, self._setup)
+            self._crew = _Crew(self._most, self._setup, self._device, self._placement)
             self._stop = weakref.finalize(self, self._crew.stop)
+            self._ask_for_warmth()
         return _Task(self._crew, job, timeout, device)
 
     def warm_up(self, inductor: bool) -> None:
-        """Each worker's first job does that."""
+        """Or a new worker's first job would pay for that out of its time limit."""
+        self._backend = "inductor" if inductor else "eager"
+        self._ask_for_warmth()
+
+    def _ask_for_warmth(self) -> None:
+        if self._crew:
+            (self._crew.folder / "warm").write_text(self._backend)
 
     def close(self) -> None:
         if self._crew:
@@ -138,15 +202,15 @@ class _Task:
     def kill(self) -> None:
         self._cancelled = True
         if worker := self._worker:
-            launch.kill_tree(worker.process)
+            worker.kill()
 
     def _run(self, crew: _Crew, folder: Path, timeout: float, device: str) -> Report:
-        self._worker = worker = crew.take()
+        self._worker = worker = crew.take(lambda: self._cancelled)
         try:
             if self._cancelled:
                 raise Cancelled
             return worker.run(folder, timeout, device)
         finally:
             self._worker = None
-            crew.idle.append(worker)
+            crew.give_back(worker)
             mailbox.discard(folder)

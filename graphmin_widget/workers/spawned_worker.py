@@ -1,5 +1,6 @@
 """The loop of a long-lived worker. This module runs inside it."""
 
+import contextlib
 import os
 import pickle
 import queue
@@ -11,44 +12,51 @@ from pathlib import Path
 import psutil
 import torch
 
-from graphmin_widget.case import ambient
+from graphmin_widget.case import accelerators, ambient
+from graphmin_widget.checks import strays
 from graphmin_widget.workers import mailbox, warmth
 
 
 def main() -> None:
-    folder = Path(sys.argv[1])
+    folder, device = Path(sys.argv[1]), sys.argv[2]
     answers = os.fdopen(os.dup(1), "wb", buffering=0)
     os.dup2(2, 1)
+    if sys.platform != "win32":  # a fork that kept it open would hide this worker's death
+        os.register_at_fork(after_in_child=answers.close)
+    # Jobs must not read the pipe, and on Windows a read that waits on stdin blocks loading a DLL.
+    pipe = os.dup(0)
+    os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
     requests: queue.SimpleQueue[str] = queue.SimpleQueue()
-    threading.Thread(target=_listen, args=(requests, folder), daemon=True).start()
+    threading.Thread(target=_listen, args=(pipe, requests, folder), daemon=True).start()
+    strays.adopt_orphans()
     warmth.import_compiler()
+    if backend := (folder / "warm").read_text():
+        warmth.warm(backend)
     if setup := pickle.loads((folder / "setup").read_bytes()):
         ambient.run_setup(setup)
+    accelerators.start(device)  # a device that cannot start is no verdict on a candidate
     while True:
-        answers.write(b"\n")
+        answers.write(b"%d\n" % accelerators.release_memory(device))
         name, device = requests.get().split()
-        mailbox.work(folder / name)
-        torch._dynamo.reset()
-        if _is_poisoned(device):
+        with strays.killed_afterwards():
+            mailbox.work(folder / name)
+        if accelerators.is_poisoned(device):
+            _end_children()
             os._exit(0)
+        torch._dynamo.reset()
 
 
-def _listen(requests: "queue.SimpleQueue[str]", folder: Path) -> None:
+def _listen(pipe: int, requests: "queue.SimpleQueue[str]", folder: Path) -> None:
     """The pipe closes when the parent dies, which ends even a job that hangs."""
-    with os.fdopen(os.dup(0)) as lines:
+    with os.fdopen(pipe) as lines:
         for line in lines:
             requests.put(line)
-    for child in psutil.Process().children(recursive=True):
-        child.kill()
+    _end_children()
     shutil.rmtree(folder, ignore_errors=True)
     os._exit(0)
 
 
-def _is_poisoned(device: str) -> bool:
-    """After a device-side assert, every later call on that device fails."""
-    try:
-        if device not in ("cpu", "meta"):
-            torch.ones(1, device=device).item()
-    except RuntimeError:
-        return True
-    return False
+def _end_children() -> None:
+    for child in psutil.Process().children(recursive=True):
+        with contextlib.suppress(psutil.Error):
+            child.kill()

@@ -4,14 +4,13 @@ import subprocess
 import threading
 import time
 
-import psutil
 import pytest
 
 from graphmin_widget.errors import GraphminError
 from graphmin_widget.workers.forked import Forked
 from graphmin_widget.workers.pool import Cancelled, WorkerLost
 from graphmin_widget.workers.spawned import Spawned
-from tests.helpers import run_python
+from tests.helpers import gone, run_python
 
 pytestmark = pytest.mark.slow
 
@@ -21,11 +20,6 @@ def pool(request):
     pool = request.param(1, None)
     yield pool
     pool.close()
-
-
-def gone(pids):
-    _, alive = psutil.wait_procs([psutil.Process(p) for p in pids if psutil.pid_exists(p)], 20)
-    return all(process.status() == psutil.STATUS_ZOMBIE for process in alive)
 
 
 def test_a_job_runs_in_another_process_and_its_output_is_kept(pool):
