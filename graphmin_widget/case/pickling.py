@@ -47,23 +47,25 @@ class _TensorPickler(Pickler):
         super().__init__(file)
         self._recorder = Recorder(folder)
         self._seen: dict[int, tuple[Any, Any]] = {}
+        self.values: list[Any] = []
 
     def persistent_id(self, value: Any) -> Any:
         if not is_plain_tensor(value):
             return None
         if id(value) not in self._seen:
-            self._seen[id(value)] = value, (self._recorder.record(value, "tensor"), vars(value))
+            self._seen[id(value)] = value, (len(self.values), vars(value))
+            self.values.append(self._recorder.record(value, "tensor"))
         return self._seen[id(value)][1]
 
 
 class _TensorUnpickler(pickle.Unpickler):
-    def __init__(self, content: bytes) -> None:
+    def __init__(self, content: bytes, values: list[Any]) -> None:
         super().__init__(io.BytesIO(content))
-        self._restorer = Restorer((), Everything())
+        self._restorer, self._values = Restorer((), Everything()), values
 
     def persistent_load(self, pid: Any) -> Any:
-        value, attributes = pid
-        tensor = self._restorer.restore(value)
+        index, attributes = pid
+        tensor = self._restorer.restore(self._values[index])
         vars(tensor).update(attributes)
         return tensor
 
@@ -74,14 +76,16 @@ def dumps(value: Any) -> bytes:
     return file.getvalue()
 
 
-def dumps_with_tensors(value: Any, folder: Path | None) -> bytes:
+def dumps_with_tensors(value: Any, folder: Path | None) -> tuple[bytes, list[Any]]:
+    """The tensors' values stay outside the pickle, where whoever carries it can see them."""
     file = io.BytesIO()
-    _TensorPickler(file, folder).dump(value)
-    return file.getvalue()
+    pickler = _TensorPickler(file, folder)
+    pickler.dump(value)
+    return file.getvalue(), pickler.values
 
 
-def loads_with_tensors(content: bytes) -> Any:
-    return _TensorUnpickler(content).load()
+def loads_with_tensors(content: bytes, values: list[Any]) -> Any:
+    return _TensorUnpickler(content, values).load()
 
 
 def _after_defining(op: custom_ops.CustomOp, path: str) -> Function:

@@ -46,6 +46,7 @@ Match = Annotated[str | None, _option("Chase only a failure whose text matches."
 Setup = Annotated[str | None, _option("A function to call once in each worker.", "FILE.py:NAME")]
 Device = Annotated[str | None, _option("Where candidates run, such as cpu or cuda:1.", "NAME")]
 Workers = Annotated[int | None, _option("Processes; 0 runs candidates in this one.", "N", min=0)]
+Scheduler = Annotated[str | None, _option("Run candidates on this Dask cluster.", "ADDRESS")]
 Timeout = Annotated[float | None, _option("The limit for one candidate.", "TIME", parser=_seconds)]
 Budget = Annotated[
     float | None, _option("Stop searching after this long: 90, 10m or 2h.", "TIME", parser=_seconds)
@@ -74,6 +75,7 @@ def run(
     ] = None,
     device: Device = None,
     workers: Workers = None,
+    scheduler: Scheduler = None,
     timeout: Timeout = None,
     budget: Budget = None,
     run_dir: RunDir = None,
@@ -104,6 +106,7 @@ def run(
             trust,
             dynamic,
             backward,
+            scheduler,
         )
         shrinking.run(path, context.args, call, keywords, copy, report)
 
@@ -117,6 +120,7 @@ def resume(
     setup: Setup = None,
     device: Device = None,
     workers: Workers = None,
+    scheduler: Scheduler = None,
     timeout: Timeout = None,
     budget: Budget = None,
     run_dir: Annotated[Path | None, _option("Go on in a copy of the run, here.", "FOLDER")] = None,
@@ -131,7 +135,18 @@ def resume(
     with output.reporting(json, budget) as report:
         from graphmin_widget.cli import shrinking
 
-        keywords = Keywords(backend, check, match, setup, device, workers, timeout, run_dir, trust)
+        keywords = Keywords(
+            backend,
+            check,
+            match,
+            setup,
+            device,
+            workers,
+            timeout,
+            run_dir,
+            trust,
+            scheduler=scheduler,
+        )
         shrinking.resume(path, keywords, copy, report)
 
 

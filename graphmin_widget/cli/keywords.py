@@ -27,6 +27,7 @@ class Keywords:
     trust: bool = False
     dynamic: bool | None = None
     backward: bool | None = None
+    scheduler: str | None = None
 
     def resolved(self) -> dict[str, Any]:
         """Only those that were given. The user's own functions are loaded here."""
@@ -39,6 +40,10 @@ class Keywords:
             given["check"] = _check(given.get("check", "auto"), given.pop("match", None))
         if self.workers == 0 and self.check in ("crash", "hang"):
             raise UsageError(f"A {self.check} would take this process down. Leave out --workers 0.")
+        if address := given.pop("scheduler", None):
+            if self.workers is not None:
+                raise UsageError("A cluster has its own workers. Leave out --workers.")
+            given["workers"] = _client(address)
         return given
 
     def to_resume(self, run_dir: str, backend: Any) -> str:
@@ -48,6 +53,8 @@ class Keywords:
             again.setdefault("backend", f"FILE.py:{getattr(backend, '__name__', 'NAME')}")
         if self.workers is not None:
             again["workers"] = str(self.workers)
+        if self.scheduler:
+            again["scheduler"] = self.scheduler
         if "check" in again and self.match:
             again["match"] = self.match
         options = [word for name, value in again.items() for word in (f"--{name}", value)]
@@ -56,6 +63,17 @@ class Keywords:
     def _own(self) -> list[str]:
         named = [name for name in ("backend", "check") if ":" in (getattr(self, name) or "")]
         return named + ["setup"] * bool(self.setup)
+
+
+def _client(address: str) -> Any:
+    try:
+        from distributed import Client
+    except ImportError:
+        raise GraphminError("--scheduler needs Dask. Install graphmin-widget[dask].") from None
+    try:
+        return Client(address, set_as_default=False)
+    except (OSError, ValueError) as error:
+        raise GraphminError(f"No Dask scheduler answers at {address} ({error}).") from None
 
 
 def _check(check: Any, match: str | None) -> Any:

@@ -1,6 +1,7 @@
 """Finds the failure to chase, and the graph that shows it."""
 
 import contextlib
+import re
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from functools import partial
@@ -12,7 +13,7 @@ from graphmin_widget.checks import deaths
 from graphmin_widget.checks.failure import Failure
 from graphmin_widget.checks.query import Query
 from graphmin_widget.checks.rate import Rate
-from graphmin_widget.checks.report import Report
+from graphmin_widget.checks.report import Job, Report
 from graphmin_widget.errors import GraphminError, NothingFails
 from graphmin_widget.search import advice, probing, repeating
 from graphmin_widget.search.runner import Runner
@@ -23,6 +24,7 @@ from graphmin_widget.workers.pool import CannotSend
 # Importing and tracing a model take time that a limit meant for one candidate does not allow for.
 _TIME_TO_TRACE = 60
 _MOST_REPEATED_CALLS = 8
+_NO_IMPORT = re.compile("ModuleNotFoundError|ImportError|Can't get attribute")
 
 
 @dataclass(frozen=True)
@@ -70,7 +72,8 @@ class Opening:
                     return found
             except CannotSend as error:
                 self._obstacle = str(error)
-            if self._could_kill_this_process() or not (may_be_patched or self._obstacle):
+            is_worth_trying = runner.could_run_here and (may_be_patched or self._obstacle)
+            if self._could_kill_this_process() or not is_worth_trying:
                 raise self._no_failure()
             self._try_whole(announce)
             runner.stay_in_process()
@@ -112,7 +115,7 @@ class Opening:
         job = partial(capture.capture, self._source(), runner.folder, runner.timeout)
         ticket = runner.submit(job, _TIME_TO_TRACE)
         self._warm_up()
-        report = runner.run(job, ticket, _TIME_TO_TRACE)
+        report = self._here_if_need_be(job, runner.run(job, ticket, _TIME_TO_TRACE))
         runs = [
             (count, replace(case, settings=replace(self._settings, state=case.settings.state)))
             for count, case in report.all("case")
@@ -125,6 +128,14 @@ class Opening:
             last = [case for _, case in runs[-1:]]
             cases = last + [case for case in cases if case not in last]
         return cases
+
+    def _here_if_need_be(self, job: Job, report: Report) -> Report:
+        """A graph seldom needs the packages that its model does."""
+        error = report.last("error")
+        if not (self._runner.cluster and error and _NO_IMPORT.search(error.text)):
+            return report
+        with self._runner.off_the_cluster():
+            return self._runner.run(job, None, _TIME_TO_TRACE)
 
     def _confirm(self, case: Case) -> Found | None:
         runner, self._has_graph = self._runner, True
@@ -177,7 +188,8 @@ class Opening:
         return is_eager or self._runner.check.kinds in (("nan",), ("custom",))
 
     def _confirm_traced(self, cases: list[Case]) -> Found | None:
-        report = self._runner.run(partial(capture.trace, self._source(), self._runner.folder))
+        job = partial(capture.trace, self._source(), self._runner.folder)
+        report = self._here_if_need_be(job, self._runner.run(job))
         case = tracer.traced_case(report, self._settings)
         if self._needs_no_compiler() and report.ending == "finished":
             self._stopped = None  # whatever Dynamo made of it is beside the point

@@ -8,6 +8,7 @@ from graphmin_widget.checks.check import Check
 from graphmin_widget.search.history import Totals
 from graphmin_widget.search.runner import Runner
 from graphmin_widget.workers.pool import Setup
+from graphmin_widget.workers.site import Here, Site
 
 
 @dataclass(frozen=True)
@@ -17,7 +18,8 @@ class Request:
     settings: dict[str, Any]  # only those that were given
     device: str | None
     check: Check | None
-    workers: int | None
+    workers: Any  # a count, None, or the Dask client that `site` speaks to
+    site: Site
     timeout: float | None
     setup: Setup
     run_dir: Path | None
@@ -25,9 +27,11 @@ class Request:
 
     def __post_init__(self) -> None:
         workers, timeout = self.workers, self.timeout
-        if workers is not None and (type(workers) is not int or workers < 0):
+        is_count = workers is None or (type(workers) is int and workers >= 0)
+        if isinstance(self.site, Here) and not is_count:
             raise ValueError(
-                f"workers is {workers!r}. Pass a number of processes, or 0 to run in this one."
+                f"workers is {workers!r}. Pass a number of processes, or 0 to run in this one, "
+                "or a dask.distributed.Client."
             )
         if timeout is not None and not timeout > 0:
             raise ValueError(f"timeout is {timeout!r}. Pass a positive number of seconds.")
@@ -38,6 +42,7 @@ class Request:
         workers = 0 if self.workers is None and check.predicate else self.workers
         if self.setup and workers == 0:
             self.setup()
-        runner = Runner(check, workers, self.timeout, self.setup, tensors, totals)
+        count = workers if isinstance(self.site, Here) else None
+        runner = Runner(check, count, self.timeout, self.setup, tensors, totals, self.site)
         runner.use_device(self.device or device)
         return runner

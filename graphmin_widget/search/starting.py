@@ -29,7 +29,7 @@ def from_model(model: Any, inputs: Any, kwargs: Mapping[str, Any] | None, reques
     runner = request.runner(request.check or Check(), "cpu", ledger.folder.tensors, ledger.totals)
     calls = model.calls if isinstance(model, Caught) else [call_of(model, inputs, kwargs)]
     calls = [call.with_settings(request.settings) for call in calls]
-    runner.use_device(devices.checked(request.device or calls[0].settings.device))
+    runner.use_device(request.site.checked(request.device or calls[0].settings.device))
     try:
         ledger.claim(runner.device)
         with saving(ledger.folder.path):
@@ -100,5 +100,5 @@ def _require_same_settings(saved: Settings, given: Settings, request: Request) -
 
 def _opened(ledger: Ledger, check: Check, request: Request) -> Run:
     device = ledger.state.current.case.settings.device
-    device = devices.full_name(device) or device
+    device = request.site.full_name(device) or device
     return Run(ledger, request.runner(check, device, ledger.folder.tensors, ledger.totals), [])

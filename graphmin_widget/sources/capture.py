@@ -40,18 +40,19 @@ class PackedCall:
     """A call as it was at one moment, ready for another process."""
 
     content: bytes
+    tensors: list[Any]
     operators: list[custom_ops.CustomOp]
 
     @staticmethod
     def of(call: Call, folder: Path | None) -> "PackedCall":
         # Once unpickled, this function shares its globals with all the others from `__main__`.
         from_main = types.FunctionType((lambda: None).__code__, vars(sys.modules["__main__"]))
-        content = pickling.dumps_with_tensors((call, from_main), folder)
-        return PackedCall(content, custom_ops.all_defined())
+        content, tensors = pickling.dumps_with_tensors((call, from_main), folder)
+        return PackedCall(content, tensors, custom_ops.all_defined())
 
     @contextlib.contextmanager
     def unpacked(self) -> Iterator[Call]:
-        call, from_main = pickling.loads_with_tensors(self.content)
+        call, from_main = pickling.loads_with_tensors(self.content, self.tensors)
         for op in self.operators:
             replace(op, module=None).define()  # the model has imported what it needs
         # Dynamo looks up the globals of a function that it inlines in the module that they name.

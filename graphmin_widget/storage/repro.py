@@ -43,8 +43,9 @@ class _Version:
 
 
 class ReproWriter:
-    def __init__(self, recipe: Callable[[], Recipe]) -> None:
-        self._recipe = recipe
+    def __init__(self, recipe: Callable[[], Recipe], fresh: Launcher | None = None) -> None:
+        """`fresh` runs a script in a new interpreter, if that may be on another machine."""
+        self._recipe, self._fresh = recipe, fresh
         self._chosen: dict[tuple[Case, Rate], _Version] = {}
 
     def preview(self, case: Case, failure: Failure) -> str:
@@ -91,7 +92,7 @@ class ReproWriter:
                     )
                     break
                 _save(script, path)
-                fresh = partial(in_new_interpreter, self._recipe().timeout)
+                fresh = self._fresh or partial(in_new_interpreter, self._recipe().timeout)
                 if reproduces(
                     path, version.failure, quick if quick and script.is_pure_torch else fresh
                 ):

@@ -44,6 +44,7 @@ class Recipe:
     setup: Callable[[], Any] | None
     timeout: float
     rate: Rate = ALWAYS
+    torch_version: str = str(torch.__version__)
 
 
 @dataclass(frozen=True)
@@ -53,10 +54,11 @@ class Script:
     stash: Stash
     missing: list[str]  # the user's own code that it has only a gap for
     is_pure_torch: bool
+    torch_version: str
 
     def text(self, note: str = "") -> str:
         # Wrapping folds every kind of line break, so a message cannot leave its comment.
-        sentences = (f"{self.title}, with torch {torch.__version__}.", note)
+        sentences = (f"{self.title}, with torch {self.torch_version}.", note)
         lines = (line for text in sentences for line in textwrap.wrap(_printable(text), 98))
         return "".join(f"# {line}\n" for line in lines) + self.body
 
@@ -106,7 +108,14 @@ class _Composer:
                 re.search(r"^(def|class) ", text, re.MULTILINE) for text in (before, block)
             )
             body += "\n" * (3 if has_def else 2) + block
-        return Script(self._failure.title, body + "\n", self._stash, own.missing, not own.blocks)
+        return Script(
+            self._failure.title,
+            body + "\n",
+            self._stash,
+            own.missing,
+            not own.blocks,
+            self._recipe.torch_version,
+        )
 
     def _settings(self) -> list[str]:
         settings, printer, setup = self._case.settings, self._print, self._recipe.setup

@@ -1,0 +1,1 @@
+"""Runs jobs on the user's Dask cluster. Only `host`, which runs there, imports Dask."""

@@ -1,0 +1,31 @@
+"""Where a run's jobs go, and so which devices and which torch it has."""
+
+from typing import Any
+
+import torch
+
+from graphmin_widget.case import devices
+from graphmin_widget.workers.cluster.line import is_client
+from graphmin_widget.workers.cluster.roster import Roster
+
+
+class Here:
+    notes: tuple[str, ...] = ()
+    torch_version = str(torch.__version__)
+
+    def offered(self) -> tuple[tuple[str, str], ...]:
+        """Each device's name, and its label."""
+        return tuple((name, devices.label(name)) for name in devices.present())
+
+    def full_name(self, device: str | torch.device) -> str | None:
+        return devices.full_name(device)
+
+    def checked(self, device: str | torch.device) -> str:
+        return devices.checked(device)
+
+
+Site = Here | Roster
+
+
+def site_of(workers: Any) -> Site:
+    return Roster(workers) if is_client(workers) else Here()
