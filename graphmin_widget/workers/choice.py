@@ -5,8 +5,12 @@ import sys
 
 import psutil
 
+from graphmin_widget.case import cards
+from graphmin_widget.case.accelerators import is_accelerator
+from graphmin_widget.errors import GraphminError
 from graphmin_widget.workers.forked import Forked
 from graphmin_widget.workers.in_process import InProcess
+from graphmin_widget.workers.placement import Placement
 from graphmin_widget.workers.pool import Pool, Setup
 from graphmin_widget.workers.spawned import Spawned
 
@@ -18,9 +22,21 @@ _MEMORY_PER_WORKER = 1 << 30
 def pool_for(workers: int | None, device: str, setup: Setup) -> Pool:
     if workers == 0:
         return InProcess()
-    if device not in ("cpu", "meta"):  # each worker holds its own copy of the case on the device
-        return Spawned(workers or 1, setup)
-    return (Forked if sys.platform == "linux" else Spawned)(workers or _affordable(), setup)
+    if not is_accelerator(device):
+        return (Forked if _may_fork() else Spawned)(workers or _affordable(), setup)
+    kind, _, number = device.partition(":")
+    visible, index = cards.nvidia_cards() if kind == "cuda" else [], int(number or 0)
+    if index >= len(visible):  # each worker holds its own copy of the case, in unknown memory
+        return Spawned(workers or 1, setup, device)
+    placement = Placement(visible, index, fixed=workers is not None)
+    return Spawned(workers or _affordable(), setup, device, placement)
+
+
+def _may_fork() -> bool:
+    method = os.environ.get("GRAPHMIN_START_METHOD", "")
+    if method not in ("", "spawn"):
+        raise GraphminError(f"GRAPHMIN_START_METHOD is {method!r}. Set it to spawn, or unset it.")
+    return sys.platform == "linux" and not method
 
 
 def _affordable() -> int:
