@@ -18,8 +18,8 @@ from graphmin_widget.workers.cluster.line import TICK
 from graphmin_widget.workers.cluster.roster import Roster
 from graphmin_widget.workers.pool import Cancelled, Setup, WorkerLost
 
-# Queries further ahead than this are nearly always thrown away; docs/clusters.md has the figures.
-MOST_AHEAD = 8
+# Looking further ahead gained nothing in recorded runs; docs/clusters.md has the figures.
+MOST_AHEAD = 16
 
 
 class Cluster:
