@@ -49,7 +49,7 @@ class Failure:
 
 def skeleton(message: str) -> str:
     """A message less the names, numbers and addresses that change from run to run."""
-    bare = re.sub(r"['‘\"`][^\n]*?['’\"`]|\[[^\n]*?\]|0x[0-9a-f]+|\w*\d\w*", " ", message)  # noqa: RUF001
+    bare = re.sub(r"['‘\"`][^\n]*?['’\"`]|\[[^\n]*?\]|0x[0-9a-f]+|\b\w*\d\w*", " ", message)  # noqa: RUF001
     return " ".join(re.findall(r"[A-Za-z_]+", bare))
 
 

@@ -120,7 +120,7 @@ def _with_cache(job: Job, name: str) -> Job:
 def _failure_in(report: Report) -> Failure | None:
     if report.ending == "died":
         return deaths.describe(report)
-    return report.last("error") or report.last("failure")  # type: ignore[no-any-return]
+    return report.last("error") or report.last("failure")
 
 
 def _key(failure: Failure) -> object:

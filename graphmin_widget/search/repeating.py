@@ -31,7 +31,7 @@ def insisting(runner: Runner, query: Query, rate: Rate, ticket: Ticket | None = 
     """Tries as often as `rate` requires. `ticket` is for `planned(query, rate)`."""
     query = planned(query, rate)
     outcome = found = runner.ask(query, ticket)
-    runs, others, seconds = outcome.runs, bool(outcome.failure), outcome.seconds
+    runs, others, seconds = outcome.runs, int(bool(outcome.failure)), outcome.seconds
     while runs < rate.tries and others < _MOST_OTHER_FAILURES and not _settles(query, outcome):
         # The first answer brought the recorded values.
         query = replace(query, case=outcome.case, resurvey=False, repeat=runs)

@@ -11,17 +11,17 @@ from torch.fx import graph_module
 
 from graphmin_widget.checks.program import FILENAME
 
-_forward_from_src = graph_module._forward_from_src
+_method_from_src = graph_module._method_from_src
 
 
 @contextlib.contextmanager
 def afterwards() -> Iterator[None]:
     backends = set(_table("eval_frame", "cached_backends"))
-    graph_module._forward_from_src = _forward_that_takes_its_source
+    graph_module._method_from_src = _method_that_takes_its_source
     try:
         yield
     finally:
-        graph_module._forward_from_src = _forward_from_src
+        graph_module._method_from_src = _method_from_src
         cached = _table("eval_frame", "cached_backends")
         for key in set(cached) - backends:
             cached.pop(key, None)
@@ -29,12 +29,12 @@ def afterwards() -> Iterator[None]:
             _forget_compiled_code()
 
 
-def _forward_that_takes_its_source(*args: Any, **kwargs: Any) -> Any:
+def _method_that_takes_its_source(*args: Any, **kwargs: Any) -> Any:
     """fx keeps the source of every `GraphModule` for ever."""
-    forward = _forward_from_src(*args, **kwargs)
-    if (name := forward.__code__.co_filename).startswith("<eval_with_key>"):
-        weakref.finalize(forward.__code__, _forget_source, name).atexit = False
-    return forward
+    method = _method_from_src(*args, **kwargs)
+    if (name := method.__code__.co_filename).startswith("<eval_with_key>"):
+        weakref.finalize(method.__code__, _forget_source, name).atexit = False
+    return method
 
 
 def _forget_source(name: str) -> None:

@@ -19,7 +19,7 @@ from dataclasses import dataclass, field
 from multiprocessing.connection import Connection
 from pathlib import Path
 
-import numpy as np
+import numpy.random
 import torch
 from tqdm import tqdm
 
@@ -131,7 +131,7 @@ class _Server:
             with contextlib.suppress(OSError):
                 os.chdir(cwd)
             torch.set_num_threads(self._threads)
-            np.random.seed()  # as `random` does for itself, or all forks would draw alike
+            numpy.random.seed()  # as `random` does for itself, or all forks would draw alike
             mailbox.work(folder, output)
         except SystemExit as stop:
             os._exit(stop.code if isinstance(stop.code, int) else 1)

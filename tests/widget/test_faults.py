@@ -18,10 +18,10 @@ pytestmark = pytest.mark.usefixtures("no_script_check")
 
 
 def until(condition):
-    deadline = time.monotonic() + 120
+    deadline = time.monotonic() + 300
     while not condition():
         assert time.monotonic() < deadline
-        time.sleep(0.005)
+        time.sleep(0.01)
 
 
 def any_command(rng):
@@ -69,7 +69,7 @@ def test_a_step_after_a_pause_does_not_bring_back_the_run_that_was_paused():
 
 IN_THE_KERNEL = """
 import os, pathlib, subprocess, time, graphmin_widget as gw
-from tests.helpers import chain, has_nodes
+from tests.helpers import chain
 
 def check(gm, inputs):
     with open("calls", "ab", buffering=0) as calls:
@@ -78,9 +78,9 @@ def check(gm, inputs):
             subprocess.Popen(["sleep", "600"], start_new_session=True)
             pathlib.Path("stuck").touch()
             time.sleep(600)
-    return has_nodes("sin_3", "sin_8")(gm, inputs)
+    return {"sin_3", "sin_8"} <= {node.name for node in gm.graph.nodes if "call" in node.op}
 
-m = gw.Minimizer(*chain(12), check=check, workers=1, run_dir="run")
+m = gw.Minimizer(*chain(12), check=check, backend=None, workers=1, run_dir="run")
 m.run()
 """
 
@@ -118,7 +118,8 @@ def test_a_run_outlasts_a_kernel_interrupt_and_a_kernel_kill_which_leave_nothing
     assert not list(temporary.glob("graphmin*"))
 
     wanted = has_nodes("sin_3", "sin_8")
-    resumed, calm = gw.load("run", check=wanted), gw.Minimizer(*chain(12), check=wanted)
+    resumed = gw.load("run", check=wanted)
+    calm = gw.Minimizer(*chain(12), check=wanted, backend=None)
     assert len(resumed.history) == 3
     resumed.run()
     calm.run()

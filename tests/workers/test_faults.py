@@ -19,10 +19,17 @@ from tqdm import tqdm
 import graphmin_widget as gw
 from graphmin_widget.workers.forked import Forked
 from graphmin_widget.workers.spawned import Spawned
-from tests.helpers import chain, gone, has_nodes, operators
+from tests.helpers import chain, gone, operators
 
 pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("warm_server", "no_script_check")]
-WANTED = has_nodes("sin_2", "sin_4")
+
+
+def wanted_check():
+    """A closure, so that no worker spends its time importing the tests."""
+    return lambda gm, _: {"sin_2", "sin_4"} <= {n.name for n in gm.graph.nodes if "call" in n.op}
+
+
+WANTED = wanted_check()
 
 
 @pytest.fixture(scope="module", params=[Forked, Spawned])
