@@ -75,10 +75,10 @@ def test_workers_and_their_server_killed_at_random_change_nothing(tmp_path):
 
 
 def test_a_spawned_worker_that_is_killed_changes_nothing(tmp_path, monkeypatch):
+    calm = story(finished(WANTED))
     monkeypatch.setattr("graphmin_widget.search.runner.pool_for", lambda *_: Spawned(1, None))
     disturbed = finished(killer({3: ("worker", signal.SIGKILL)}, tmp_path), workers=1)
-    monkeypatch.undo()
-    assert story(disturbed) == story(finished(WANTED, run_dir=tmp_path / "calm"))
+    assert story(disturbed) == calm
 
 
 def exhaust(allocate):
