@@ -24,8 +24,8 @@ lint: $(VENV)/.dev js/node_modules
 
 # The built front end is committed. This rebuilds it, and fails if that changed it.
 front-end: js/node_modules
-	@before=$$(cat graphmin_widget/widget/static/* | cksum); (cd js && npm run build) || exit 1; \
-	[ "$$before" = "$$(cat graphmin_widget/widget/static/* | cksum)" ] \
+	@before=$$(cat graphmin_widget/view/static/* | cksum); (cd js && npm run build) || exit 1; \
+	[ "$$before" = "$$(cat graphmin_widget/view/static/* | cksum)" ] \
 		|| { echo "The built front end was stale. It is now rebuilt: commit it."; exit 1; }
 
 browser: $(VENV)/.dev

@@ -10,8 +10,9 @@ from graphmin_widget import progress_bar
 from graphmin_widget.checks.failure import Failure as Failure
 from graphmin_widget.errors import GraphminError as GraphminError
 from graphmin_widget.errors import NothingFails as NothingFails
+from graphmin_widget.minimizer import Minimizer
+from graphmin_widget.result import Result
 from graphmin_widget.search import Attempt as Attempt
-from graphmin_widget.search import Minimizer, Result
 from graphmin_widget.search.minifier import minifier as minifier
 from graphmin_widget.sources.caught import Caught
 

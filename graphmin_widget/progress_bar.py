@@ -7,7 +7,7 @@ import sys
 import time
 from collections.abc import Callable, Iterator
 
-from graphmin_widget.search import Minimizer
+from graphmin_widget.minimizer import Minimizer
 from graphmin_widget.search.history import Progress
 
 _LONGEST_SILENCE = 30  # seconds

@@ -2,7 +2,7 @@
 import { readdirSync, readFileSync, writeFileSync } from "node:fs";
 import { build } from "esbuild";
 
-const outdir = "../graphmin_widget/widget/static";
+const outdir = "../graphmin_widget/view/static";
 const shared = { bundle: true, minify: true, metafile: true, target: "es2022", outdir };
 const builds = await Promise.all([
   build({ ...shared, format: "esm", entryPoints: { widget: "src/jupyter/widget.tsx" } }),

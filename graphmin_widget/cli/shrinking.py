@@ -10,7 +10,7 @@ from graphmin_widget.cli import script, summary
 from graphmin_widget.cli.keywords import Keywords
 from graphmin_widget.cli.output import STOPPED, Report, UsageError, say
 from graphmin_widget.errors import GraphminError
-from graphmin_widget.search import Minimizer
+from graphmin_widget.minimizer import Minimizer
 from graphmin_widget.sources import files
 from graphmin_widget.storage.run_folder import RunFolder
 

@@ -8,10 +8,17 @@ from typing import Any
 
 from graphmin_widget.errors import GraphminError
 from graphmin_widget.search import confirming, probing
-from graphmin_widget.search.history import Attempt, Checkpoint, Progress, Rerun, Trial
+from graphmin_widget.search.history import (
+    Attempt,
+    Checkpoint,
+    OtherFailure,
+    Progress,
+    Rerun,
+    Trial,
+    other_failures,
+)
 from graphmin_widget.search.ledger import FolderWasDeleted, Ledger, saving
 from graphmin_widget.search.opening import Opening, first_failure
-from graphmin_widget.search.result import Result
 from graphmin_widget.search.runner import Runner
 from graphmin_widget.search.search import Choice, Search
 from graphmin_widget.search.state import Finished
@@ -45,6 +52,23 @@ class Run:
         self._failed_start: GraphminError | None = None
         self._work_lock, self._progress_lock = threading.RLock(), threading.Lock()
 
+    @property
+    def history(self) -> list[Attempt]:
+        return list(self.state.attempts)
+
+    @property
+    def checkpoints(self) -> list[Checkpoint]:
+        return list(self.state.checkpoints)
+
+    @property
+    def other_failures(self) -> list[OtherFailure]:
+        point = self.progress.checkpoint
+        return other_failures(self.history, point.failure) if point else []
+
+    @property
+    def environment(self) -> dict[str, str]:
+        return self.ledger.folder.environment() if self.ledger.exists else {}
+
     def start(self) -> bool:
         """False if it was paused meanwhile. The start is carried through, to have a result."""
         if self.state.checkpoints:
@@ -58,18 +82,6 @@ class Run:
         if self.state.checkpoints:
             self.runner.stop()
         self._paused_in_start = True
-
-    def result(self) -> Result:
-        self.start()
-        ledger = self.ledger
-        return Result(
-            self.state.best,
-            ledger.totals.queries,
-            ledger.folder.path,
-            ledger.writer,
-            ledger.permit,
-            self.state.rate,
-        )
 
     @contextlib.contextmanager
     def working(self, running: bool = False, timed: bool = True) -> Iterator[None]:

@@ -1,7 +1,6 @@
 """The anywidget model. It mirrors js/src/jupyter/kernel-session.ts."""
 
 import uuid
-from pathlib import Path
 from typing import Any
 
 import anywidget
@@ -9,22 +8,22 @@ import comm
 import traitlets
 from IPython.display import display
 
-from graphmin_widget.search import Minimizer
-from graphmin_widget.widget.details import detail
+from graphmin_widget.minimizer import Minimizer
+from graphmin_widget.view import STATIC
+from graphmin_widget.view.details import detail
+from graphmin_widget.view.snapshot import BUSY_PHASES, snapshot, visible_details
 from graphmin_widget.widget.driver import Driver
-from graphmin_widget.widget.snapshot import BUSY_PHASES, snapshot, visible_details
 from graphmin_widget.widget.summary import Summary
 from graphmin_widget.widget.throttle import Throttle
 
-_STATIC = Path(__file__).parent / "static"
 _SECONDS_BETWEEN_SNAPSHOTS = 0.08
 
 
 class Debugger(anywidget.AnyWidget):
     """Shows a search and steers it. `minimizer` can be driven from Python at the same time."""
 
-    _esm = (_STATIC / "widget.js").read_text(encoding="utf-8")
-    _css = (_STATIC / "widget.css").read_text(encoding="utf-8")
+    _esm = (STATIC / "widget.js").read_text(encoding="utf-8")
+    _css = (STATIC / "widget.css").read_text(encoding="utf-8")
 
     selected_nodes = traitlets.List(traitlets.Unicode()).tag(sync=True)
     # An `Attempt.number`. None follows the search.
@@ -158,7 +157,7 @@ class Debugger(anywidget.AnyWidget):
         if key == "snapshot":
             return self.snapshot
         if key == "graphviz":
-            return (_STATIC / "graphviz.js").read_text(encoding="utf-8")
+            return (STATIC / "graphviz.js").read_text(encoding="utf-8")
         if key == "script":
             return self.minimizer.progress.script or self.minimizer.script()
         return detail(self.minimizer, key)

@@ -3,28 +3,17 @@
 import queue
 import threading
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
 from graphmin_widget.errors import GraphminError, NothingFails
-from graphmin_widget.search import Minimizer
+from graphmin_widget.minimizer import Minimizer
 from graphmin_widget.search.search import Choice
+from graphmin_widget.view.viewed import DriverState
 
 _SECONDS_TO_WAIT_ON_CLOSE = 10
 _SECONDS_BETWEEN_REFRESHES = 0.3
-
-
-@dataclass(frozen=True)
-class DriverState:
-    commands: int = 0  # how many have arrived
-    jobs: int = 1  # queued or under way; the first is to start the minimizer
-    job: str = ""  # the command that is queued or under way
-    paused: bool = False
-    problem: str = ""
-    nothing_fails: bool = False
-    strategy: str | None = None  # None leaves the choice to the search
-    granularity: int | None = None
 
 
 class Driver:

@@ -7,7 +7,7 @@ from IPython.display import display, update_display
 
 from graphmin_widget.case.source import function_source
 from graphmin_widget.search import Progress
-from graphmin_widget.widget.details import node_count
+from graphmin_widget.view.details import node_count
 
 _MAX_LINES = 200
 

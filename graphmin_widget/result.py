@@ -12,31 +12,22 @@ from graphmin_widget.case import devices
 from graphmin_widget.case.case import Case
 from graphmin_widget.case.to_dot import to_dot
 from graphmin_widget.case.to_fx import to_fx
-from graphmin_widget.checks.rate import Rate
-from graphmin_widget.search.history import Checkpoint
-from graphmin_widget.search.permit import Permit
-from graphmin_widget.storage.repro import Repro, ReproWriter
+from graphmin_widget.search.run import Run
+from graphmin_widget.storage.repro import Repro
 
 if TYPE_CHECKING:
     import graphviz
 
 
 class Result:
-    def __init__(
-        self,
-        checkpoint: Checkpoint,
-        queries: int,
-        run_dir: Path,
-        writer: ReproWriter,
-        permit: Permit,
-        rate: Rate,
-    ) -> None:
-        self._checkpoint, self._writer, self._permit = checkpoint, writer, permit
-        self.failure = checkpoint.failure
-        self.settings = checkpoint.case.settings
-        self.failure_rate = rate.failed / rate.runs
-        self.queries = queries
-        self.run_dir = run_dir
+    def __init__(self, run: Run) -> None:
+        point, ledger = run.state.best, run.ledger
+        self._run, self._checkpoint = run, point
+        self.failure = point.failure
+        self.settings = point.case.settings
+        self.failure_rate = run.state.rate.failed / run.state.rate.runs
+        self.queries = ledger.totals.queries
+        self.run_dir = ledger.folder.path
 
     @property
     def graph_module(self) -> fx.GraphModule:
@@ -59,11 +50,11 @@ class Result:
 
         Warns, and says so in the script, if it could not be seen to reproduce the failure.
         """
-        point, case = self._checkpoint, self._case()
+        point, case, writer = self._checkpoint, self._case(), self._run.ledger.writer
         if point.confirmed:
-            repro = self._writer.write(Path(path), point.failing_line())
+            repro = writer.write(Path(path), point.failing_line())
         else:
-            repro = self._writer.write_unchecked(Path(path), case, point.failure)
+            repro = writer.write_unchecked(Path(path), case, point.failure)
         if repro.note:
             warnings.warn(f"{path}: {repro.note}", stacklevel=2)
         return repro
@@ -76,7 +67,7 @@ class Result:
 
     def _case(self) -> Case:
         self._checkpoint.require_graph()
-        self._permit.to_build()
+        self._run.ledger.permit.to_build()
         return self._checkpoint.case
 
     def __repr__(self) -> str:

@@ -6,13 +6,12 @@ from graphmin_widget.checks.rate import Rate
 from graphmin_widget.search import (
     Attempt,
     Checkpoint,
-    Minimizer,
     Progress,
     Rerun,
     largest_granularity,
 )
 from graphmin_widget.strategies import STRATEGIES
-from graphmin_widget.widget.details import (
+from graphmin_widget.view.details import (
     HISTORY_PAGE,
     Json,
     checkpoint_after,
@@ -22,7 +21,7 @@ from graphmin_widget.widget.details import (
     size_json,
     trial_json,
 )
-from graphmin_widget.widget.driver import DriverState
+from graphmin_widget.view.viewed import DriverState, Viewed
 
 BUSY_PHASES = ("starting", "working", "running")
 _MAX_OTHER_FAILURES = 20
@@ -33,10 +32,10 @@ _CLASSIC = {
 }
 
 
-def snapshot(minimizer: Minimizer, state: DriverState, revision: int) -> Json:
-    progress, history = minimizer.progress, list(minimizer.history)
+def snapshot(run: Viewed, state: DriverState, revision: int) -> Json:
+    progress, history = run.progress, list(run.history)
     original, checkpoint = progress.original, progress.checkpoint
-    latest, rate = _latest(minimizer, progress, history), progress.rate
+    latest, rate = _latest(run, progress, history), progress.rate
     pages = len(history) // HISTORY_PAGE
     strategies = [{"name": s.name, "title": s.title, "summary": s.summary} for s in STRATEGIES]
     return {
@@ -57,7 +56,7 @@ def snapshot(minimizer: Minimizer, state: DriverState, revision: int) -> Json:
         "delay": progress.delay,
         "others": [
             {"title": other.failure.title, "count": other.count, "index": other.attempt.number - 1}
-            for other in minimizer.other_failures[:_MAX_OTHER_FAILURES]
+            for other in run.other_failures[:_MAX_OTHER_FAILURES]
         ],
         "history": {"pages": pages, "recent": history_rows(history[pages * HISTORY_PAGE :])},
         "queries": progress.queries,
@@ -68,11 +67,11 @@ def snapshot(minimizer: Minimizer, state: DriverState, revision: int) -> Json:
         "devices": [{"name": name, "label": label} for name, label in progress.devices],
         "device": progress.device,
         "opened": progress.opened,
-        "environment": _environment(minimizer) if progress.opened else "",
+        "environment": _environment(run) if progress.opened else "",
         "watching": progress.watching,
         "hasGraph": checkpoint.has_graph if checkpoint else True,
         "absentDevice": progress.absent_device,
-        "checkpoints": _cards(minimizer.checkpoints, history),
+        "checkpoints": _cards(run.checkpoints, history),
         "reruns": [_rerun(rerun) for rerun in progress.reruns],
         "rerunning": state.job == "rerun",
         "comparingDevices": state.job == "compare_devices",
@@ -123,10 +122,10 @@ def _flaky(rate: Rate) -> Json:
     return {"failed": rate.failed, "runs": rate.runs, "tries": rate.tries}
 
 
-def _environment(minimizer: Minimizer) -> str:
-    if not minimizer.checkpoints[0].confirmed:
+def _environment(run: Viewed) -> str:
+    if not run.checkpoints[0].confirmed:
         return ""  # The run folder does not know which torch wrote PyTorch's files.
-    version = minimizer.environment.get("torch")
+    version = run.environment.get("torch")
     return f"recorded with torch {version}" if version else ""
 
 
@@ -164,11 +163,11 @@ def _outline(checkpoint: Checkpoint) -> Json:
     }
 
 
-def _latest(minimizer: Minimizer, progress: Progress, history: Sequence[Attempt]) -> int | None:
+def _latest(run: Viewed, progress: Progress, history: Sequence[Attempt]) -> int | None:
     """The last attempt, unless the search has ended, has moved since, or has yet to begin."""
     if progress.done or not history or not progress.checkpoint or not progress.checkpoint.confirmed:
         return None
-    explains = checkpoint_after(minimizer, history[-1]) is progress.checkpoint
+    explains = checkpoint_after(run, history[-1]) is progress.checkpoint
     return len(history) - 1 if explains else None
 
 

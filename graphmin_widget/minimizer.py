@@ -10,6 +10,7 @@ import torch
 
 from graphmin_widget.checks.check import Check, Predicate
 from graphmin_widget.errors import GraphminError
+from graphmin_widget.result import Result
 from graphmin_widget.search import by_hand, confirming, probing, starting
 from graphmin_widget.search.history import (
     Attempt,
@@ -18,10 +19,8 @@ from graphmin_widget.search.history import (
     Progress,
     Rerun,
     Trial,
-    other_failures,
 )
 from graphmin_widget.search.request import Request
-from graphmin_widget.search.result import Result
 from graphmin_widget.search.search import Choice
 from graphmin_widget.workers.site import site_of
 
@@ -106,18 +105,17 @@ class Minimizer:
     @property
     def history(self) -> list[Attempt]:
         """The attempts, in order."""
-        return list(self._state.attempts)
+        return self._run.history
 
     @property
     def checkpoints(self) -> list[Checkpoint]:
         """By number; 0 is the graph as captured."""
-        return list(self._state.checkpoints)
+        return self._run.checkpoints
 
     @property
     def other_failures(self) -> list[OtherFailure]:
         """The failures met on the way that are not being chased, once each."""
-        point = self.progress.checkpoint
-        return other_failures(self.history, point.failure) if point else []
+        return self._run.other_failures
 
     @property
     def done(self) -> bool:
@@ -127,12 +125,13 @@ class Minimizer:
     @property
     def result(self) -> Result:
         """The smallest failing case so far."""
-        return self._run.result()
+        self._run.start()
+        return Result(self._run)
 
     @property
     def environment(self) -> dict[str, str]:
         """The torch, Python, platform and device that the run began on, once it has a folder."""
-        return self._run.ledger.folder.environment() if self._run.ledger.exists else {}
+        return self._run.environment
 
     def start(self) -> None:
         self._run.start()

@@ -8,7 +8,8 @@ from graphmin_widget.case.graph import Graph, Node
 from graphmin_widget.case.source import function_source
 from graphmin_widget.case.specs import TensorSpec
 from graphmin_widget.checks.failure import Difference, Failure
-from graphmin_widget.search import Attempt, Checkpoint, Minimizer, Trial
+from graphmin_widget.search import Attempt, Checkpoint, Trial
+from graphmin_widget.view.viewed import Viewed
 
 Json = dict[str, Any]
 
@@ -16,7 +17,7 @@ HISTORY_PAGE = 50
 _MAX_OUTPUT = 20_000
 
 
-def detail(minimizer: Minimizer, key: str) -> Any:
+def detail(run: Viewed, key: str) -> Any:
     """The answer to `checkpoint/3`, `attempt/7`, `code/7`, `history/0` or `failure/52`.
 
     It never changes.
@@ -24,16 +25,16 @@ def detail(minimizer: Minimizer, key: str) -> Any:
     kind, _, digits = key.partition("/")
     number = int(digits)
     if kind == "checkpoint":
-        return _checkpoint(minimizer.checkpoints[number])
+        return _checkpoint(run.checkpoints[number])
     if kind == "attempt":
-        attempt = minimizer.history[number]
-        return _attempt(attempt, checkpoint_after(minimizer, attempt))
+        attempt = run.history[number]
+        return _attempt(attempt, checkpoint_after(run, attempt))
     if kind == "code":
-        return _code(minimizer.history[number].candidate().graph)
+        return _code(run.history[number].candidate().graph)
     if kind == "history":
-        return history_rows(minimizer.history[number * HISTORY_PAGE :][:HISTORY_PAGE])
+        return history_rows(run.history[number * HISTORY_PAGE :][:HISTORY_PAGE])
     if kind == "failure":
-        failures = (rerun.failure for rerun in minimizer.progress.reruns if rerun.failure)
+        failures = (rerun.failure for rerun in run.progress.reruns if rerun.failure)
         return _failure({failure_number(failure): failure for failure in failures}[number])
     raise KeyError(key)
 
@@ -43,13 +44,13 @@ def failure_number(failure: Failure) -> int:
     return hash(failure.text) % 2**53  # what JavaScript holds exactly
 
 
-def checkpoint_after(minimizer: Minimizer, attempt: Attempt) -> Checkpoint:
+def checkpoint_after(run: Viewed, attempt: Attempt) -> Checkpoint:
     """Where the search stood once it had judged the attempt."""
     if attempt.verdict != "same":
         return attempt.base
     made = (
         point
-        for point in minimizer.checkpoints
+        for point in run.checkpoints
         if point.parent is attempt.base and point.failure is attempt.failure
     )
     return next(made, attempt.base)

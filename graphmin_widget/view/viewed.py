@@ -1,0 +1,33 @@
+"""What a view is made from."""
+
+from dataclasses import dataclass
+from typing import Protocol
+
+from graphmin_widget.search.history import Attempt, Checkpoint, OtherFailure, Progress
+
+
+class Viewed(Protocol):
+    """A `Minimizer`, or the `Run` behind it."""
+
+    @property
+    def progress(self) -> Progress: ...
+    @property
+    def history(self) -> list[Attempt]: ...
+    @property
+    def checkpoints(self) -> list[Checkpoint]: ...
+    @property
+    def other_failures(self) -> list[OtherFailure]: ...
+    @property
+    def environment(self) -> dict[str, str]: ...
+
+
+@dataclass(frozen=True)
+class DriverState:
+    commands: int = 0  # how many have arrived
+    jobs: int = 1  # queued or under way; the first is to start the minimizer
+    job: str = ""  # the command that is queued or under way
+    paused: bool = False
+    problem: str = ""
+    nothing_fails: bool = False
+    strategy: str | None = None  # None leaves the choice to the search
+    granularity: int | None = None
