@@ -12,6 +12,7 @@ from graphmin_widget.checks.check import Check, Predicate
 from graphmin_widget.errors import GraphminError
 from graphmin_widget.result import Result
 from graphmin_widget.search import by_hand, confirming, probing, starting
+from graphmin_widget.search.explain.explanation import Explanation
 from graphmin_widget.search.history import (
     Attempt,
     Checkpoint,
@@ -277,6 +278,15 @@ class Minimizer:
         point = self._state.current
         point.require_graph()
         return self._run.ledger.writer.preview(point.case, point.failure)
+
+    def explain(self) -> Explanation | None:
+        """Tests what the current graph needs in order to fail. Returns None only on `pause`."""
+        self._run.start()
+        return self._run.explain(self._state.current)
+
+    def bug_report(self) -> str:
+        """The result as Markdown for PyTorch's issue form."""
+        return self.result.bug_report()
 
     def subscribe(self, listener: Callable[[], None]) -> Callable[[], None]:
         """Calls `listener` whenever `progress` changes. Returns the function that ends that."""

@@ -1,6 +1,7 @@
 """The smallest failing case that a run has found."""
 
 import os
+import tempfile
 import warnings
 from functools import cached_property
 from pathlib import Path
@@ -12,6 +13,9 @@ from graphmin_widget.case import devices
 from graphmin_widget.case.case import Case
 from graphmin_widget.case.to_dot import to_dot
 from graphmin_widget.case.to_fx import to_fx
+from graphmin_widget.errors import GraphminError
+from graphmin_widget.search.explain.bug_report import bug_report
+from graphmin_widget.search.explain.explanation import Explanation
 from graphmin_widget.search.run import Run
 from graphmin_widget.storage.repro import Repro
 
@@ -58,6 +62,24 @@ class Result:
         if repro.note:
             warnings.warn(f"{path}: {repro.note}", stacklevel=2)
         return repro
+
+    def explain(self) -> Explanation:
+        """Tests which stage, dtypes, sizes, values and options the failure needs."""
+        if explanation := self._run.explain(self._checkpoint):
+            return explanation
+        raise GraphminError("The explanation was paused. Ask for it again.")
+
+    def bug_report(self) -> str:
+        """Markdown for PyTorch's issue form: the script, the error, the findings and versions."""
+        explanation, run = self.explain(), self._run
+        # A graph from a file has only now been seen to fail.
+        result = self if self._checkpoint.confirmed else Result(run)
+        script = run.progress.script if result._checkpoint is run.state.best else None
+        if not script:
+            with tempfile.TemporaryDirectory(prefix="graphmin-") as folder:
+                line = result._checkpoint.failing_line()
+                script = run.ledger.writer.write(Path(folder, "repro.py"), line).text
+        return bug_report(result.failure, script, explanation, run.runner)
 
     @cached_property
     def _live(self) -> tuple[fx.GraphModule, list[Any]]:

@@ -32,6 +32,11 @@ def changes() -> dict[str, Any]:
     return found
 
 
+def is_known(path: str) -> bool:
+    name, key = split(path)
+    return key in importlib.import_module(name)._config
+
+
 def split(path: str) -> tuple[str, str]:
     """(module, key)"""
     name = next(name for name in MODULES if path.startswith(name + "."))
@@ -43,10 +48,9 @@ def patched(entries: dict[str, Any]) -> Iterator[None]:
     """Sets `entries` for the block. Keys that this torch lacks are passed over."""
     with contextlib.ExitStack() as stack:
         for path, value in entries.items():
-            name, key = split(path)
-            module = importlib.import_module(name)
-            if key in module._config:
-                stack.enter_context(module.patch({key: value}))
+            if is_known(path):
+                name, key = split(path)
+                stack.enter_context(sys.modules[name].patch({key: value}))
         yield
 
 

@@ -12,6 +12,7 @@ from graphmin_widget.checks.check import Check
 from graphmin_widget.checks.failure import Failure, Verdict, shortened
 from graphmin_widget.checks.rate import ALWAYS, Rate
 from graphmin_widget.errors import GraphminError
+from graphmin_widget.search.explain.explanation import Explanation
 
 _ATTEMPTS_KEPT_WHOLE, _LATE_TEXT, _LATE_OUTPUT = 100, 3000, 1000
 
@@ -203,6 +204,7 @@ class Progress:
     seconds: float = 0.0
     notes: tuple[str, ...] = ()
     rate: Rate = ALWAYS
+    explanation: Explanation | None = None  # of `checkpoint`
     devices: tuple[tuple[str, str], ...] = ()
     device: str = "cpu"
     done: bool = False

@@ -21,8 +21,6 @@ from graphmin_widget.sources import capture, graphs, tracer
 from graphmin_widget.sources.call import Call
 from graphmin_widget.workers.pool import CannotSend
 
-# Importing and tracing a model take time that a limit meant for one candidate does not allow for.
-_TIME_TO_TRACE = 60
 _MOST_REPEATED_CALLS = 8
 _NO_IMPORT = re.compile("ModuleNotFoundError|ImportError|Can't get attribute")
 
@@ -33,6 +31,7 @@ class Found:
     failure: Failure
     notes: tuple[str, ...] = ()
     rate: Rate | None = None  # if it was seen to be flaky
+    call: Call | None = None  # if the graph was captured from one
 
 
 class Opening:
@@ -51,15 +50,16 @@ class Opening:
         self._passed: list[Query] = []  # those that are cheap to ask again
         self._tries = 1
         self._settings = call.settings
+        self._call: Call | None = None
         if isinstance(call, Case):
             self._cases = [call]
-            return
-        self._call = call
-        if graphs.is_graph(call):
+        elif graphs.is_graph(call):
             self._cases = [graphs.case_of(call, runner.folder)]
-        elif runner.pool.isolated:
+        else:
+            self._call = call
             try:
-                self._packed = capture.PackedCall.of(call, runner.folder)
+                if runner.pool.isolated:
+                    self._packed = capture.PackedCall.of(call, runner.folder)
             except Exception as error:
                 self._obstacle = f"the model cannot be sent to another process ({error})"
 
@@ -113,9 +113,9 @@ class Opening:
     def _captured(self) -> list[Case]:
         runner = self._runner
         job = partial(capture.capture, self._source(), runner.folder, runner.timeout)
-        ticket = runner.submit(job, _TIME_TO_TRACE)
+        ticket = runner.submit(job, capture.TIME_TO_TRACE)
         self._warm_up()
-        report = self._here_if_need_be(job, runner.run(job, ticket, _TIME_TO_TRACE))
+        report = self._here_if_need_be(job, runner.run(job, ticket, capture.TIME_TO_TRACE))
         runs = [
             (count, replace(case, settings=replace(self._settings, state=case.settings.state)))
             for count, case in report.all("case")
@@ -135,7 +135,7 @@ class Opening:
         if not (self._runner.cluster and error and _NO_IMPORT.search(error.text)):
             return report
         with self._runner.off_the_cluster():
-            return self._runner.run(job, None, _TIME_TO_TRACE)
+            return self._runner.run(job, None, capture.TIME_TO_TRACE)
 
     def _confirm(self, case: Case) -> Found | None:
         runner, self._has_graph = self._runner, True
@@ -211,12 +211,12 @@ class Opening:
         if failure.stage == "eager" and case.settings.backend is not None:
             self._notes.append("It fails in eager mode too, so no compiler is used.")
             case = replace(case, settings=case.settings.without_compiler())
-        runner = self._runner
-        if not is_flaky:
+        runner, rate = self._runner, None
+        if is_flaky:
+            rate = repeating.measured(runner, runner.query(case, failure))
+        else:
             failure = probing.with_first_difference(case, failure, runner)
-            return Found(case, failure, tuple(self._notes))
-        rate = repeating.measured(runner, runner.query(case, failure))
-        return Found(case, failure, tuple(self._notes), rate)
+        return Found(case, failure, tuple(self._notes), rate, self._call)
 
     def _try_whole(self, announce: Callable[[str], None]) -> None:
         is_compiled = self._settings.backend not in (None, "torchscript")
@@ -224,7 +224,7 @@ class Opening:
         if self._packed and is_compiled and is_usual and not (self._stopped or self._obstacle):
             announce("No graph fails alone; running the whole model")
             report = self._runner.run(
-                partial(capture.run_whole, self._packed), None, _TIME_TO_TRACE
+                partial(capture.run_whole, self._packed), None, capture.TIME_TO_TRACE
             )
             if report.ending != "finished" or report.last("differs"):
                 raise advice.fails_only_whole(_failure_of(report), report.last("differs"))
@@ -247,6 +247,7 @@ class Opening:
         return advice.nothing_fails(self._settings, self._runner.check, self._seen, self._has_graph)
 
     def _source(self) -> Call | capture.PackedCall:
+        assert self._call
         return self._packed if self._packed and self._runner.pool.isolated else self._call
 
     def _warm_up(self) -> None:

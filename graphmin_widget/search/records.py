@@ -7,13 +7,19 @@ from graphmin_widget.case.case import Case
 from graphmin_widget.case.edit import linted
 from graphmin_widget.case.graph import Graph
 from graphmin_widget.checks.rate import Rate
+from graphmin_widget.search.explain.explanation import (
+    Explanation,
+    Finding,
+    NearestPassing,
+    Workaround,
+)
 from graphmin_widget.search.history import Attempt, Checkpoint, Terms
 from graphmin_widget.search.moves import Lead
 from graphmin_widget.search.state import Event, State, Tried
 from graphmin_widget.storage import forms
 from graphmin_widget.storage.journal import Record
 
-STRUCTURES = (Lead, Rate, Terms)
+STRUCTURES = (Lead, Rate, Terms, Explanation, Finding, NearestPassing, Workaround)
 Convert = Callable[[Any], Any]
 _EVENTS = {kind.__name__.lower(): kind for kind in get_args(Event)}
 

@@ -57,11 +57,13 @@ def confirming_queries(point: Checkpoint, attempts: Sequence[Attempt]) -> int:
 
 def measured(runner: Runner, query: Query, confirming: int = 0) -> Rate:
     """With `confirming`, that many failures in a row are taken to mean that it always fails."""
-    query = replace(query, runs=TRIES_BEFORE_GIVING_UP)
+    repeats = [
+        replace(query, runs=TRIES_BEFORE_GIVING_UP, repeat=n + 1) for n in range(_MOST_QUERIES)
+    ]
     failed = runs = queries = 0
     seconds, at_run_time = 0.0, False
-    with contextlib.closing(_answers(runner, query, confirming or _MOST_QUERIES)) as answers:
-        for outcome in answers:
+    with contextlib.closing(answers(runner, repeats, likely=confirming)) as outcomes:
+        for outcome in outcomes:
             if not faults.was_judged(outcome.failure):
                 break
             shows = query.verdict(outcome) == "same"
@@ -85,19 +87,21 @@ def another_chance(runner: Runner, passed: Sequence[Query], spent: int) -> Itera
         yield replace(query, runs=1, repeat=repeat)
 
 
-def _settles(query: Query, outcome: Outcome) -> bool:
-    return outcome.broken or query.verdict(outcome) == "same"
-
-
-def _answers(runner: Runner, query: Query, likely: int) -> Generator[Outcome, None, None]:
-    """Spare workers run ahead, but not past the number that is `likely` to be enough."""
-    repeats = [replace(query, repeat=number) for number in range(1, _MOST_QUERIES + 1)]
+def answers(
+    runner: Runner, queries: Sequence[Query], rate: Rate = ALWAYS, likely: int = 0
+) -> Generator[Outcome, None, None]:
+    """In order. Spare workers run ahead, but not past the number that is `likely` to be enough."""
     tickets: deque[Ticket] = deque()
     try:
-        for index, repeat in enumerate(repeats):
-            end = min(index + runner.pool.size, likely if index < likely else len(repeats))
-            tickets.extend(map(runner.submit, repeats[index + len(tickets) : end]))
-            yield runner.ask(repeat, tickets.popleft())
+        for index, query in enumerate(queries):
+            end = min(index + runner.pool.size, likely if index < likely else len(queries))
+            ahead = queries[index + len(tickets) : end]
+            tickets.extend(runner.submit(planned(later, rate)) for later in ahead)
+            yield insisting(runner, query, rate, tickets.popleft())
     finally:
         for ticket in tickets:
             ticket.cancel()
+
+
+def _settles(query: Query, outcome: Outcome) -> bool:
+    return outcome.broken or query.verdict(outcome) == "same"

@@ -8,6 +8,8 @@ from typing import Any
 
 from graphmin_widget.errors import GraphminError
 from graphmin_widget.search import confirming, probing
+from graphmin_widget.search.explain.experiments import Experiments
+from graphmin_widget.search.explain.explanation import Explanation
 from graphmin_widget.search.history import (
     Attempt,
     Checkpoint,
@@ -21,7 +23,8 @@ from graphmin_widget.search.ledger import FolderWasDeleted, Ledger, saving
 from graphmin_widget.search.opening import Opening, first_failure
 from graphmin_widget.search.runner import Runner
 from graphmin_widget.search.search import Choice, Search
-from graphmin_widget.search.state import Finished
+from graphmin_widget.search.state import Explained, Finished
+from graphmin_widget.sources.call import Call
 from graphmin_widget.storage.repro import ReproWriter
 from graphmin_widget.storage.script import Recipe
 from graphmin_widget.strategies import STRATEGIES
@@ -49,6 +52,7 @@ class Run:
         if runner.cluster:
             runner.cluster.on_wait = self._announce_wait
         self._openings, self._paused_in_start = openings, False
+        self._call: Call | None = None  # to try workarounds on
         self._failed_start: GraphminError | None = None
         self._work_lock, self._progress_lock = threading.RLock(), threading.Lock()
 
@@ -166,6 +170,15 @@ class Run:
                 self.publish(reruns=tuple(reruns.values()))
                 yield found
 
+    def explain(self, point: Checkpoint) -> Explanation | None:
+        """Ends any run in progress, if there is testing to do. None if it is paused."""
+        if point not in self.state.explanations:
+            if self.progress.running:
+                self.pause()
+            with self.working(timed=False):
+                point = self._explained(point)
+        return self.state.explanations.get(point)
+
     def refresh(self) -> bool:
         """Takes in what another process has written."""
         is_written = self.ledger.exists and self.ledger.folder.has_another_writer
@@ -191,6 +204,7 @@ class Run:
                 pinned=state.pinned,
                 notes=notes + (str(state.rate),) * state.rate.is_flaky,
                 rate=state.rate,
+                explanation=state.explanations.get(point) if point else None,
                 done=state.done,
                 script=(self.progress.script or self._saved_script()) if state.done else None,
                 devices=offered,
@@ -207,6 +221,24 @@ class Run:
             self.runner.close()
             if self.state.checkpoints:
                 self.ledger.release()
+
+    def _explained(self, point: Checkpoint) -> Checkpoint:
+        """`point`, or the checkpoint that has taken its place on being confirmed here."""
+        state, runner, was_current = self.state, self.runner, point is self.state.current
+        if point in state.explanations:  # by another thread, meanwhile
+            return point
+        self.get_ready()
+        point = state.current if was_current or not point.confirmed else point
+        experiments = Experiments(point, runner, state.rate_of(point.failure), self._announce)
+        try:
+            with self.ledger.totals.uncounted():
+                explanation = experiments.explanation(self._call)
+        finally:
+            if state.done:
+                runner.close()
+                self.ledger.sweep()
+        self.ledger.commit(Explained(point.number, explanation))
+        return point
 
     def _next(self, choice: Choice) -> Trial | None:
         """Before the end, sees whether a flaky failure has misled the search."""
@@ -256,7 +288,7 @@ class Run:
                 self._failed_start = error
                 self.ledger.release()
             raise error from error.__cause__
-        self._openings = []  # they hold the user's model
+        self._openings, self._call = [], found.call
 
     def _saved_script(self) -> str | None:
         with contextlib.suppress(OSError):

@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 
 from graphmin_widget.checks.failure import Failure
 from graphmin_widget.checks.rate import ALWAYS, Rate
+from graphmin_widget.search.explain.explanation import Explanation
 from graphmin_widget.search.history import Attempt, Checkpoint
 from graphmin_widget.search.moves import Lead
 
@@ -47,11 +48,17 @@ class Measured:
 
 
 @dataclass(frozen=True)
+class Explained:
+    number: int  # of a checkpoint
+    explanation: Explanation
+
+
+@dataclass(frozen=True)
 class Finished:
     notes: tuple[str, ...] = ()
 
 
-Event = Reached | Tried | Moved | Pinned | Measured | Finished
+Event = Reached | Tried | Moved | Pinned | Measured | Explained | Finished
 
 
 class State:
@@ -67,6 +74,7 @@ class State:
         self.pinned = frozenset[str]()
         self.notes: tuple[str, ...] = ()
         self.measured: Checkpoint | None = None
+        self.explanations: dict[Checkpoint, Explanation] = {}
         self.done = False
         self._rates: dict[object, Rate] = {}
 
@@ -79,7 +87,8 @@ class State:
 
     def apply(self, event: Event) -> None:
         """Other threads read as it goes, so a checkpoint is complete before it is listed."""
-        self.done &= isinstance(event, Pinned) and event.names >= self.pinned
+        only_pins_more = isinstance(event, Pinned) and event.names >= self.pinned
+        self.done &= only_pins_more or isinstance(event, Explained)
         match event:
             case Reached(checkpoint, notes, rate):
                 self._go_to(checkpoint, is_best=True)
@@ -100,6 +109,8 @@ class State:
                 self.pinned = names
             case Measured(rate):
                 self._learn(rate)
+            case Explained(number, explanation):
+                self.explanations[self.checkpoints[number]] = explanation
             case Finished(notes):
                 self.done = True
                 self._note(notes)

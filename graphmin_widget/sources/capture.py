@@ -27,6 +27,8 @@ from graphmin_widget.sources.dynamo_graph import DynamoGraph
 from graphmin_widget.sources.protection import Undo, private_copy
 from graphmin_widget.sources.tracer import Tracer
 
+# Importing and tracing a model take time that a limit meant for one candidate does not allow for.
+TIME_TO_TRACE = 60
 _MOST_CALLS_PER_GRAPH = 64
 _CAPTURING = ALWAYS_COMPILE | {
     "torch._inductor.config.freezing": False,  # it would fold the weights into the graph
@@ -100,22 +102,27 @@ def trace(source: Call | PackedCall, folder: Path | None, emit: Emit) -> None:
 
 def run_whole(source: PackedCall, emit: Emit) -> None:
     """For what no single graph shows. Emits "differs" if tracing alone changes the result."""
+    compare_whole(source, emit, backend="eager", options=None, mode=None)
+    _outputs(source)
 
-    def outputs(**overrides: Any) -> list[torch.Tensor]:
-        with _opened(source) as (call, _), config.patched(ALWAYS_COMPILE):
-            model = torch.compile(call.model, **call.settings.compile_keywords | overrides)
-            ambient.seed(SEED, call.settings.device)
-            returned = tree_leaves(model(*call.args, **call.kwargs))
-            if call.settings.backward:
-                run_backward(returned)
-        return [value for value in returned if isinstance(value, torch.Tensor)]
 
-    expected, again = outputs(disable=True), outputs(disable=True)
-    traced = outputs(backend="eager", options=None, mode=None)
+def compare_whole(source: Call | PackedCall, emit: Emit, **overrides: Any) -> None:
+    """Emits "differs" if the compiled model's result is far from eager mode's."""
+    expected, again = _outputs(source, disable=True), _outputs(source, disable=True)
+    actual = _outputs(source, **overrides)
     # A model with state or randomness of its own does not even agree with itself.
     if not _difference(again, expected):
-        emit("differs", _difference(traced, expected))
-    outputs()
+        emit("differs", _difference(actual, expected))
+
+
+def _outputs(source: Call | PackedCall, **overrides: Any) -> list[torch.Tensor]:
+    with _opened(source) as (call, _), config.patched(ALWAYS_COMPILE):
+        model = torch.compile(call.model, **call.settings.compile_keywords | overrides)
+        ambient.seed(SEED, call.settings.device)
+        returned = tree_leaves(model(*call.args, **call.kwargs))
+        if call.settings.backward:
+            run_backward(returned)
+    return [value for value in returned if isinstance(value, torch.Tensor)]
 
 
 def _difference(actual: list[torch.Tensor], expected: list[torch.Tensor]) -> str:

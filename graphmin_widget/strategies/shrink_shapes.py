@@ -34,16 +34,16 @@ def propose(case: Case, granularity: int) -> Iterator[Proposal]:
     every = [size for value in inputs.values() for size in value.spec.shape if size > 1]
     sizes = sorted(set(every), reverse=True)
     if len([size for size in sizes if size > 2]) > 1:
-        yield Proposal(_resized(case, dict.fromkeys(sizes, 2)), "Shrink every dimension to 2.")
+        yield Proposal(resized(case, dict.fromkeys(sizes, 2)), "Shrink every dimension to 2.")
     has_records = any(isinstance(value.content, Blob) for value in inputs.values())
     for size in sizes:
         half = (size + 1) // 2
         for smaller in dict.fromkeys([min(2, half), half]):
             yield Proposal(
-                _resized(case, {size: smaller}), f"Shrink dimensions of {size} to {smaller}."
+                resized(case, {size: smaller}), f"Shrink dimensions of {size} to {smaller}."
             )
         if has_records:  # the element that matters may be in the other half
-            edit = _resized(case, {size: half}, from_the_end=True)
+            edit = resized(case, {size: half}, from_the_end=True)
             yield Proposal(edit, f"Keep the second half of dimensions of {size}.")
     for name, value in inputs.items():
         for dim, size in enumerate(value.spec.shape):
@@ -53,7 +53,7 @@ def propose(case: Case, granularity: int) -> Iterator[Proposal]:
                 yield Proposal(edit, f"Halve dimension {dim} of {name}.")
 
 
-def _resized(case: Case, sizes: dict[int, int], from_the_end: bool = False) -> Edit:
+def resized(case: Case, sizes: dict[int, int], from_the_end: bool = False) -> Edit:
     """Equal sizes are usually the same dimension, in the inputs and in the calls' arguments."""
     values = {
         name: _cropped(
@@ -74,7 +74,7 @@ def _still_aliased(case: Case, cropped: dict[str, TensorValue]) -> dict[str, Ten
     return {
         name: replace(value, spec=replace(value.spec, shape=cropped[name].spec.shape))
         for name, value in inputs.items()
-        if value.storage_key in shared
+        if value.storage_key in shared and cropped[name].spec.numel <= value.spec.numel
     }
 
 
@@ -83,7 +83,12 @@ def _cropped(
 ) -> TensorValue:
     if tuple(shape) == value.spec.shape and value.spec.dtype != torch.int64:
         return value
-    tensor = contents(value)[tuple(slice(-n, None) if from_the_end else slice(n) for n in shape)]
+    tensor = contents(value)
+    if any(new > old for new, old in zip(shape, tensor.shape, strict=True)):
+        tensor = tensor.tile(
+            [-(-new // max(old, 1)) for new, old in zip(shape, tensor.shape, strict=True)]
+        )
+    tensor = tensor[tuple(slice(-n, None) if from_the_end else slice(n) for n in shape)]
     if tensor.dtype == torch.int64 and tensor.numel() and tensor.min() >= 0:
         # These may be indices into a dimension that is shrinking.
         indexed = min((size for size in sizes if size > tensor.max()), default=None)

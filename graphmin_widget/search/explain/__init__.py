@@ -1,0 +1,1 @@
+"""Says what a failure needs, by changing one thing at a time."""
