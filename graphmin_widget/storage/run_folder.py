@@ -1,6 +1,7 @@
 """Where a run is kept, and who may write there. docs/run-format.md describes it."""
 
 import contextlib
+import gc
 import json
 import os
 import platform
@@ -69,6 +70,8 @@ class RunFolder:
 
     def claim(self) -> None:
         """Makes this the one writer, until `release` or the end of the process."""
+        if self.has_another_writer:
+            gc.collect()  # it may be a Minimizer that nothing refers to any more
         try:
             for part in (self.tensors, self.path / "checkpoints"):
                 part.mkdir(parents=True, exist_ok=True)
