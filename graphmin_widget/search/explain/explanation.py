@@ -9,9 +9,9 @@ from graphmin_widget.checks.failure import Verdict
 
 Topic = Literal["stage", "dtypes", "sizes", "values", "options"]
 _OUTCOMES: dict[Verdict, str] = {
-    "same": "Still fails",
     "passes": "Passes",
     "other": "Fails in another way",
+    "same": "Still fails",
 }
 
 

@@ -41,6 +41,11 @@ class Option:
     config: dict[str, Any] = field(default_factory=dict)
     flags: dict[str, Any] = field(default_factory=dict)
 
+    @property
+    def advice(self) -> str:
+        entries = " and ".join(f"`{path} = {value}`" for path, value in self.config.items())
+        return f"Set {entries} before compiling." if entries else f"Compile {self.change}."
+
     def applied_to(self, settings: Settings) -> Settings:
         settings = settings.without(list(self.dropped))
         return replace(settings, config=settings.config | self.config, **self.flags)
@@ -90,15 +95,10 @@ def of_inductor(settings: Settings) -> list[Option]:
     if settings.backend != "inductor":
         return []
     switches = _SWITCHES | (_ON_THE_CPU if settings.device == "cpu" else _ON_A_GPU)
-    entries = {
-        f"torch._inductor.config.{key}": value
-        for key, value in switches.items()
-        if key not in settings.options
-    }
     return [
-        Option(f"with {as_code(f'{path} = {value}')}", config={path: value})
-        for path, value in entries.items()
-        if config.is_known(path)
+        Option(f"with `{key}={value}`", config={path: value})
+        for key, value in switches.items()
+        if key not in settings.options and config.is_known(path := f"torch._inductor.config.{key}")
     ]
 
 

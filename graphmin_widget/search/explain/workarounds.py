@@ -34,7 +34,7 @@ def first_that_works(
             continue
         if not call or _mends_model(option, call, original, runner):
             seen_on = "the whole model" if call else "the original graph"
-            return Workaround(f"Compile {option.change}.", seen_on)
+            return Workaround(option.advice, seen_on)
     return None
 
 
