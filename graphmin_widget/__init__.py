@@ -1,9 +1,11 @@
 """Shrinks a model that fails under `torch.compile` to a few lines that reproduce the failure."""
 
 import importlib
+import sys
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from graphmin_widget import examples
     from graphmin_widget.api import (
         Attempt,
         Failure,
@@ -29,6 +31,7 @@ __all__ = [
     "capture",
     "checks",
     "debug",
+    "examples",
     "load",
     "minifier",
     "minimize",
@@ -44,3 +47,14 @@ def __getattr__(name: str) -> Any:
 
 def __dir__() -> list[str]:
     return __all__
+
+
+def load_ipython_extension(shell: Any) -> None:
+    """Adds the `%%graphmin` cell magic."""
+    from graphmin_widget.magic import GraphminMagics
+
+    shell.register_magics(GraphminMagics)
+
+
+if _shell := getattr(sys.modules.get("IPython"), "get_ipython", lambda: None)():
+    load_ipython_extension(_shell)

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import graphmin_widget.checks as checks  # noqa: F401
+import graphmin_widget.examples as examples  # noqa: F401
 from graphmin_widget import progress_bar
 from graphmin_widget.checks.failure import Failure as Failure
 from graphmin_widget.errors import GraphminError as GraphminError
@@ -20,11 +21,14 @@ if TYPE_CHECKING:
     from graphmin_widget.widget import Debugger
 
 
-def debug(model: Any, inputs: Any = None, **keywords: Any) -> "Debugger":
-    """Opens the widget on a failing model. Takes a `Minimizer`, or the arguments of one."""
+def debug(model: Any, inputs: Any = None, *, teach: bool = False, **keywords: Any) -> "Debugger":
+    """Opens the widget on a failing model. Takes a `Minimizer`, or the arguments of one.
+
+    `teach` opens it in teaching mode.
+    """
     from graphmin_widget.widget import Debugger  # the engine works without Jupyter
 
-    return Debugger(_minimizer(model, inputs, keywords))
+    return Debugger(_minimizer(model, inputs, keywords), teaching=bool(teach))
 
 
 def minimize(model: Any, inputs: Any = None, **keywords: Any) -> Result:

@@ -3,6 +3,7 @@
 import contextlib
 import os
 from collections.abc import Callable, Iterable, Iterator, Mapping
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -10,6 +11,7 @@ import torch
 
 from graphmin_widget.checks.check import Check, Predicate
 from graphmin_widget.errors import GraphminError
+from graphmin_widget.examples.example import Example
 from graphmin_widget.result import Result
 from graphmin_widget.search import by_hand, confirming, probing, starting
 from graphmin_widget.search.explain.explanation import Explanation
@@ -23,12 +25,14 @@ from graphmin_widget.search.history import (
 )
 from graphmin_widget.search.request import Request
 from graphmin_widget.search.search import Choice
+from graphmin_widget.strategies.own import OwnStrategy, strategies_of
 from graphmin_widget.workers.site import site_of
 
 if TYPE_CHECKING:
     from distributed import Client
 
 _AS_COMPILED: Any = object()
+Chosen = str | OwnStrategy | None
 
 
 class Minimizer:
@@ -36,8 +40,8 @@ class Minimizer:
 
     `inputs` is a tuple of arguments, a dict of keyword arguments, or one tensor. `backend`,
     `options`, `mode` and `dynamic` are those of `torch.compile`, and default to what the model was
-    compiled with. A path stands in for the model and its inputs, as for `load`. The other keywords
-    are described in docs/api.md.
+    compiled with. A path, as for `load`, or one of `examples` stands in for the model and its
+    inputs. The other keywords are described in docs/api.md.
     """
 
     _starts_itself = True
@@ -55,12 +59,18 @@ class Minimizer:
         backward: bool = _AS_COMPILED,
         device: str | torch.device | None = None,
         check: str | Check | Predicate = "auto",
+        strategies: Iterable[OwnStrategy] = (),
         workers: "int | Client | None" = None,
         timeout: float | None = None,
         setup: Callable[[], Any] | None = None,
         run_dir: str | os.PathLike[str] | None = None,
         trust: bool = False,
     ) -> None:
+        own = strategies_of(strategies)
+        if isinstance(model, Example):
+            backend = model.backend if backend is _AS_COMPILED else backend
+            check = model.check if check == "auto" else check
+            model, inputs = model.model, model.inputs if inputs is None else inputs
         given = {
             "backend": backend,
             "options": options,
@@ -87,6 +97,8 @@ class Minimizer:
         else:
             raise TypeError("A saved graph has its own inputs. Pass the path alone.")
         self._state, self._search = self._run.state, self._run.search
+        self._search.own = own
+        self._run.progress = replace(self._run.progress, own_strategies=own)
         if self._starts_itself:
             self.start()
 
@@ -168,9 +180,9 @@ class Minimizer:
                 found += run.rerun([point], name)
         return found
 
-    def step(self, strategy: str | None = None, granularity: int | None = None) -> Attempt | None:
+    def step(self, strategy: Chosen = None, granularity: int | None = None) -> Attempt | None:
         """Tries one candidate. Returns None if this choice has none left, or on `pause`."""
-        choice, run = Choice.of(strategy, granularity), self._run
+        choice, run = Choice.of(strategy, granularity, self.progress.own_strategies), self._run
         if not run.start():
             return None
         with run.working():
@@ -179,13 +191,13 @@ class Minimizer:
 
     def run(
         self,
-        strategy: str | None = None,
+        strategy: Chosen = None,
         granularity: int | None = None,
         *,
         until_success: bool = False,
     ) -> Result:
         """Steps until this choice has no candidate left, or until `pause`."""
-        choice, run = Choice.of(strategy, granularity), self._run
+        choice, run = Choice.of(strategy, granularity, self.progress.own_strategies), self._run
         if not run.start():
             return self.result
         with run.working(running=True):
@@ -195,9 +207,9 @@ class Minimizer:
                     break
         return self.result
 
-    def preview(self, strategy: str | None = None, granularity: int | None = None) -> Trial | None:
+    def preview(self, strategy: Chosen = None, granularity: int | None = None) -> Trial | None:
         """The candidate that `step` would try."""
-        choice, run = Choice.of(strategy, granularity), self._run
+        choice, run = Choice.of(strategy, granularity, self.progress.own_strategies), self._run
         run.start()
         with run.working():
             run.get_ready()
@@ -275,9 +287,7 @@ class Minimizer:
     def script(self) -> str:
         """The current checkpoint as a script, which has not been run."""
         self._run.start()
-        point = self._state.current
-        point.require_graph()
-        return self._run.ledger.writer.preview(point.case, point.failure)
+        return self._run.script()
 
     def explain(self) -> Explanation | None:
         """Tests what the current graph needs in order to fail. Returns None only on `pause`."""

@@ -13,6 +13,7 @@ from graphmin_widget.checks.failure import Failure, Verdict, shortened
 from graphmin_widget.checks.rate import ALWAYS, Rate
 from graphmin_widget.errors import GraphminError
 from graphmin_widget.search.explain.explanation import Explanation
+from graphmin_widget.strategies.strategy import Strategy
 
 _ATTEMPTS_KEPT_WHOLE, _LATE_TEXT, _LATE_OUTPUT = 100, 3000, 1000
 
@@ -91,6 +92,7 @@ class Trial:
     size: Size
     base: Checkpoint
     edit: Edit
+    tactic: str = field(default="", kw_only=True)  # as for a `Move`
 
     def candidate(self) -> Case:
         return self.edit.apply(self.base.case, self.explanation)
@@ -213,3 +215,4 @@ class Progress:
     watching: bool = False  # another process is writing it
     absent_device: str = ""
     reruns: tuple[Rerun, ...] = ()
+    own_strategies: tuple[Strategy, ...] = ()  # from the `strategies` keyword

@@ -8,6 +8,7 @@ from graphmin_widget.case.case import Case
 from graphmin_widget.checks.failure import Failure
 from graphmin_widget.search import halving
 from graphmin_widget.search.moves import Lead, Move, power_of_two_within
+from graphmin_widget.search.tactics import POLISH
 from graphmin_widget.strategies import CLASSIC, lower_to_aten, truncate_suffix
 from graphmin_widget.strategies.strategy import Strategy
 
@@ -35,10 +36,19 @@ def scan(case: Case, strategies: Sequence[Strategy], levels: Sequence[int]) -> I
 
 
 def automatic(
-    case: Case, failure: Failure, lead: Lead, strategies: Sequence[Strategy]
+    case: Case,
+    failure: Failure,
+    lead: Lead,
+    strategies: Sequence[Strategy],
+    own: Sequence[Strategy] = (),
 ) -> Iterator[Move]:
-    """Reads the error, searches by halves, then polishes until no single edit keeps the failure."""
+    """Reads the error, searches by halves, then polishes until no single edit keeps the failure.
+
+    The user's `own` strategies know the model, so they go first for as long as they succeed.
+    """
     graph = case.graph
+    if lead.turn is None and not lead.heard_the_error:
+        yield from (replace(move, lead=lead) for move in scan(case, own, granularities(case)))
     if lead.turn is None:
         named = () if lead.heard_the_error else failure.suspects
         moves = itertools.chain(
@@ -47,25 +57,29 @@ def automatic(
         yield from (move for move in moves if move.granularity)
     lowering = lower_to_aten.STRATEGY
     yield from _polish(
-        case, lead, [strategy for strategy in strategies if strategy is not lowering]
+        case, lead, [strategy for strategy in strategies if strategy is not lowering], own
     )
     if lowering in strategies and not lead.lowered:
         yield from (replace(move, lead=Lead(lowered=True)) for move in alone(case, lowering, 1))
 
 
-def _polish(case: Case, lead: Lead, strategies: list[Strategy]) -> Iterator[Move]:
+def _polish(
+    case: Case, lead: Lead, strategies: list[Strategy], own: Sequence[Strategy]
+) -> Iterator[Move]:
     """Goes round all the passes once, starting from the last success."""
     # Nearly every truncation is rejected by now, so they wait until the case has settled.
     passes = [(strategy, 1) for strategy in strategies if strategy is not truncate_suffix.STRATEGY]
     passes += [(truncate_suffix.STRATEGY, 1)]
     passes += [(s, level) for level in granularities(case)[::-1][1:] for s in CLASSIC]
+    passes += [(s, level) for level in granularities(case) for s in own]
     first, skipped = lead.turn or (0, 0)
     first = min(first, len(passes) - 1)
 
     def moves(number: int, start: int = 0, stop: int | None = None) -> Iterator[Move]:
         for index, move in itertools.islice(enumerate(alone(case, *passes[number])), start, stop):
             resume = index if move.strategy in _RESUMED else 0
-            yield replace(move, lead=Lead(turn=(number, resume), lowered=lead.lowered))
+            then = Lead(turn=(number, resume), lowered=lead.lowered)
+            yield replace(move, lead=then, tactic=POLISH.name)
 
     yield from moves(first, skipped)
     for number in (*range(first + 1, len(passes)), *range(first)):

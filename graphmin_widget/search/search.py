@@ -14,6 +14,7 @@ from graphmin_widget.search.moves import Lead, Move
 from graphmin_widget.search.runner import Runner
 from graphmin_widget.search.state import Event, Measured, Moved, Pinned, Reached, State, Tried
 from graphmin_widget.strategies import CLASSIC, STRATEGIES
+from graphmin_widget.strategies.own import OwnStrategy, StrategyFailed, strategy_of
 from graphmin_widget.strategies.strategy import Strategy
 
 _SCHEDULES = ("automatic", "classic")
@@ -26,19 +27,30 @@ class Choice:
     strategy: str = "automatic"
     granularity: int | None = None
     most: int | None = None
+    own: Strategy | None = None  # if `strategy` names one of the user's
 
     @staticmethod
-    def of(strategy: str | None, granularity: int | None) -> "Choice":
+    def of(
+        strategy: str | OwnStrategy | None, granularity: int | None, own: Sequence[Strategy] = ()
+    ) -> "Choice":
         if granularity is not None and (type(granularity) is not int or granularity < 1):
             raise ValueError(
                 f"granularity is {granularity!r}. Pass a whole number of nodes, 1 or more."
             )
-        names = {name: name for name in (*_SCHEDULES, *(s.name for s in STRATEGIES))}
-        titles = {s.title.lower(): s.name for s in STRATEGIES}
-        name = (names | titles).get(str(strategy or "automatic").lower())
+        if callable(strategy):
+            made = strategy_of(strategy)
+            return Choice(made.name, granularity, own=made)
+        listed = (*STRATEGIES, *own)
+        names = {name.lower(): name for name in (*_SCHEDULES, *(s.name for s in listed))}
+        titles = {s.title.lower(): s.name for s in listed}
+        name = (titles | names).get(str(strategy or "automatic").lower())
         if name is None:
-            raise ValueError(f"Unknown strategy {strategy!r}. Use one of: {', '.join(names)}.")
-        return Choice("classic" if name == "automatic" and granularity else name, granularity)
+            raise ValueError(
+                f"Unknown strategy {strategy!r}. Use one of: {', '.join(names.values())}; "
+                "or add your own with strategies=[...]."
+            )
+        name = "classic" if name == "automatic" and granularity else name
+        return Choice(name, granularity, own=next((s for s in own if s.name == name), None))
 
     @property
     def is_automatic(self) -> bool:
@@ -57,6 +69,7 @@ class Search:
         self.state, self.gate = state, Gate(runner, state.rejected)
         self._commit, self._runner, self._strategies = commit, runner, strategies
         self._planned: object = None
+        self.own: tuple[Strategy, ...] = ()  # the user's, for the automatic schedule
 
     @staticmethod
     def unsaved(
@@ -161,11 +174,21 @@ class Search:
         if choice.is_automatic:
             lead = state.leads.get(state.current, Lead())
             lead = replace(lead, needed=lead.needed | state.pinned)
-            return schedules.automatic(case, failure, lead, self._strategies)
-        chosen = [s for s in self._strategies if s.name == choice.strategy] or CLASSIC
+            return self._automatic(case, failure, lead)
+        listed = [choice.own] if choice.own else self._strategies
+        chosen = [s for s in listed if s.name == choice.strategy] or CLASSIC
         levels = (
             [choice.granularity]
             if choice.granularity
             else schedules.granularities(case, choice.most)
         )
         return schedules.scan(case, chosen, levels)
+
+    def _automatic(self, case: Case, failure: Failure, lead: Lead) -> Iterator[Move]:
+        try:
+            yield from schedules.automatic(case, failure, lead, self._strategies, self.own)
+        except StrategyFailed as error:
+            self.own = tuple(strategy for strategy in self.own if strategy.name != error.name)
+            raise GraphminError(
+                f"{error} Run again, or resume the saved run, to go on without it."
+            ) from error.__cause__

@@ -19,7 +19,8 @@ _MOST_FUNCTIONS = 8
 class Caught:
     """The last compiled calls of a `capture()` block, and the exception that ended it."""
 
-    def __init__(self) -> None:
+    def __init__(self, announces: bool = True) -> None:
+        self._announces = announces
         self.error: Exception | None = None
         self._calls: list[Call] = []  # one for each function, the latest first
         self._stack = contextlib.ExitStack()
@@ -43,9 +44,14 @@ class Caught:
         # Backward runs through every function, and a forward error is in the last one entered.
         suspects = self._calls if in_backward else self._calls[:1]
         self._calls = [call.with_settings({"backward": in_backward}) for call in suspects]
-        summary = textwrap.shorten(f"{type(error).__name__}: {error}", 200)
-        print(f"Caught {summary}\nOpen it with graphmin_widget.debug(caught).", file=sys.stderr)
+        if self._announces:
+            summary = textwrap.shorten(f"{type(error).__name__}: {error}", 200)
+            print(f"Caught {summary}\nOpen it with graphmin_widget.debug(caught).", file=sys.stderr)
         return True
+
+    @property
+    def has_calls(self) -> bool:
+        return bool(self._calls)
 
     @property
     def calls(self) -> list[Call]:

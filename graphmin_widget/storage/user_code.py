@@ -12,6 +12,8 @@ from torch._library.custom_ops import CustomOpDef
 from graphmin_widget.case.custom_ops import CustomOp
 from graphmin_widget.case.literals import Printer, identifier, quoted
 
+_PACKAGE = __name__.partition(".")[0]
+
 
 class _CannotCarry(Exception):
     pass
@@ -90,7 +92,9 @@ class UserCode:
             if isinstance(value, types.ModuleType)
             else getattr(value, "__module__", "")
         )
-        if str(home).partition(".")[0] == __name__.partition(".")[0]:
+        # The examples stand for a user's code, wherever this package is installed.
+        is_example = str(home).startswith(f"{_PACKAGE}.examples.")
+        if str(home).partition(".")[0] == _PACKAGE and not is_example:
             raise _CannotCarry
         if isinstance(value, types.ModuleType):
             if home == name:
@@ -100,7 +104,7 @@ class UserCode:
         elif isinstance(value, CustomOpDef):
             operator = f"torch.ops.{value._qualname.replace('::', '.')}"
             self.blocks.append(f"def {name}(*args):\n    return {operator}(*args)")
-        elif _is_library(home) and (statement := _import_of(name, value)):
+        elif _is_library(home) and not is_example and (statement := _import_of(name, value)):
             self.blocks.append(statement)
         elif isinstance(value, types.FunctionType | type):
             self._carry_source(name, value, rename=False)

@@ -21,6 +21,7 @@ from graphmin_widget.view.details import (
     size_json,
     trial_json,
 )
+from graphmin_widget.view.explanation import explanation_json
 from graphmin_widget.view.viewed import DriverState, Viewed
 
 BUSY_PHASES = ("starting", "working", "running")
@@ -37,20 +38,21 @@ def snapshot(run: Viewed, state: DriverState, revision: int) -> Json:
     original, checkpoint = progress.original, progress.checkpoint
     latest, rate = _latest(run, progress, history), progress.rate
     pages = len(history) // HISTORY_PAGE
-    strategies = [{"name": s.name, "title": s.title, "summary": s.summary} for s in STRATEGIES]
+    listed = (*progress.own_strategies, *STRATEGIES)
+    strategies = [{"name": s.name, "title": s.title, "summary": s.summary} for s in listed]
     return {
         "revision": revision,
         "commands": state.commands,
         "phase": _phase(progress, state),
-        "activity": progress.activity,
+        "activity": _activity(progress, state),
         "problem": state.problem,
         "notes": [note for note in progress.notes if note != str(rate)],
         "flaky": _flaky(rate) if rate.is_flaky else None,
         "title": _title(progress),
         "original": _outline(original) if original else None,
         "checkpoint": _outline(checkpoint) if checkpoint else None,
-        "pending": trial_json(progress.pending) if progress.pending else None,
-        "preview": trial_json(progress.preview) if progress.preview else None,
+        "pending": trial_json(run, progress.pending) if progress.pending else None,
+        "preview": trial_json(run, progress.preview) if progress.preview else None,
         "latest": latest,
         "pinned": sorted(progress.pinned),
         "delay": progress.delay,
@@ -75,6 +77,9 @@ def snapshot(run: Viewed, state: DriverState, revision: int) -> Json:
         "reruns": [_rerun(rerun) for rerun in progress.reruns],
         "rerunning": state.job == "rerun",
         "comparingDevices": state.job == "compare_devices",
+        "explanation": progress.explanation and explanation_json(progress.explanation),
+        "explaining": _explaining(progress, state),
+        "explainProblem": state.explain_problem,
     }
 
 
@@ -98,7 +103,7 @@ def _phase(progress: Progress, state: DriverState) -> str:
         return "passes" if state.nothing_fails else "failed"
     if progress.running or state.job == "run":
         return "running"
-    if state.jobs or progress.activity or progress.pending:
+    if state.jobs or _activity(progress, state) or progress.pending:
         return "working"
     if progress.done:
         return "done"
@@ -107,6 +112,17 @@ def _phase(progress: Progress, state: DriverState) -> str:
     if state.nothing_fails:
         return "passes"
     return "paused" if state.paused else "ready"
+
+
+def _activity(progress: Progress, state: DriverState) -> str:
+    """The search's own. An explanation goes on in the background."""
+    return "" if state.explaining and not state.jobs else progress.activity
+
+
+def _explaining(progress: Progress, state: DriverState) -> str:
+    if not state.explaining:
+        return ""
+    return ("" if state.jobs else progress.activity) or "Working it out"
 
 
 def _title(progress: Progress) -> str:

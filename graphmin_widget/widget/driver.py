@@ -14,18 +14,20 @@ from graphmin_widget.view.viewed import DriverState
 
 _SECONDS_TO_WAIT_ON_CLOSE = 10
 _SECONDS_BETWEEN_REFRESHES = 0.3
+_LEAVE_AN_EXPLANATION = ("explain", "choose", "set_delay")
 
 
 class Driver:
     def __init__(self, minimizer: Minimizer, on_change: Callable[[], None]) -> None:
         self.state = DriverState()
+        self.bug_report = ""  # the last that was asked for; empty if that was interrupted
         self._minimizer, self._on_change = minimizer, on_change
         self._lock = threading.Lock()
         self._closed = False
         # A pause holds for the jobs sent before it, whatever is sent after it.
         self._pauses = self._pauses_before_job = 0
         self._jobs = queue.SimpleQueue[Callable[[], object] | None]()
-        self._jobs.put(minimizer.start)
+        self._jobs.put(partial(self._do, 0, "", minimizer.start))
         self._thread = threading.Thread(target=self._work, name="graphmin-engine", daemon=True)
         self._unsubscribe = minimizer.subscribe(self._minimizer_changed)
 
@@ -38,11 +40,13 @@ class Driver:
         at_once: dict[str, Callable[..., object]] = {
             "choose": self.choose,
             "pause": self._pause,
+            "explain": self._request_explanation,
             "set_delay": minimizer.set_delay,
         }
         queued: dict[str, Callable[..., object]] = {
             "step": partial(self._at_some_granularity, minimizer.step),
             "preview": partial(self._at_some_granularity, minimizer.preview),
+            "ask": partial(self._at_some_granularity, self._preview_or_finish),
             "run": self._run,
             "undo": minimizer.undo,
             "rerun": minimizer.rerun,
@@ -56,22 +60,23 @@ class Driver:
         # Before there is a graph they would hold up the kernel until there is one.
         pins = {"pin": minimizer.pin, "unpin": minimizer.unpin}
         (at_once if minimizer.progress.checkpoint else queued).update(pins)
+        if self.state.explaining and name not in _LEAVE_AN_EXPLANATION:
+            self._interrupt()
         if name in at_once:
             self._carry_out(partial(at_once[name], **arguments))
             self._update(commands=+1)
         else:
-            job = partial(self._begin, self._pauses, name, partial(queued[name], **arguments))
-            self._update(
-                commands=+1, jobs=+1, job=name, paused=False, problem="", nothing_fails=False
-            )
-            self._jobs.put(job)
+            self._enqueue(name, partial(queued[name], **arguments), commands=+1)
 
     def choose(self, strategy: str | None, granularity: int | None) -> None:
         """Set what Step, Preview and Run use. Raises ValueError if the search would refuse it."""
-        name = strategy and Choice.of(strategy, None).strategy
-        Choice.of(strategy, granularity)
+        own = self._minimizer.progress.own_strategies
+        name = strategy and Choice.of(strategy, None, own).strategy
+        Choice.of(name, granularity, own)
         name = None if name == "automatic" else name
         self._update(strategy=name, granularity=granularity, problem="")
+        if self._minimizer.progress.preview:  # it must stay the candidate that Step would try
+            self._enqueue("preview", partial(self._at_some_granularity, self._minimizer.preview))
 
     def close(self) -> None:
         if self._closed:
@@ -87,13 +92,48 @@ class Driver:
 
     def _work(self) -> None:
         while (job := self._next_job()) and not self._closed:
-            self._carry_out(job)
-            self._update(jobs=-1, job="")
+            job()
 
-    def _begin(self, pauses: int, name: str, job: Callable[[], object]) -> None:
+    def _enqueue(self, name: str, job: Callable[[], object], commands: int = 0) -> None:
+        self._update(commands, jobs=+1, job=name, paused=False, problem="", nothing_fails=False)
+        self._jobs.put(partial(self._do, self._pauses, name, job))
+
+    def _do(self, pauses: int, name: str, job: Callable[[], object]) -> None:
         self._pauses_before_job = pauses
-        self._update(job=name)
-        job()
+        self._update(job=name, explain_problem="")
+        self._carry_out(job)
+        if name == "run" and self._minimizer.done and not self._is_paused and self.state.jobs == 1:
+            self._enqueue_explanation(pauses, report=False)
+        self._update(jobs=-1, job="")
+
+    def _request_explanation(self, report: bool = False) -> None:
+        if not self._minimizer.done and (
+            self.state.job == "run" or self._minimizer.progress.running
+        ):
+            self._pause()
+        self._enqueue_explanation(self._pauses, report)
+
+    def _enqueue_explanation(self, pauses: int, report: bool) -> None:
+        self._update(explaining=+1, explain_problem="")
+        self._jobs.put(partial(self._explain, pauses, report))
+
+    def _explain(self, pauses: int, report: bool) -> None:
+        """It gives way to any job, and what goes wrong in it is not the run's problem."""
+        self._pauses_before_job, self.bug_report, problem = pauses, "", ""
+        try:
+            wanted = not self._is_paused and not self.state.jobs
+            if wanted and self._minimizer.explain() and report and not self._is_paused:
+                self.bug_report = self._minimizer.bug_report()
+        except GraphminError as error:
+            problem = str(error)
+        except BaseException as error:  # Users' checks run here, and may raise anything.
+            problem = f"It stopped on {type(error).__name__}: {error}"
+        self._update(explaining=-1, explain_problem=problem)
+
+    def _preview_or_finish(self, strategy: str | None, granularity: int | None) -> object:
+        """With no candidate left to ask about, only a step can bring the search to its end."""
+        minimizer = self._minimizer
+        return minimizer.preview(strategy, granularity) or minimizer.step(strategy, granularity)
 
     @property
     def _is_paused(self) -> bool:
@@ -117,8 +157,11 @@ class Driver:
             self._update(problem=f"The search stopped on {type(error).__name__}: {error}")
 
     def _pause(self) -> None:
-        self._pauses += 1
         self._update(paused=True)
+        self._interrupt()
+
+    def _interrupt(self) -> None:
+        self._pauses += 1
         self._minimizer.pause()
 
     def _at_some_granularity(self, act: Callable[[str | None, int | None], object]) -> None:
@@ -157,11 +200,17 @@ class Driver:
             self._minimizer.pause()
         self._on_change()
 
-    def _update(self, commands: int = 0, jobs: int = 0, **changes: Any) -> None:
-        """Add to the two counters, and set the other fields."""
+    def _update(
+        self, commands: int = 0, jobs: int = 0, explaining: int = 0, **changes: Any
+    ) -> None:
+        """Add to the counters, and set the other fields."""
         with self._lock:
             old = self.state
             self.state = replace(
-                old, commands=old.commands + commands, jobs=old.jobs + jobs, **changes
+                old,
+                commands=old.commands + commands,
+                jobs=old.jobs + jobs,
+                explaining=old.explaining + explaining,
+                **changes,
             )
         self._on_change()
