@@ -14,6 +14,7 @@ _NO_MEMORY = re.compile(
     r"|not enough memory|memory exhausted|_ALLOC_FAILED|Thread creation failed",
     re.IGNORECASE,
 )
+_NO_GPU = re.compile("No CUDA GPUs are available|no CUDA-capable device")
 _KILLED_COMPILER = re.compile(
     r"died with Signals SIG(KILL|TERM)|(Killed|Terminated) signal terminated program"
     r"|terminated with signal (9|15)\b|unable to execute command: (Killed|Terminated)"
@@ -54,6 +55,10 @@ def full_disk(evidence: str) -> GraphminError:
 
 def is_out_of_memory(failure: Failure | None) -> bool:
     return _says(failure, _NO_MEMORY)
+
+
+def lacks_a_gpu(report: Report) -> bool:
+    return _says(report.last("error") or report.last("failure"), _NO_GPU)
 
 
 def is_killed_compiler(failure: Failure | None) -> bool:

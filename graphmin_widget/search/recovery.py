@@ -65,6 +65,12 @@ class Recovery:
         if ticket := self._awaited:
             ticket.cancel()
 
+    def recall(self) -> None:
+        """The jobs that were running ahead are submitted again when their turn comes."""
+        for ticket in list(self._ahead):
+            ticket.cancel()
+        self._ahead.clear()
+
     def _persisting(self, submit: Submit, job: Job, cache: str, ticket: Ticket | None) -> Report:
         kills = false_starts = 0
         chased = job.chased if isinstance(job, Query) else None
@@ -79,7 +85,7 @@ class Recovery:
                 if (kills := kills + 1) == _MOST_KILLS:
                     raise CannotRun(_again_and_again(error, kills)) from None
                 if kills > 1:
-                    self._make_room()
+                    self.recall()
             else:
                 failure = _failure_in(report)
                 if not faults.is_out_of_memory(failure) or faults.is_out_of_memory(chased):
@@ -89,7 +95,7 @@ class Recovery:
                 if had_no_memory:  # it is the user's own graph, so that is its failure
                     return report
                 had_no_memory = True
-                self._make_room()
+                self.recall()
                 self._free_memory()
             ticket = None
 
@@ -105,12 +111,6 @@ class Recovery:
         if faults.is_killed_compiler(report.last("failure")):
             raise WorkerLost("The C++ compiler was killed from outside.")
         return report
-
-    def _make_room(self) -> None:
-        """The jobs that were running ahead are submitted again when their turn comes."""
-        for ticket in list(self._ahead):
-            ticket.cancel()
-        self._ahead.clear()
 
 
 def _with_cache(job: Job, name: str) -> Job:

@@ -7,6 +7,7 @@ from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
+from graphmin_widget.case import devices
 from graphmin_widget.case.case import Case
 from graphmin_widget.checks import faults, survey
 from graphmin_widget.checks.check import Check
@@ -128,7 +129,13 @@ class Runner:
 
     def run(self, job: Job, ticket: Ticket | None = None, extra_time: float = 0) -> Report:
         """`ticket` is for a job that was submitted ahead."""
-        return self.recovery.report(partial(self._submit, extra_time), job, ticket)
+        report = self.recovery.report(partial(self._submit, extra_time), job, ticket)
+        if isinstance(self._pool, Forked) and faults.lacks_a_gpu(report) and devices.present()[1:]:
+            self.recovery.recall()
+            self.close()
+            self._pool = pool_for(self._workers, self.device, self.setup, needs_gpu=True)
+            return self.run(job, None, extra_time)
+        return report
 
     def run_if_possible(
         self, job: Job, ticket: Ticket | None = None, extra_time: float = 0

@@ -4,8 +4,9 @@ import os
 import sys
 
 import psutil
+import torch
 
-from graphmin_widget.case import cards
+from graphmin_widget.case import cards, devices
 from graphmin_widget.case.accelerators import is_accelerator
 from graphmin_widget.errors import GraphminError
 from graphmin_widget.workers.forked import Forked
@@ -19,11 +20,14 @@ MOST_WORKERS = 4
 _MEMORY_PER_WORKER = 1 << 30
 
 
-def pool_for(workers: int | None, device: str, setup: Setup) -> Pool:
+def pool_for(workers: int | None, device: str, setup: Setup, needs_gpu: bool = False) -> Pool:
+    """`needs_gpu` is for a case on the CPU whose code reaches for one."""
     if workers == 0:
         return InProcess()
     if not is_accelerator(device):
-        return (Forked if _may_fork() else Spawned)(workers or _affordable(), setup)
+        return (Forked if _may_fork() and not needs_gpu else Spawned)(
+            workers or _affordable(), setup
+        )
     kind, _, number = device.partition(":")
     visible, index = cards.nvidia_cards() if kind == "cuda" else [], int(number or 0)
     if index >= len(visible):  # each worker holds its own copy of the case, in unknown memory
@@ -36,7 +40,10 @@ def _may_fork() -> bool:
     method = os.environ.get("GRAPHMIN_START_METHOD", "")
     if method not in ("", "spawn"):
         raise GraphminError(f"GRAPHMIN_START_METHOD is {method!r}. Set it to spawn, or unset it.")
-    return sys.platform == "linux" and not method
+    can_hide = not torch.version.hip and all(
+        name.startswith(("cpu", "cuda")) for name in devices.present()
+    )
+    return sys.platform == "linux" and not method and can_hide
 
 
 def _affordable() -> int:

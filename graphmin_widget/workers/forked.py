@@ -15,6 +15,8 @@ from graphmin_widget.workers import fork_server, launch, mailbox
 from graphmin_widget.workers.pool import Cancelled, NeverStarted, Setup, WorkerLost
 
 _TIME_TO_EXIT = 0.5
+# Dynamo starts any GPU that it can see, even for a graph on the CPU, and a fork cannot use it then.
+_NO_GPU = {"CUDA_VISIBLE_DEVICES": ""}
 _MOST_IMPORTS = 1500  # a request must fit in the socket's buffer
 
 
@@ -28,7 +30,11 @@ class _Server:
         with theirs:
             arguments = [str(theirs.fileno()), str(self.folder)]
             self.process = launch.python(
-                fork_server.__name__, arguments, self.folder / "log", pass_fds=[theirs.fileno()]
+                fork_server.__name__,
+                arguments,
+                self.folder / "log",
+                _NO_GPU,
+                pass_fds=[theirs.fileno()],
             )
         self.pools: weakref.WeakSet[Forked] = weakref.WeakSet()
         self.to_import: list[str] = []

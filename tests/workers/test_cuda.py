@@ -27,6 +27,12 @@ def test_a_model_on_the_cpu_is_shrunk_on_the_gpu_without_a_context_in_the_users_
     assert run_python(CLEAN_PROCESS).stdout.splitlines()[-1] == "{'same'} False"
 
 
+def test_a_model_on_the_cpu_is_shrunk_in_forks_though_there_is_a_gpu():
+    minimizer = gw.Minimizer(lambda x: torch.relu(x).sin(), torch.randn(4), backend=breaks_relu)
+    assert minimizer.run().failure.kind == "mismatch"
+    assert minimizer.progress.notes == ()
+
+
 def test_a_case_on_the_gpu_is_shrunk_and_moved_to_the_cpu():
     def model(x):
         return torch.relu(x - torch.ones(4, device="cuda")).cpu().sin()

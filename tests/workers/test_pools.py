@@ -1,3 +1,4 @@
+import contextlib
 import os
 import signal
 import subprocess
@@ -6,7 +7,10 @@ import time
 
 import pytest
 
+from graphmin_widget.case import devices
+from graphmin_widget.checks.check import Check
 from graphmin_widget.errors import GraphminError
+from graphmin_widget.search.runner import Runner
 from graphmin_widget.workers.forked import Forked
 from graphmin_widget.workers.pool import Cancelled, WorkerLost
 from graphmin_widget.workers.spawned import Spawned
@@ -108,3 +112,18 @@ def test_minimize_leaves_nothing_behind_and_imports_no_widget(tmp_path, monkeypa
     (tmp_path / "tmp").mkdir()
     monkeypatch.setenv("TMPDIR", str(tmp_path / "tmp"))
     assert run_python(LEFTOVERS).stdout.splitlines() == ["[] 1", "[]", "[]"]
+
+
+@pytest.mark.slow
+def test_forks_see_no_gpu_and_a_job_that_asks_for_one_moves_to_a_worker_that_does(
+    warm_server, monkeypatch
+):
+    def job(emit):
+        if os.environ.get("CUDA_VISIBLE_DEVICES") == "":
+            raise RuntimeError("No CUDA GPUs are available")
+
+    with contextlib.closing(Runner(Check(), workers=1)) as runner:
+        monkeypatch.setattr(devices, "present", lambda: ["cpu"])
+        assert runner.run(job).ending == "error"
+        monkeypatch.setattr(devices, "present", lambda: ["cpu", "cuda:0"])
+        assert runner.run(job).ending == "finished"
