@@ -100,7 +100,7 @@ class Restorer:
     def _flat(self, value: TensorValue) -> torch.Tensor:
         dtype = value.spec.dtype
         if isinstance(value.content, Blob):
-            return torch.empty(0, dtype=dtype, device="cpu").set_(value.content.storage())
+            return flat_tensor(value)
         seeded = {"generator": self._generator} if value.content == "randn" else {}
         make = getattr(torch, value.content)
         return make(value.storage_numel, dtype=dtype, device="cpu", **seeded)
@@ -111,6 +111,12 @@ class Everything:
 
     def __contains__(self, owner: object) -> bool:
         return True
+
+
+def flat_tensor(value: TensorValue) -> torch.Tensor:
+    """All of a recorded value's storage, on the CPU."""
+    assert isinstance(value.content, Blob)
+    return torch.empty(0, dtype=value.spec.dtype, device="cpu").set_(value.content.storage())
 
 
 def widened(dtype: torch.dtype) -> torch.dtype:

@@ -10,7 +10,7 @@ from graphmin_widget.case.blobs import Blob
 from graphmin_widget.case.case import Case
 from graphmin_widget.case.graph import fresh_name
 from graphmin_widget.case.literals import Printer, quoted
-from graphmin_widget.case.restoring import SEED, Restorer, needs_history
+from graphmin_widget.case.restoring import SEED, Restorer, flat_tensor, needs_history
 from graphmin_widget.case.structure import map_leaves
 from graphmin_widget.case.values import (
     MOST_IN_A_LITERAL,
@@ -20,7 +20,7 @@ from graphmin_widget.case.values import (
     shared_storages,
     tensor_values,
 )
-from graphmin_widget.storage.stash import Stash, flat_tensor
+from graphmin_widget.storage.stash import Stash
 
 _WIDTH = 94
 

@@ -8,11 +8,8 @@ import torch
 
 from graphmin_widget.case.blobs import Blob
 from graphmin_widget.case.literals import quoted
-from graphmin_widget.case.restoring import Restorer
-from graphmin_widget.case.values import (
-    ObjectValue,
-    TensorValue,
-)
+from graphmin_widget.case.restoring import Restorer, flat_tensor
+from graphmin_widget.case.values import ObjectValue, TensorValue
 
 
 class Stash:
@@ -66,8 +63,3 @@ class Stash:
                 for name, item in self._items.items()
             }
             torch.save(live, self._file, pickle_module=cloudpickle, pickle_protocol=2)
-
-
-def flat_tensor(value: TensorValue) -> torch.Tensor:
-    assert isinstance(value.content, Blob)
-    return torch.empty(0, dtype=value.spec.dtype, device="cpu").set_(value.content.storage())
