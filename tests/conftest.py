@@ -5,12 +5,14 @@ import torch
 from hypothesis import settings
 from torch._inductor.runtime.cache_dir_utils import cache_dir
 
-from graphmin_widget.workers.forked import Forked
+from graphmin_widget.workers import forked
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
 # Inductor would set this in mid-session, and a changed environment starts another server.
 os.environ["TORCHINDUCTOR_CACHE_DIR"] = cache_dir()
+# A fork imports the test's module to find its backend, and would import these each time.
+forked.SAFE_TO_PRELOAD += ("pytest", "_pytest.", "hypothesis")
 
 
 def pytest_collection_modifyitems(items):
@@ -33,7 +35,7 @@ def no_script_check(monkeypatch):
 
 @pytest.fixture(scope="session")
 def _keeper():
-    pool = Forked(1, None)
+    pool = forked.Forked(1, None)
     yield pool
     pool.close()
 

@@ -14,6 +14,8 @@ from graphmin_widget.checks.report import Job, Report
 from graphmin_widget.workers import fork_server, launch, mailbox
 from graphmin_widget.workers.pool import Cancelled, NeverStarted, Setup, WorkerLost
 
+# Other packages may start threads or patch torch as they are imported.
+SAFE_TO_PRELOAD: tuple[str, ...] = ("torch.", "sympy.", "numpy.", "graphmin_widget.")
 _TIME_TO_EXIT = 0.5
 # Dynamo starts any GPU that it can see, even for a graph on the CPU, and a fork cannot use it then.
 _NO_GPU = {"CUDA_VISIBLE_DEVICES": ""}
@@ -46,8 +48,8 @@ class _Server:
         return self.process.poll() is None and self.folder.exists()
 
     def learn(self, imported: list[str]) -> None:
-        """What one fork had to import of torch, the next will find loaded."""
-        self.to_import += [name for name in imported if name.startswith(("torch.", "sympy."))]
+        """What one fork had to import, the next will find loaded."""
+        self.to_import += [name for name in imported if name.startswith(SAFE_TO_PRELOAD)]
         if "torch._inductor.scheduler" in imported:  # from the user's own backend, perhaps
             self.send(fork_server.WARM_INDUCTOR)
 
