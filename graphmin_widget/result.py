@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 from torch import fx
 
 from graphmin_widget.case import devices
+from graphmin_widget.case.atomic import write_whole
 from graphmin_widget.case.case import Case
 from graphmin_widget.case.to_dot import to_dot
 from graphmin_widget.case.to_fx import to_fx
@@ -18,6 +19,7 @@ from graphmin_widget.search.explain.bug_report import bug_report
 from graphmin_widget.search.explain.explanation import Explanation
 from graphmin_widget.search.run import Run
 from graphmin_widget.storage.repro import Repro
+from graphmin_widget.view.page import page
 
 if TYPE_CHECKING:
     import graphviz
@@ -62,6 +64,19 @@ class Result:
         if repro.note:
             warnings.warn(f"{path}: {repro.note}", stacklevel=2)
         return repro
+
+    def write_html(self, path: str | os.PathLike[str], values: bool = False) -> Path:
+        """Writes one page that replays the run so far, offline and without Python.
+
+        It holds no tensor values unless `values` is true.
+        """
+        path = Path(path)
+        if path.is_dir():
+            raise GraphminError(f"{path} is a folder. Name a file, such as {path / 'run.html'}.")
+        text = page(self._run, values)
+        path.parent.mkdir(parents=True, exist_ok=True)
+        write_whole(path, text.encode())
+        return path
 
     def explain(self) -> Explanation:
         """Tests which stage, dtypes, sizes, values and options the failure needs."""

@@ -1,5 +1,6 @@
 """The `graphmin` command. Torch is imported only once a command has something to do."""
 
+import contextlib
 import sys
 from pathlib import Path
 from typing import Annotated, Any
@@ -159,6 +160,47 @@ def show(path: Saved, trust: Trust = False, json: Json = False) -> None:
 
         facts = summary.facts(api.load(path, trust=trust))
         report.finish(facts, summary.text(facts, timeline=True))
+
+
+@_app.command(epilog=_EXIT_CODES)
+def explain(
+    path: Saved,
+    backend: Backend = None,
+    check: Check = None,
+    setup: Setup = None,
+    device: Device = None,
+    workers: Workers = None,
+    trust: Trust = False,
+    json: Json = False,
+) -> None:
+    """Test what a run's failure needs, and print a bug report for PyTorch."""
+    with output.reporting(json) as report:
+        from graphmin_widget import api, progress_bar
+
+        keywords = Keywords(backend, check, None, setup, device, workers, trust=trust)
+        minimizer = api.load(path, **keywords.resolved())
+        with contextlib.closing(minimizer), progress_bar.showing(minimizer):
+            text = minimizer.bug_report()
+        report.finish({"report": text}, text)
+
+
+@_app.command()
+def export(
+    path: Saved,
+    page: Annotated[Path, typer.Argument(help="The HTML file to write.")],
+    values: Annotated[bool, _option("Keep tensor values in it.", None, "--values")] = False,
+    trust: Trust = False,
+    json: Json = False,
+) -> None:
+    """Write one HTML file that replays a run or PyTorch's files, offline and without Python."""
+    if page.suffix.lower() not in (".html", ".htm"):  # swapped arguments would overwrite a log
+        raise UsageError(f"The file to write comes second, and ends in .html: {page} does not.")
+    with output.reporting(json) as report:
+        from graphmin_widget import api
+
+        api.load(path, trust=trust).result.write_html(page, values)
+        held = "holds tensor values" if values else "holds no tensor values"
+        report.finish({"page": str(page), "values": values}, f"Wrote {page}. It {held}.")
 
 
 @_app.command(context_settings=_PASSING_ON)

@@ -53,6 +53,7 @@ class Run:
             runner.cluster.on_wait = self._announce_wait
         self._openings, self._paused_in_start = openings, False
         self._call: Call | None = None  # to try workarounds on
+        self._is_explaining = False
         self._failed_start: GraphminError | None = None
         self._work_lock, self._progress_lock = threading.RLock(), threading.Lock()
 
@@ -73,6 +74,11 @@ class Run:
     def environment(self) -> dict[str, str]:
         return self.ledger.folder.environment() if self.ledger.exists else {}
 
+    def script(self) -> str:
+        point = self.state.current
+        point.require_graph()
+        return self.ledger.writer.preview(point.case, point.failure)
+
     def start(self) -> bool:
         """False if it was paused meanwhile. The start is carried through, to have a result."""
         if self.state.checkpoints:
@@ -90,6 +96,8 @@ class Run:
     @contextlib.contextmanager
     def working(self, running: bool = False, timed: bool = True) -> Iterator[None]:
         """One piece of work at a time. `Runner.stop` ends it quietly."""
+        if timed and self._is_explaining:  # the search does not wait for an explanation
+            self.pause()
         with self._work_lock, self.ledger.totals.timing() if timed else contextlib.nullcontext():
             self.runner.stopping.clear()
             self.publish(running=running, preview=None)
@@ -230,10 +238,12 @@ class Run:
         self.get_ready()
         point = state.current if was_current or not point.confirmed else point
         experiments = Experiments(point, runner, state.rate_of(point.failure), self._announce)
+        self._is_explaining = True
         try:
             with self.ledger.totals.uncounted():
                 explanation = experiments.explanation(self._call)
         finally:
+            self._is_explaining = False
             if state.done:
                 runner.close()
                 self.ledger.sweep()

@@ -19,6 +19,7 @@ class Viewed(Protocol):
     def other_failures(self) -> list[OtherFailure]: ...
     @property
     def environment(self) -> dict[str, str]: ...
+    def script(self) -> str: ...
 
 
 @dataclass(frozen=True)
@@ -26,6 +27,8 @@ class DriverState:
     commands: int = 0  # how many have arrived
     jobs: int = 1  # queued or under way; the first is to start the minimizer
     job: str = ""  # the command that is queued or under way
+    explaining: int = 0  # requests that are queued or under way; they are not among the jobs
+    explain_problem: str = ""
     paused: bool = False
     problem: str = ""
     nothing_fails: bool = False

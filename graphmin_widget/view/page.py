@@ -1,0 +1,62 @@
+"""One HTML file that replays a run.
+
+Everything in it is packed as base64, which leaves users' text no way to be read as markup.
+"""
+
+import base64
+import gzip
+import json
+
+from graphmin_widget.view import STATIC
+from graphmin_widget.view.recording import recording
+from graphmin_widget.view.viewed import Viewed
+
+_ASSETS = ("widget.js", "widget.css", "graphviz.js", "LICENSES.txt")
+# The browser itself then refuses any request.
+_POLICY = (
+    "default-src 'none'; script-src 'unsafe-inline' 'wasm-unsafe-eval' blob:; "
+    "style-src 'unsafe-inline'; img-src data:"
+)
+_PAGE = """\
+<!doctype html>
+<html lang="en">
+<head>
+<meta charset="utf-8">
+<meta name="viewport" content="width=device-width">
+<meta name="color-scheme" content="light dark">
+<meta http-equiv="Content-Security-Policy" content="{policy}">
+<link rel="icon" href="data:,">
+<title>A replay of a graph minimization</title>
+</head>
+<body>
+<main class="gm-replay">This replay needs JavaScript, and a browser from 2023 or later.</main>
+<script type="application/gzip" id="recording">{recording}</script>
+<script type="application/gzip" id="assets">{assets}</script>
+<script type="module">
+const unpack = (id) => {{
+  const bytes = Uint8Array.from(atob(document.getElementById(id).text), (c) => c.charCodeAt(0));
+  const stream = new Blob([bytes]).stream().pipeThrough(new DecompressionStream("gzip"));
+  return new Response(stream).json();
+}};
+const [recording, assets] = await Promise.all([unpack("recording"), unpack("assets")]);
+const bundle = new Blob([assets["widget.js"]], {{ type: "text/javascript" }});
+const {{ replay }} = await import(URL.createObjectURL(bundle));
+replay(document.querySelector("main"), recording, assets);
+</script>
+</body>
+</html>
+"""
+
+
+def page(run: Viewed, values: bool) -> str:
+    assets = {name: (STATIC / name).read_text(encoding="utf-8") for name in _ASSETS}
+    return _PAGE.format(
+        policy=_POLICY, recording=_packed(recording(run, values)), assets=_packed(assets)
+    )
+
+
+def _packed(value: object) -> str:
+    # Paths can hold lone surrogates, and backslashreplace writes those as JSON escapes them.
+    text = json.dumps(value, ensure_ascii=False, separators=(",", ":"))
+    packed = gzip.compress(text.encode(errors="backslashreplace"), compresslevel=6, mtime=0)
+    return base64.b64encode(packed).decode()

@@ -1,0 +1,59 @@
+// A whole run, as graphmin_widget/view/recording.py packs it.
+import type {
+  Attempt,
+  Checkpoint,
+  CodeLine,
+  Details,
+  Failure,
+  GraphNode,
+  HistoryRow,
+  Snapshot,
+  Spans,
+} from "../types";
+
+/** The named lists and texts are spans of one of the tables. */
+type Packed<Whole, Key extends keyof Whole> = Omit<Whole, Key | "failure"> & Record<Key, Spans>;
+type PackedFailure = Packed<Failure, "text">;
+
+export interface Recording {
+  /** Where the run stood when it was exported. */
+  snapshot: Snapshot;
+  checkpoints: (Packed<Checkpoint, "nodes" | "code"> & { failure: PackedFailure })[];
+  attempts: (Packed<Attempt, "output"> & { failure: PackedFailure | null; code: Spans | null })[];
+  history: HistoryRow[][];
+  failures: Record<number, PackedFailure>;
+  script: string;
+  tables: { nodes: GraphNode[]; code: CodeLine[]; text: string[] };
+  hasValues: boolean;
+}
+
+const rows = <Row>(table: Row[], spans: Spans) =>
+  spans.flatMap(([start, end]) => table.slice(start, end));
+
+/** For each kind of detail, how to get it out of the recording. */
+export function readers(recording: Recording): {
+  [Kind in keyof Details]: (number: number) => Details[Kind] | undefined;
+} {
+  const { checkpoints, attempts, tables } = recording;
+  const text = (spans: Spans) => rows(tables.text, spans).join("\n");
+  const failure = (packed: PackedFailure) => ({ ...packed, text: text(packed.text) });
+  return {
+    checkpoint(number) {
+      const point = checkpoints[number];
+      const [nodes, code] = [rows(tables.nodes, point.nodes), rows(tables.code, point.code)];
+      return { ...point, nodes, code, failure: failure(point.failure) };
+    },
+    attempt(index) {
+      const attempt = attempts[index];
+      const output = text(attempt.output);
+      return { ...attempt, output, failure: attempt.failure && failure(attempt.failure) };
+    },
+    code(index) {
+      const { code, base, after } = attempts[index];
+      const spans = after === base ? code : checkpoints[after].code;
+      return spans ? rows(tables.code, spans) : undefined;
+    },
+    history: (page) => recording.history[page],
+    failure: (number) => failure(recording.failures[number]),
+  };
+}
