@@ -50,6 +50,8 @@ def test_an_example_shrinks_to_its_planted_bug_and_leaves_the_rng_alone(name, no
 @pytest.mark.slow
 def test_the_script_of_an_example_needs_only_torch(tmp_path):
     script = tmp_path / "script.py"
-    script.write_text(gw.Minimizer(gw.examples.bad_operator, workers=0).script())
+    minimizer = gw.Minimizer(gw.examples.bad_operator, workers=0)
+    assert minimizer.result.failure.title == "NotImplementedError in lacks_erf"
+    script.write_text(minimizer.script())
     status, output = run_script(script)
     assert status and "no kernel for erf" in output

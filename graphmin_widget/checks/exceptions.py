@@ -18,6 +18,7 @@ from graphmin_widget.checks.program import FILENAME, Program
 from graphmin_widget.checks.suspects import locals_of, pointed_at
 
 _OUR_FOLDER = str(Path(__file__).parents[1])
+_EXAMPLES = str(Path(_OUR_FOLDER, "examples"))  # they stand for a user's code
 _ADVICE = re.compile(r"\s*Set TORCHDYNAMO_VERBOSE=1 for the internal stack trace.*")
 _SAID_TWICE = re.compile(r"(?s)(?<=LoweringException: )(.+?)\1(?=\nFound from)")  # by Inductor
 _DIAGNOSTIC = re.compile(r"\berror\b[^:\n]*: (.*)")
@@ -99,7 +100,11 @@ def _raised_within(error: BaseException | None) -> bool:
 
 def _outside_frames(error: BaseException) -> list[traceback.FrameSummary]:
     frames = traceback.extract_tb(error.__traceback__)
-    return [frame for frame in frames if not frame.filename.startswith(_OUR_FOLDER)]
+    return [frame for frame in frames if not _is_ours(frame.filename)]
+
+
+def _is_ours(filename: str) -> bool:
+    return filename.startswith(_OUR_FOLDER) and not filename.startswith(_EXAMPLES)
 
 
 def _place(error: BaseException) -> str:
@@ -130,7 +135,7 @@ def _is_generated(frame: FrameType) -> bool:
         "torch._inductor.runtime.compile_tasks."
     )
     is_graph = FILENAME.match(filename) or filename.startswith("<eval_with_key>")
-    return bool(is_graph or is_wrapper or filename.startswith(_OUR_FOLDER))
+    return bool(is_graph or is_wrapper or _is_ours(filename))
 
 
 def _operator(frames: list[FrameType]) -> str:

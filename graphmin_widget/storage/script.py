@@ -23,7 +23,7 @@ from graphmin_widget.checks.program import TORCHSCRIPT_RUNS
 from graphmin_widget.checks.rate import ALWAYS, Rate
 from graphmin_widget.storage.script_inputs import InputWriter
 from graphmin_widget.storage.stash import Stash
-from graphmin_widget.storage.user_code import UserCode
+from graphmin_widget.storage.user_code import UserCode, is_example
 
 # A new process imports and warms up the compiler, which a worker had already done.
 _TIME_TO_START = 15
@@ -113,7 +113,7 @@ class _Composer:
             body + "\n",
             self._stash,
             own.missing,
-            not own.blocks,
+            not own.blocks or (not operators and all(map(is_example, printer.foreign.values()))),
             self._recipe.torch_version,
         )
 

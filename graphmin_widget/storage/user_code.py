@@ -92,9 +92,7 @@ class UserCode:
             if isinstance(value, types.ModuleType)
             else getattr(value, "__module__", "")
         )
-        # The examples stand for a user's code, wherever this package is installed.
-        is_example = str(home).startswith(f"{_PACKAGE}.examples.")
-        if str(home).partition(".")[0] == _PACKAGE and not is_example:
+        if str(home).partition(".")[0] == _PACKAGE and not is_example(value):
             raise _CannotCarry
         if isinstance(value, types.ModuleType):
             if home == name:
@@ -104,7 +102,7 @@ class UserCode:
         elif isinstance(value, CustomOpDef):
             operator = f"torch.ops.{value._qualname.replace('::', '.')}"
             self.blocks.append(f"def {name}(*args):\n    return {operator}(*args)")
-        elif _is_library(home) and not is_example and (statement := _import_of(name, value)):
+        elif _is_library(home) and not is_example(value) and (statement := _import_of(name, value)):
             self.blocks.append(statement)
         elif isinstance(value, types.FunctionType | type):
             self._carry_source(name, value, rename=False)
@@ -133,6 +131,11 @@ class UserCode:
         if own_name != name:
             text = f"{text}\n\n\n{name} = {own_name}" if own_name else f"{name} = {text}"
         self.blocks.append(text)
+
+
+def is_example(value: Any) -> bool:
+    """An example's backend is copied as a user's would be, and is known to need only torch."""
+    return str(getattr(value, "__module__", "")).startswith(f"{_PACKAGE}.examples.")
 
 
 def _definition(value: Any) -> ast.AST:
