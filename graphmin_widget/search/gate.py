@@ -117,6 +117,7 @@ class Gate:
             candidate.size,
             self._base,
             edit,
+            tactic=move.tactic,
         )
         if not self._pinned.isdisjoint(trial.removed):
             return None

@@ -25,6 +25,7 @@ class Move:
     granularity: int
     proposal: Proposal
     lead: Lead = Lead()
+    tactic: str = ""  # the part of the automatic schedule that it comes from
 
 
 def power_of_two_within(count: int) -> int:

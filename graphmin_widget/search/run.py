@@ -207,7 +207,7 @@ class Run:
                 self.progress,
                 original=point.first_with_this_failure() if point else None,
                 checkpoint=point,
-                queries=totals.queries,
+                queries=self.progress.queries if self._is_explaining else totals.queries,
                 seconds=totals.seconds,
                 pinned=state.pinned,
                 notes=notes + (str(state.rate),) * state.rate.is_flaky,

@@ -38,4 +38,14 @@ def _compatible_operands(graph: Graph, node: Node) -> list[str]:
     return same_shape or [name for name, other in tensors.items() if other.dtype == spec.dtype][:1]
 
 
-STRATEGY = Strategy("bypass_nodes", "Bypass nodes", __doc__ or "", propose)
+STRATEGY = Strategy(
+    "bypass_nodes",
+    "Bypass nodes",
+    __doc__ or "",
+    propose,
+    purpose="see whether this call plays a part",
+    pseudocode=(
+        "for each call, and each operand that fits:\n"
+        "    candidate = the graph with that operand in its place"
+    ),
+)

@@ -17,4 +17,14 @@ def propose(case: Case, granularity: int) -> Iterator[Proposal]:
             )
 
 
-STRATEGY = Strategy("delta_debugging", "Delta debugging", __doc__ or "", propose, granular=True)
+STRATEGY = Strategy(
+    "delta_debugging",
+    "Delta debugging",
+    __doc__ or "",
+    propose,
+    granular=True,
+    purpose="see whether the bug needs this part or only its result",
+    pseudocode=(
+        "for each run of n calls:\n    candidate = the graph without them, their results fed in"
+    ),
+)

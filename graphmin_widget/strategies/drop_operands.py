@@ -54,4 +54,14 @@ def _with_argument(node: Node, key: int | str, value: Any) -> Node:
     return replace(node, args=(*node.args[:key], value, *node.args[key + 1 :]))
 
 
-STRATEGY = Strategy("drop_operands", "Drop operands", __doc__ or "", propose)
+STRATEGY = Strategy(
+    "drop_operands",
+    "Drop operands",
+    __doc__ or "",
+    propose,
+    purpose="see whether the bug needs every operand",
+    pseudocode=(
+        "for each listed or optional operand of a call:\n"
+        "    candidate = the graph with that left out"
+    ),
+)

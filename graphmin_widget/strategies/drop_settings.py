@@ -23,4 +23,14 @@ def propose(case: Case, granularity: int) -> Iterator[Proposal]:
         yield Proposal(Edit(rewrite=rewrite), f"Remove the {mode.kind} block around {where}.")
 
 
-STRATEGY = Strategy("drop_settings", "Drop settings", __doc__ or "", propose)
+STRATEGY = Strategy(
+    "drop_settings",
+    "Drop settings",
+    __doc__ or "",
+    propose,
+    purpose="see whether a setting matters",
+    pseudocode=(
+        "for all settings, then each setting or mode:\n"
+        "    candidate = the case with that at its default"
+    ),
+)

@@ -19,5 +19,11 @@ def propose(case: Case, granularity: int) -> Iterator[Proposal]:
 
 
 STRATEGY = Strategy(
-    "eliminate_dead_code", "Eliminate dead code", __doc__ or "", propose, granular=True
+    "eliminate_dead_code",
+    "Eliminate dead code",
+    __doc__ or "",
+    propose,
+    granular=True,
+    purpose="clear away work that leads nowhere",
+    pseudocode=("for all dead calls, then n at a time:\n    candidate = the graph without them"),
 )

@@ -31,4 +31,14 @@ def _is_constant(value: Any) -> bool:
     return all(isinstance(leaf, (DynamicInt, *CONSTANT_TYPES)) for leaf in leaves(value))
 
 
-STRATEGY = Strategy("freeze_sizes", "Freeze scalars and sizes", __doc__ or "", propose)
+STRATEGY = Strategy(
+    "freeze_sizes",
+    "Freeze scalars and sizes",
+    __doc__ or "",
+    propose,
+    purpose="see whether the bug needs this to vary",
+    pseudocode=(
+        "for each scalar input, then each dynamic size:\n"
+        "    candidate = the graph with that held constant"
+    ),
+)

@@ -21,4 +21,13 @@ def _may_be_large(node: Node) -> bool:
     )
 
 
-STRATEGY = Strategy("lower_to_aten", "Lower to ATen", __doc__ or "", propose)
+STRATEGY = Strategy(
+    "lower_to_aten",
+    "Lower to ATen",
+    __doc__ or "",
+    propose,
+    purpose="look inside calls that cannot go whole",
+    pseudocode=(
+        "if a call may be made of smaller ones:\n    candidate = the graph traced to ATen operators"
+    ),
+)

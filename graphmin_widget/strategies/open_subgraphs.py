@@ -60,4 +60,14 @@ def _smaller_bodies(body: Graph) -> Iterator[tuple[Graph, str]]:
             yield edit.applied_to(body), node.name
 
 
-STRATEGY = Strategy("open_subgraphs", "Inline or shrink subgraphs", __doc__ or "", propose)
+STRATEGY = Strategy(
+    "open_subgraphs",
+    "Inline or shrink subgraphs",
+    __doc__ or "",
+    propose,
+    purpose="see how much of a nested graph the bug needs",
+    pseudocode=(
+        "for each subgraph, then each call inside it:\n"
+        "    candidate = the graph with it inlined, or that call skipped"
+    ),
+)

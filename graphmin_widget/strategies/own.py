@@ -40,7 +40,9 @@ def strategy_of(function: OwnStrategy) -> Strategy:
         raise ValueError(f"The name {name} is taken by a built-in strategy. Rename your function.")
     title = name.replace("_", " ").strip().capitalize()
     summary = " ".join((inspect.getdoc(named) or "Your own strategy.").split("\n\n")[0].split())
-    return Strategy(name, title, summary, _Proposer(name, function), granular=True)
+    pseudocode = f"for nodes in {name}(gm, n):\n    candidate = the graph without those nodes"
+    propose = _Proposer(name, function)
+    return Strategy(name, title, summary, propose, granular=True, pseudocode=pseudocode)
 
 
 def strategies_of(functions: Iterable[OwnStrategy] | OwnStrategy) -> tuple[Strategy, ...]:

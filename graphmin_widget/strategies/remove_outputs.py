@@ -16,4 +16,14 @@ def propose(case: Case, granularity: int) -> Iterator[Proposal]:
             yield Proposal(only_outputs(case.graph, kept), f"Stop returning {dropped}.")
 
 
-STRATEGY = Strategy("remove_outputs", "Remove outputs", __doc__ or "", propose, granular=True)
+STRATEGY = Strategy(
+    "remove_outputs",
+    "Remove outputs",
+    __doc__ or "",
+    propose,
+    granular=True,
+    purpose="see whether the bug needs every output",
+    pseudocode=(
+        "for each run of n outputs:\n    candidate = the graph without them, or what only they need"
+    ),
+)

@@ -16,5 +16,11 @@ def propose(case: Case, granularity: int) -> Iterator[Proposal]:
 
 
 STRATEGY = Strategy(
-    "remove_unused_inputs", "Remove unused inputs", __doc__ or "", propose, granular=True
+    "remove_unused_inputs",
+    "Remove unused inputs",
+    __doc__ or "",
+    propose,
+    granular=True,
+    purpose="clear away inputs that play no part",
+    pseudocode=("for all unread inputs, then n at a time:\n    candidate = the graph without them"),
 )

@@ -121,4 +121,14 @@ def _with_sizes(graph: Graph, node: Node, sizes: dict[int, int]) -> Node:
     return replace(node, args=args, kwargs=kwargs)
 
 
-STRATEGY = Strategy("shrink_shapes", "Shrink shapes", __doc__ or "", propose)
+STRATEGY = Strategy(
+    "shrink_shapes",
+    "Shrink shapes",
+    __doc__ or "",
+    propose,
+    purpose="see whether the bug needs tensors this large",
+    pseudocode=(
+        "for all sizes, then each size, then each dimension:\n"
+        "    candidate = the case with that cut to 2, or halved"
+    ),
+)

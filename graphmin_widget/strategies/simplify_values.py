@@ -74,4 +74,14 @@ _SIMPLIFICATIONS: tuple[tuple[Callable[[str, TensorValue], TensorValue | None], 
 )
 
 
-STRATEGY = Strategy("simplify_values", "Simplify values", __doc__ or "", propose)
+STRATEGY = Strategy(
+    "simplify_values",
+    "Simplify values",
+    __doc__ or "",
+    propose,
+    purpose="see whether the bug needs these very inputs",
+    pseudocode=(
+        "for each way to simplify, on all inputs then each:\n"
+        "    candidate = the case with the simpler inputs"
+    ),
+)

@@ -33,6 +33,10 @@ class Strategy:
     summary: str
     propose: Callable[[Case, int], Iterator[Proposal]]
     granular: bool = False  # whether the granularity changes what it proposes
+    # For teaching mode. The purpose follows "To". The pseudocode ends where it has made a
+    # `candidate`, and calls the granularity n; the lines that run and judge it are added.
+    purpose: str = "see whether a simpler graph fails too"
+    pseudocode: str = "for each edit that it proposes:\n    candidate = the graph with that edit"
 
 
 def windows(items: Sequence[Item], size: int) -> Iterator[Sequence[Item]]:

@@ -14,4 +14,14 @@ def propose(case: Case, granularity: int) -> Iterator[Proposal]:
         yield Proposal(edit, f"Cut everything after {naming(case.graph, [calls[end - 1]])}.")
 
 
-STRATEGY = Strategy("truncate_suffix", "Truncate suffix", __doc__ or "", propose, granular=True)
+STRATEGY = Strategy(
+    "truncate_suffix",
+    "Truncate suffix",
+    __doc__ or "",
+    propose,
+    granular=True,
+    purpose="see whether the end of the graph matters",
+    pseudocode=(
+        "for the last n calls, then 2n, 3n and so on:\n    candidate = the graph without them"
+    ),
+)

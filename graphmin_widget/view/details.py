@@ -9,6 +9,7 @@ from graphmin_widget.case.source import function_source
 from graphmin_widget.case.specs import TensorSpec
 from graphmin_widget.checks.failure import Difference, Failure
 from graphmin_widget.search import Attempt, Checkpoint, Trial
+from graphmin_widget.view.teaching import lesson
 from graphmin_widget.view.viewed import Viewed
 
 Json = dict[str, Any]
@@ -28,7 +29,7 @@ def detail(run: Viewed, key: str) -> Any:
         return _checkpoint(run.checkpoints[number])
     if kind == "attempt":
         attempt = run.history[number]
-        return _attempt(attempt, checkpoint_after(run, attempt))
+        return _attempt(run, attempt)
     if kind == "code":
         return _code(run.history[number].candidate().graph)
     if kind == "history":
@@ -64,10 +65,11 @@ def history_rows(attempts: Sequence[Attempt]) -> list[Json]:
     ]
 
 
-def trial_json(trial: Trial) -> Json:
+def trial_json(run: Viewed, trial: Trial) -> Json:
     graph = trial.base.case.graph
     return {
         "strategy": trial.strategy,
+        "lesson": lesson(trial, run.progress.own_strategies),
         "granularity": trial.granularity,
         "explanation": trial.explanation,
         "base": trial.base.number,
@@ -146,12 +148,12 @@ def _statistics(node: Node) -> str:
     return ", ".join([*parts, *(f"{count} {name}" for name, count in counts.items() if count)])
 
 
-def _attempt(attempt: Attempt, after: Checkpoint) -> Json:
-    return trial_json(attempt) | {
+def _attempt(run: Viewed, attempt: Attempt) -> Json:
+    return trial_json(run, attempt) | {
         "index": attempt.number - 1,
         "verdict": attempt.verdict,
         "accepted": attempt.accepted,
-        "after": after.number,
+        "after": checkpoint_after(run, attempt).number,
         "failure": _failure(attempt.failure) if attempt.failure else None,
         "seconds": attempt.seconds,
         "output": attempt.output[-_MAX_OUTPUT:],

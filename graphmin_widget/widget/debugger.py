@@ -11,6 +11,7 @@ from IPython.display import display
 from graphmin_widget.minimizer import Minimizer
 from graphmin_widget.view import STATIC
 from graphmin_widget.view.details import detail
+from graphmin_widget.view.page import page
 from graphmin_widget.view.snapshot import BUSY_PHASES, snapshot, visible_details
 from graphmin_widget.widget.driver import Driver
 from graphmin_widget.widget.summary import Summary
@@ -39,6 +40,10 @@ class Debugger(anywidget.AnyWidget):
     diff_against = traitlets.Enum(("original", "previous"), "original").tag(sync=True)
     follow = traitlets.Bool(True).tag(sync=True)
     open_folds = traitlets.List(traitlets.Unicode()).tag(sync=True)
+    teaching = traitlets.Bool().tag(sync=True)
+    # While teaching, whether Step asks for a guess before it tries a candidate.
+    quiz = traitlets.Bool().tag(sync=True)
+    _guesses = traitlets.List(traitlets.Dict()).tag(sync=True)
     _fits = traitlets.Int().tag(sync=True)
 
     # A trait, because traits survive a page reload and messages do not.
@@ -47,7 +52,7 @@ class Debugger(anywidget.AnyWidget):
     _comm_target = traitlets.Unicode().tag(sync=True)
     _summary_class = traitlets.Unicode().tag(sync=True)
 
-    def __init__(self, minimizer: Minimizer) -> None:
+    def __init__(self, minimizer: Minimizer, teaching: bool = False) -> None:
         self.minimizer = minimizer
         self._already_sent: set[str] = set()
         self._summary = Summary()
@@ -55,6 +60,7 @@ class Debugger(anywidget.AnyWidget):
         self._driver = Driver(minimizer, on_change=self._throttle.request)
         point = minimizer.progress.checkpoint
         super().__init__(
+            teaching=teaching,
             show_checkpoints=bool(minimizer.progress.opened),
             # What changes in the exception is all that a log has to show.
             compare_to="previous" if point and not point.has_graph else None,
@@ -160,6 +166,10 @@ class Debugger(anywidget.AnyWidget):
             return (STATIC / "graphviz.js").read_text(encoding="utf-8")
         if key == "script":
             return self.minimizer.progress.script or self.minimizer.script()
+        if key == "bug_report":
+            return self._driver.bug_report
+        if key in ("page", "page with values"):
+            return page(self.minimizer, values=key != "page")
         return detail(self.minimizer, key)
 
     def _publish(self) -> None:

@@ -119,7 +119,9 @@ class Driver:
 
     def _explain(self, pauses: int, report: bool) -> None:
         """It gives way to any job, and what goes wrong in it is not the run's problem."""
-        self._pauses_before_job, self.bug_report, problem = pauses, "", ""
+        self._pauses_before_job, problem = pauses, ""
+        if report:
+            self.bug_report = ""
         try:
             wanted = not self._is_paused and not self.state.jobs
             if wanted and self._minimizer.explain() and report and not self._is_paused:

@@ -2,6 +2,7 @@ import type { ComponentChildren } from "preact";
 
 const ICONS = {
   step: "M3 3l7 5-7 5zM13 3v10",
+  start: "M13 3L6 8l7 5zM3 3v10",
   run: "M4.5 2.5l9 5.5-9 5.5z",
   preview: "M1.5 8C4 3 12 3 14.5 8 12 13 4 13 1.5 8zM8 7.5v1",
   success: "M2.5 8.5l3.5 4 7.5-9",
@@ -16,6 +17,9 @@ const ICONS = {
   branch: "M3 2.5V7a3 3 0 003 3h7.5M10 6.5l3.5 3.5-3.5 3.5",
   checkpoints: "M3.5 14V2.5h9L10.5 5.5l2 3h-9",
   columns: "M2 3h12v10H2zM6 3v10M10 3v10",
+  teach: "M1 6l7-3.5L15 6 8 9.5zM4 8v3.5c2 2 6 2 8 0V8",
+  explain: "M7 2.5a4.5 4.5 0 100 9 4.5 4.5 0 000-9zM10.5 10.5L14 14",
+  copy: "M5.5 5.5h8v8h-8zM2.5 10.5v-8h8",
   close: "M4 4l8 8M12 4l-8 8",
   fold: "M5 2.5l3 3 3-3M5 13.5l3-3 3 3M2.5 8h11",
 };

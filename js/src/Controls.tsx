@@ -2,6 +2,7 @@ import { useRef } from "preact/hooks";
 import { Button } from "./Button";
 import { ExportMenu } from "./ExportMenu";
 import type { Session } from "./session";
+import { TeachButton } from "./teach/TeachButton";
 import type { Choice, Command } from "./types";
 
 export interface ControlProps {
@@ -11,8 +12,8 @@ export interface ControlProps {
 }
 
 /** Whether the run is ours to change. A log is not, nor is one that another process writes. */
-export const isSteerable = ({ connection, snapshot }: Session) =>
-  connection !== "gone" && snapshot.hasGraph && !snapshot.watching;
+export const isSteerable = ({ connection, snapshot, replay }: Session) =>
+  connection !== "gone" && snapshot.hasGraph && !snapshot.watching && !replay;
 
 /** Whether a command that changes the run would be taken now. */
 export const isFree = ({ session, busy }: ControlProps) => !busy && isSteerable(session);
@@ -25,6 +26,7 @@ const AUTOMATIC = "auto";
 
 export function Controls({ session, busy, send }: ControlProps) {
   const { snapshot } = session;
+  const { teaching, quiz } = session.selection;
   const { phase, checkpoint, pending, strategies } = snapshot;
 
   // Until Python has heard of a choice, showing the snapshot's would make the control jump back.
@@ -52,7 +54,7 @@ export function Controls({ session, busy, send }: ControlProps) {
           icon="step"
           hint="Try one smaller graph"
           enabled={free && phase !== "done"}
-          onClick={() => send({ name: "step" })}
+          onClick={() => send({ name: teaching && quiz && !snapshot.preview ? "ask" : "step" })}
         >
           Step
         </Button>
@@ -132,6 +134,16 @@ export function Controls({ session, busy, send }: ControlProps) {
           </button>
         )}
       </div>
+      <Extras session={session} />
+    </div>
+  );
+}
+
+/** These need no kernel, so a replay has them too. */
+export function Extras({ session }: { session: Session }) {
+  return (
+    <div class="gm-buttons gm-extras">
+      <TeachButton session={session} />
       <ExportMenu session={session} />
     </div>
   );

@@ -1,5 +1,6 @@
-import { useEffect, useRef, useState } from "preact/hooks";
+import { useContext, useEffect, useRef, useState } from "preact/hooks";
 import { Button } from "./Button";
+import { BugReportContext } from "./explain/bug-report";
 import { standaloneSvg } from "./graph/standalone";
 import type { Session } from "./session";
 
@@ -19,6 +20,7 @@ export function ExportMenu({ session }: { session: Session }) {
   const root = useRef<HTMLDivElement>(null);
   const [open, setOpen] = useState(false);
   const [outcome, setOutcome] = useState("");
+  const report = useContext(BugReportContext);
 
   useEffect(() => {
     if (!open) return;
@@ -44,6 +46,16 @@ export function ExportMenu({ session }: { session: Session }) {
     }
   };
 
+  const savePage = (values: boolean) => async () => {
+    try {
+      setOutcome("Writing the replay…");
+      download("replay.html", "text/html", (await session.page?.(values)) ?? "");
+      setOutcome(`Downloaded, ${values ? "with" : "without"} tensor values.`);
+    } catch (error) {
+      setOutcome(`That did not work: ${(error as Error).message}`);
+    }
+  };
+
   const savePicture = () => {
     const canvas = root.current?.closest(".graphmin")?.querySelector<SVGSVGElement>(".gm-canvas");
     if (canvas) download("graph.svg", "image/svg+xml", standaloneSvg(canvas));
@@ -55,7 +67,7 @@ export function ExportMenu({ session }: { session: Session }) {
       <Button
         icon="export"
         hint="Take away a script that reproduces the failure"
-        enabled={session.connection !== "gone" && session.snapshot.hasGraph}
+        enabled={session.connection !== "gone"}
         expanded={open}
         onClick={() => {
           setOpen(!open);
@@ -66,22 +78,52 @@ export function ExportMenu({ session }: { session: Session }) {
       </Button>
       {open && (
         <div class="gm-menu">
-          <button
-            type="button"
-            onClick={deliver((text) => download("repro.py", "text/x-python", text), "Downloaded.")}
-          >
-            Download repro.py
-          </button>
-          <button
-            type="button"
-            onClick={deliver((text) => navigator.clipboard.writeText(text), "Copied.")}
-          >
-            Copy the script
-          </button>
-          <button type="button" onClick={savePicture}>
-            Save the picture as SVG
-          </button>
-          <small role="status">{outcome || "The smallest failing graph so far."}</small>
+          {session.snapshot.hasGraph && (
+            <>
+              <button
+                type="button"
+                onClick={deliver(
+                  (text) => download("repro.py", "text/x-python", text),
+                  "Downloaded.",
+                )}
+              >
+                Download repro.py
+              </button>
+              <button
+                type="button"
+                onClick={deliver((text) => navigator.clipboard.writeText(text), "Copied.")}
+              >
+                Copy the script
+              </button>
+              {report.copy && (
+                <button
+                  type="button"
+                  onClick={() => {
+                    setOutcome("");
+                    report.copy?.();
+                  }}
+                >
+                  Copy a bug report
+                </button>
+              )}
+              <button type="button" onClick={savePicture}>
+                Save the picture as SVG
+              </button>
+            </>
+          )}
+          {session.page && (
+            <>
+              <button type="button" onClick={savePage(false)}>
+                Download a replay as HTML
+              </button>
+              <button type="button" onClick={savePage(true)}>
+                The same, with tensor values
+              </button>
+            </>
+          )}
+          <small role="status">
+            {outcome || report.status || "The smallest failing graph so far."}
+          </small>
         </div>
       )}
     </div>

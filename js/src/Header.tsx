@@ -26,7 +26,7 @@ export function Header(props: ControlProps) {
   return (
     <div class="gm-header">
       <span class="gm-phase" role="status" data-phase={gone ? "failed" : phase}>
-        {gone ? "Kernel gone" : hasGraph ? PHASES[phase] : "Log"}
+        {gone ? "Kernel gone" : !hasGraph ? "Log" : session.replay ? "Replay" : PHASES[phase]}
       </span>
       <strong class="gm-title" title={title}>
         {title || shortLabel(opened) || "Graph minimizer"}

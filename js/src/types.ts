@@ -1,4 +1,4 @@
-// What Python sends. Mirrors graphmin_widget/widget/snapshot.py and details.py.
+// What Python sends. Mirrors graphmin_widget/view/snapshot.py and details.py.
 
 export type Verdict = "same" | "passes" | "other" | "invalid";
 export type NodeState = "kept" | "removed" | "input" | "added" | "changed";
@@ -62,8 +62,42 @@ export interface Checkpoint {
   code: CodeLine[];
 }
 
+/** The part that a line of pseudocode plays. */
+export type Beat = "start" | "loop" | "propose" | "run" | "keep" | "reject" | "halve" | "end";
+
+export interface Lesson {
+  title: string;
+  /** It follows "To". */
+  purpose: string;
+  lines: [Beat, string][];
+  usesGranularity: boolean;
+}
+
+export interface Guess {
+  /** The place in the history that the candidate was to take. */
+  index: number;
+  explanation: string;
+  fails: boolean;
+}
+
+export interface Finding {
+  topic: string;
+  change: string;
+  verdict: Verdict;
+}
+
+/** Its texts mark code with backticks. */
+export interface Explanation {
+  firstFailingStage: string | null;
+  findings: Finding[];
+  nearest: { change: string; hunks: { failing: string[]; passing: string[] }[] } | null;
+  workaround: { advice: string; seenOn: string } | null;
+  untested: number;
+}
+
 export interface Trial {
   strategy: string;
+  lesson: Lesson;
   granularity: number;
   explanation: string;
   base: number;
@@ -163,6 +197,11 @@ export interface Snapshot {
   reruns: Rerun[];
   rerunning: boolean;
   comparingDevices: boolean;
+  /** Of the current checkpoint. */
+  explanation: Explanation | null;
+  /** What is being done for an explanation or a bug report, if anything. */
+  explaining: string;
+  explainProblem: string;
 }
 
 /** What the user is looking at. Python can read and set it too. */
@@ -183,12 +222,16 @@ export interface Selection {
   opened: string[];
   /** Counts the requests to show the whole graph. */
   fits: number;
+  teaching: boolean;
+  quiz: boolean;
+  guesses: Guess[];
 }
 
 export type Command =
-  | { name: "step" | "preview" | "pause" | "undo" | "compare_devices" }
+  | { name: "step" | "preview" | "ask" | "pause" | "undo" | "compare_devices" }
   | { name: "run"; until_success?: boolean }
   | { name: "try_removing" | "try_keeping" | "pin" | "unpin"; names: string[] }
+  | { name: "explain"; report?: boolean }
   | { name: "set_delay"; seconds: number }
   | { name: "continue_from"; number: number }
   | { name: "rerun"; numbers: number[] | null; device: string }

@@ -169,3 +169,17 @@ def console_log():
         "SUCCESS: Went from 5 to 3 nodes\n"
     )
     return path
+
+
+def sin_of_floats_backend(gm, inputs):
+    """Only float32 trips it."""
+    if has_sin(gm, inputs) and inputs[0].dtype == torch.float32:
+        raise RuntimeError("no float32 kernel for sin")
+    return gm.forward
+
+
+def has_sin_but_holds_up_other_dtypes(gm, inputs):
+    """The search changes no dtype of `x`, so only an explanation waits for the gate."""
+    if inputs and inputs[0].dtype != torch.float32:
+        gate.wait()
+    return has_sin(gm, inputs)

@@ -59,7 +59,7 @@ export function Checkpoints(props: ControlProps) {
             ))}
           </select>
         </label>
-        {snapshot.hasGraph && (
+        {snapshot.hasGraph && !session.replay && (
           <>
             <Reruns {...props} shown={shown} />
             <Button

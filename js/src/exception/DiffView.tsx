@@ -49,7 +49,7 @@ function Lines({ lines, foldsOf }: { lines: Line[]; foldsOf(lines: Line[]): Fold
   );
 }
 
-function Row({ line }: { line: Line }) {
+export function Row({ line }: { line: Line }) {
   const { change, words } = line;
   const Changed = change === "added" ? "ins" : "del";
   // A long line wraps under its own first word.

@@ -2,7 +2,7 @@ import { useMemo, useRef } from "preact/hooks";
 import { type ControlProps, isFree } from "../Controls";
 import type { Scene } from "../scene";
 import type { Session } from "../session";
-import type { HistoryRow, Snapshot } from "../types";
+import type { HistoryRow } from "../types";
 import { count, VERDICTS } from "../words";
 import { SizePlot } from "./SizePlot";
 import { Speed } from "./Speed";
@@ -14,7 +14,7 @@ function historyPages(session: Session): HistoryRow[][] | undefined {
   return full.every((page) => page !== undefined) ? [...full, recent] : undefined;
 }
 
-function caption(scene: Scene, snapshot: Snapshot): string {
+function caption(scene: Scene, { snapshot, replay }: Session): string {
   const { trial, attempt, checkpoint, previewing, browsing } = scene;
   if (trial && trial === attempt) {
     return `${attempt.explanation} ${VERDICTS[attempt.verdict].outcome}`;
@@ -28,11 +28,12 @@ function caption(scene: Scene, snapshot: Snapshot): string {
   if (snapshot.phase === "done") {
     return `Down to ${count(checkpoint.size.calls, "call")}, and nothing more can go. Export has the script.`;
   }
+  if (replay) return "Each attempt takes some nodes away, and is kept if the failure stays.";
   return "Step takes some nodes away and keeps the cut if the failure stays. Run repeats that.";
 }
 
-export function History(props: ControlProps & { scene: Scene }) {
-  const { session, scene, send } = props;
+export function History(props: ControlProps & { scene: Scene; onExplain?(): void }) {
+  const { session, scene, send, onExplain } = props;
   const { snapshot } = session;
   const known = useRef<HistoryRow[][]>([]);
   known.current = historyPages(session) ?? known.current;
@@ -47,7 +48,7 @@ export function History(props: ControlProps & { scene: Scene }) {
   const start = snapshot.original?.size.nodes ?? 1;
   const timeline = {
     largest: rows.reduce((most, { nodes }) => Math.max(most, nodes), start),
-    shown: selected ?? (scene.browsing ? null : snapshot.latest),
+    shown: selected ?? (scene.browsing || scene.previewing ? null : snapshot.latest),
     onSelect: select,
   };
 
@@ -70,12 +71,20 @@ export function History(props: ControlProps & { scene: Scene }) {
       />
       <Speed {...props} />
       <p class="gm-caption">
-        {caption(scene, snapshot)}
+        {caption(scene, session)}
+        {onExplain &&
+          !scene.trial &&
+          !scene.browsing &&
+          (snapshot.explanation || snapshot.explaining) && (
+            <button type="button" class="gm-link" onClick={onExplain}>
+              {snapshot.explanation ? "See why it fails" : "Working out why it fails…"}
+            </button>
+          )}
         {revisited && continueFrom(revisited.base, "before")}
         {revisited && revisited.after !== revisited.base && continueFrom(revisited.after, "after")}
         {(selected !== null || (scene.browsing && snapshot.hasGraph)) && (
           <button type="button" class="gm-link" onClick={backToNow}>
-            Back to now
+            {session.replay ? "Back to the result" : "Back to now"}
           </button>
         )}
       </p>

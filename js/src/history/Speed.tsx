@@ -10,7 +10,7 @@ export function Speed({ session, send }: ControlProps) {
       <select
         aria-label="Speed"
         value={delay}
-        disabled={!isSteerable(session)}
+        disabled={!isSteerable(session) && !session.replay}
         onChange={(event) => send({ name: "set_delay", seconds: +event.currentTarget.value })}
       >
         {[...new Set([...DELAYS, delay])].map((seconds) => (

@@ -14,6 +14,9 @@ interface Traits {
   diff_against: Selection["against"];
   follow: boolean;
   open_folds: string[];
+  teaching: boolean;
+  quiz: boolean;
+  _guesses: Selection["guesses"];
   _fits: number;
   _summary_class: string;
 }
@@ -40,6 +43,9 @@ const SELECTION_TRAITS = [
   "diff_against",
   "follow",
   "open_folds",
+  "teaching",
+  "quiz",
+  "_guesses",
   "_fits",
 ];
 const POLL_MS = 1000;
@@ -92,6 +98,9 @@ export class KernelSession implements Session {
       follow: this.model.get("follow"),
       opened: this.model.get("open_folds"),
       fits: this.model.get("_fits"),
+      teaching: this.model.get("teaching"),
+      quiz: this.model.get("quiz"),
+      guesses: this.model.get("_guesses"),
     };
   }
 
@@ -107,6 +116,9 @@ export class KernelSession implements Session {
     this.model.set("diff_against", against);
     this.model.set("follow", follow);
     this.model.set("open_folds", opened);
+    this.model.set("teaching", rest.teaching);
+    this.model.set("quiz", rest.quiz);
+    this.model.set("_guesses", rest.guesses);
     if (this.connection !== "gone") this.model.save_changes();
   }
 
@@ -121,6 +133,25 @@ export class KernelSession implements Session {
 
   script() {
     return this.fetchText("script");
+  }
+
+  page(values: boolean) {
+    return this.fetchText(values ? "page with values" : "page");
+  }
+
+  async bugReport() {
+    this.send({ name: "explain", report: true });
+    await new Promise<void>((resolve, reject) => {
+      const stop = this.subscribe(() => {
+        if (this.connection === "gone") reject(new Error("The kernel is gone."));
+        else if (this.awaitingCommand || this.snapshot.explaining) return;
+        resolve();
+        stop();
+      });
+    });
+    const report = await this.fetchText("bug_report");
+    if (report) return report;
+    throw new Error(this.snapshot.explainProblem || "Another command stopped the explanation.");
   }
 
   graphvizSource() {
@@ -178,7 +209,8 @@ export class KernelSession implements Session {
   // Some hosts drop what a background thread sends, but deliver the answer to a question.
   private pollIfWaiting() {
     const working = ["starting", "working", "running", "watching"].includes(this.snapshot.phase);
-    const waiting = working || this.awaitingCommand || this.waiters.size > 0;
+    const waiting =
+      working || this.snapshot.explaining || this.awaitingCommand || this.waiters.size > 0;
     if (!waiting || this.connection !== "live") return;
     if (this.unansweredPolls++ >= POLLS_UNTIL_SILENT) this.setConnection("silent");
     this.ask("snapshot");

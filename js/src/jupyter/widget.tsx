@@ -3,6 +3,9 @@ import { render } from "preact";
 import { App } from "../App";
 import { KernelSession, type Model } from "./kernel-session";
 
+// An exported page loads this same bundle.
+export { replay } from "../replay/page";
+
 export default () => {
   let session: KernelSession;
   return {

@@ -65,9 +65,11 @@ export function CheckpointFailure({ checkpoint, compared, ...controls }: Props) 
       {untried.length > 0 && (
         <div class="gm-untried">
           <p>
-            PyTorch's scripts do not say how they failed. Re-run checkpoint {untried.join(" and ")}{" "}
-            to
-            {compared ? " compare the exceptions." : " see its exception."}
+            PyTorch's scripts do not say how they failed.
+            {!session.replay &&
+              ` Re-run checkpoint ${untried.join(" and ")} to ${
+                compared ? "compare the exceptions" : "see its exception"
+              }.`}
           </p>
           <Button
             icon="rerun"

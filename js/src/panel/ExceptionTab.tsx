@@ -25,6 +25,8 @@ export function ExceptionTab({ scene, ...controls }: ControlProps & { scene: Sce
     return <CheckpointFailure {...controls} checkpoint={made} compared={base} />;
   }
   const untouched = !attempt && checkpoint.number === original.number;
+  // Beside a candidate that has not been tried, a tick would read as its verdict.
+  const open = untouched || scene.trial !== null;
   const previous = attempt?.base ?? checkpoint.parent ?? checkpoint.number;
   const usePrevious = session.selection.against === "previous" && !untouched;
   const before = session.detail("checkpoint", usePrevious ? previous : original.number);
@@ -32,12 +34,12 @@ export function ExceptionTab({ scene, ...controls }: ControlProps & { scene: Sce
 
   return (
     <>
-      <div class="gm-verdict" data-outcome={attempt?.verdict ?? (untouched ? "chased" : "same")}>
+      <div class="gm-verdict" data-outcome={attempt?.verdict ?? (open ? "chased" : "same")}>
         {attempt ? (
           <Verdict session={session} attempt={attempt} />
         ) : (
           <strong>
-            {untouched
+            {open
               ? "The failure being chased"
               : `✓ The ${phase === "done" ? "final" : "smaller"} graph fails the same way`}
           </strong>
@@ -45,7 +47,10 @@ export function ExceptionTab({ scene, ...controls }: ControlProps & { scene: Sce
         {untouched ? (
           <small>A smaller graph is kept only if it fails like this.</small>
         ) : (
-          <Key session={session} after={failure && (attempt ? "this attempt" : "this graph")} />
+          <Key
+            session={session}
+            after={failure && (attempt ? "this attempt" : open ? "last kept graph" : "this graph")}
+          />
         )}
       </div>
       {failure?.difference && <DifferenceView {...failure.difference} />}

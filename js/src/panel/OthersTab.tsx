@@ -20,13 +20,15 @@ export function OthersTab(props: ControlProps & { onShow(index: number): void })
           >
             Show
           </Button>
-          <Button
-            hint="Shrink for this failure instead"
-            enabled={isFree(props)}
-            onClick={() => props.send({ name: "chase", index })}
-          >
-            Chase
-          </Button>
+          {!props.session.replay && (
+            <Button
+              hint="Shrink for this failure instead"
+              enabled={isFree(props)}
+              onClick={() => props.send({ name: "chase", index })}
+            >
+              Chase
+            </Button>
+          )}
         </div>
       ))}
     </>

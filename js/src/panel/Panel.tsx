@@ -1,11 +1,12 @@
 import type { ControlProps } from "../Controls";
+import { ExplainTab } from "../explain/ExplainTab";
 import type { Scene } from "../scene";
 import { CodeTab } from "./CodeTab";
 import { ExceptionTab } from "./ExceptionTab";
 import { NodeTab } from "./NodeTab";
 import { OthersTab } from "./OthersTab";
 
-const TABS = ["Exception", "Code", "Node", "Others"] as const;
+const TABS = ["Exception", "Code", "Node", "Others", "Explain"] as const;
 export type Tab = (typeof TABS)[number];
 
 interface Props extends ControlProps {
@@ -17,6 +18,8 @@ interface Props extends ControlProps {
 export function Panel({ scene, tab, onTab, ...controls }: Props) {
   const { session } = controls;
   const others = session.snapshot.others.length;
+  const { explanation, explaining } = session.snapshot;
+  const badge = explanation ? "ready" : explaining && "working…";
   const tabs = session.snapshot.hasGraph ? TABS : TABS.slice(0, 1);
   const moveWithArrows = (event: KeyboardEvent, from: number) => {
     const step = { ArrowLeft: tabs.length - 1, ArrowRight: 1 }[event.key];
@@ -40,6 +43,11 @@ export function Panel({ scene, tab, onTab, ...controls }: Props) {
             onKeyDown={(event) => moveWithArrows(event, at)}
           >
             {name === "Others" && others ? `Others ${others}` : name}
+            {name === "Explain" && badge && (
+              <span class="gm-badge" aria-hidden="true">
+                {badge}
+              </span>
+            )}
           </button>
         ))}
       </div>
@@ -54,6 +62,7 @@ export function Panel({ scene, tab, onTab, ...controls }: Props) {
             onNode={(name) => session.select({ nodes: [name] })}
           />
         )}
+        {tab === "Explain" && <ExplainTab {...controls} scene={scene} />}
         {tab === "Others" && (
           <OthersTab
             {...controls}

@@ -1,0 +1,57 @@
+import pytest
+from playwright.sync_api import expect
+
+from tests.browser.reading import CHAIN
+
+pytestmark = pytest.mark.browser
+
+_REFUSE = """() => {
+    for (const name of ["write", "writeText"])
+        navigator.clipboard[name] = () => Promise.reject(new DOMException("", "NotAllowedError"));
+}"""
+_ALLOW = "() => { delete navigator.clipboard.write; delete navigator.clipboard.writeText }"
+
+
+def test_explain_shows_the_stage_what_matters_the_nearest_graph_and_a_workaround(notebook):
+    widget = notebook.show(
+        "gw.debug(lambda x: x.sin().cos(), x, backend=sin_of_floats_backend, workers=0)"
+    )
+    widget.get_by_role("tab", name="Explain").click()
+    notebook.click("Explain")
+    stages = widget.get_by_label("Stages").get_by_role("listitem")
+    expect(stages).to_contain_text(["passes", "passes", "fails first"])
+    expect(widget).to_contain_text("It first fails in the backend sin_of_floats_backend")
+    dtypes = widget.locator("[data-topic=dtypes]")
+    expect(dtypes.locator("[data-finding=passes]")).to_contain_text("float32 as float64")
+    expect(widget.get_by_text("Made no difference").locator("..")).to_contain_text("sizes")
+    nearest = widget.get_by_label("Nearest graph that passes")
+    assert "sin" in "".join(nearest.locator("td:first-child del").all_inner_texts())
+    expect(widget.get_by_label("Workaround").locator("code")).to_have_text("backend='eager'")
+
+
+def test_a_finished_run_explains_itself_and_one_click_copies_the_report(notebook):
+    page = notebook.page
+    page.context.grant_permissions(["clipboard-read", "clipboard-write"])
+    notebook.execute("gate.clear()")
+    widget = notebook.show(CHAIN.replace("has_sin", "has_sin_but_holds_up_other_dtypes"))
+    try:
+        notebook.click("Run", until="done")
+        expect(widget.get_by_role("tab", name="Explain")).to_contain_text("working")
+        expect(widget.get_by_role("tab", selected=True)).to_have_text("Exception")
+        expect(widget).to_have_attribute("data-status", "done")
+        notebook.click("Export", until="done")
+        notebook.click("Copy a bug report", until="done")
+        expect(widget).to_contain_text("Writing the report")
+    finally:
+        notebook.execute("gate.set()")
+    expect(widget).to_contain_text("Copied.")
+    report = page.evaluate("navigator.clipboard.readText()")
+    assert "Describe the bug" in report and ".sin()" in report and "### Versions" in report
+
+    widget.get_by_role("button", name="See why it fails").click()
+    page.evaluate(_REFUSE)
+    try:
+        notebook.click("Copy a bug report", until="done")
+        expect(widget.get_by_role("textbox", name="Bug report")).to_have_value(report)
+    finally:
+        page.evaluate(_ALLOW)
