@@ -2,8 +2,10 @@ PYTHON ?= python3
 TORCH ?= torch==2.13.0
 VENV ?= .venv
 BIN := $(VENV)/bin
+# Every worker would compile the package's source again.
+unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: lab test quick lint front-end browser bench screenshot
+.PHONY: lab test quick lint front-end browser bench animation
 
 lab: $(VENV)/.lab
 	$(BIN)/jupyter lab $$([ "$$(id -u)" = 0 ] && echo --allow-root) notebooks/quickstart.ipynb
@@ -36,8 +38,8 @@ browser: $(VENV)/.dev
 bench: $(VENV)/.dev
 	$(BIN)/python -m benchmarks
 
-screenshot: front-end browser
-	$(BIN)/python -m scripts.screenshot
+animation: front-end browser
+	$(BIN)/python -m scripts.animation
 
 $(VENV)/.lab $(VENV)/.dev: $(VENV)/.%: pyproject.toml
 	$(PYTHON) -m venv $(VENV)

@@ -28,7 +28,8 @@ _STRUCTURE = (
     r"\bline \d+|\.(?:py|cpp|cu|h|hpp)(?::\d+)+",
     r"\b\d+ (?:of \d+ )?(?:elements|nodes|calls|runs|characters)\b",
 )
-_IN_PROSE = re.compile(f"(?:{'|'.join(_STRUCTURE)})|(?P<number>{_NUMBER})")
+_LIST = rf"\[\s*(?:(?:{_ELEMENT.pattern})[\s,.]*+){{2,}}+\]"
+_IN_PROSE = re.compile(f"(?:{'|'.join(_STRUCTURE)})|(?P<list>{_LIST})|(?P<number>{_NUMBER})")
 _IN_A_SPEC = re.compile(f"(?:{_SHAPE})|(?P<element>{_ELEMENT.pattern})")
 _COMPARED = re.compile(r"(?<=\]: expected )\S+, got \S+|(?<=differ, by up to )\S+")
 _READ_ELEMENTS = ("item", "tolist", "_local_scalar_dense")
@@ -38,17 +39,20 @@ class Mask:
     def __init__(self, nodes: Iterable[Json], original_code: str) -> None:
         """`nodes` are those of every checkpoint."""
         self._sizes = set("0123456789")
+        self._shapes: set[str] = set()
         self._read: set[str] = set()
         for node in nodes:
-            self._sizes.update(
-                re.findall(r"\d+", str(re.findall(_SHAPE, node["spec"])) + node["stride"])
-            )
+            shapes = [shape[shape.index("[") :] for shape in re.findall(_SHAPE, node["spec"])]
+            self._shapes.update(shapes)
+            self._sizes.update(re.findall(r"\d+", "".join(shapes) + node["stride"]))
             if family_of(node["operator"]) in _READ_ELEMENTS:
                 self._read.update(re.findall(_NUMBER, node["spec"]))
         self._written = set(re.findall(_NUMBER, _without_literals(original_code)))
 
     def prose(self, text: str) -> str:
         def unless_a_size(found: re.Match[str]) -> str:
+            if found["list"] and found[0] not in self._shapes:
+                return _ELEMENT.sub(HIDDEN, found[0])
             number = found["number"]
             return found[0] if not number or number.lstrip("-") in self._sizes else HIDDEN
 

@@ -90,7 +90,7 @@ def recording(run: Viewed, values: bool) -> Json:
         "attempts": list(map(packed_attempt, attempts)),
         "history": [detail(run, f"history/{page}") for page in range(pages)],
         "failures": {n: packed(detail(run, f"failure/{n}")) for n in rerun_failures},
-        "script": (run.progress.script or run.script()) if end["hasGraph"] else "",
+        "script": _script(run) if end["hasGraph"] else "",
     }
     if mask:
         nodes.change(mask.node)
@@ -100,6 +100,13 @@ def recording(run: Viewed, values: bool) -> Json:
         recorded["script"] = mask.script(str(recorded["script"]))
     tables = {"nodes": nodes.rows, "code": code.rows, "text": text.rows}
     return recorded | {"snapshot": end, "tables": tables, "hasValues": values}
+
+
+def _script(run: Viewed) -> str:
+    try:
+        return run.progress.script or run.script()
+    except (GraphminError, RuntimeError) as error:  # a folder that was copied without its tensors
+        return f"# The script could not be written: {str(error)!a}\n"
 
 
 def _listing(run: Viewed, attempt: Attempt) -> list[Json] | None:

@@ -1,4 +1,4 @@
-"""A real JupyterLab in a real browser, for the tests and for the README's screenshot."""
+"""A real JupyterLab in a real browser, for the tests and for the README's animation."""
 
 import contextlib
 import json

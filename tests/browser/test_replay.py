@@ -58,7 +58,7 @@ def test_the_export_menu_gives_a_page_that_replays_the_run_offline(notebook):
         button(widget, "Step forward").click()
         expect(node(widget, "sin")).to_have_attribute("data-state", "input")
         widget.get_by_role("tab", name="Code").click()
-        expect(widget.locator(".gm-code [data-change=added]")).to_contain_text("sin)")
+        expect(widget.locator(".gm-code [data-change=added]").first).to_contain_text("x, sin)")
         attempts(widget).nth(2).click()
         button(widget, "Step back").click()
         expect(node(widget, "exp")).to_have_attribute("data-state", "input")
@@ -79,3 +79,11 @@ def test_the_export_menu_gives_a_page_that_replays_the_run_offline(notebook):
         light = widget.evaluate(background)
         page.emulate_media(color_scheme="dark")
         assert widget.evaluate(background) != light == "rgb(255, 255, 255)"
+
+
+def test_a_log_is_replayed_as_its_exceptions(notebook):
+    notebook.show("gw.debug(console_log())")
+    Path("log.html").write_text(export(notebook, "The same, with tensor values"))
+    with offline(notebook, "log.html") as widget:
+        expect(widget.get_by_label("Exception diff").locator("del, ins")).to_have_text(["3", "2"])
+        expect(widget.page.locator("footer")).to_contain_text("It holds tensor values.")

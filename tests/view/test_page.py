@@ -2,6 +2,7 @@ import base64
 import gzip
 import json
 import re
+import shutil
 import sys
 from pathlib import Path
 
@@ -96,12 +97,13 @@ def test_values_that_a_worker_prints_or_raises_are_left_out(warm_server):
         ("tensor([True, False]) array([1, 2])", "tensor([…, …]) array([…, …])"),
         ("at [12, 0]: expected 3, got -4", "at [12, 0]: expected …, got …"),
         ("31 of 64 elements differ, by up to 2", "31 of 64 elements differ, by up to …"),
+        ("labels [1, 0] or [3. 4.] in [200, 3]", "labels […, …] or […. …] in [200, 3]"),
         ("was 0.5. Or 1e-07, or 2.5f", "was …. Or …, or …"),
         ('"a3.11/b.py", line 812, torch 2.13.0, size=[77, 9], f32[41], arg10_1', None),
     ],
 )
 def test_a_number_in_a_message_stays_only_if_it_is_known_not_to_be_a_value(text, masked):
-    mask = Mask([{"spec": "f32[200]", "stride": "(1,)", "operator": "relu"}], "")
+    mask = Mask([{"spec": "f32[200, 3]", "stride": "(1,)", "operator": "relu"}], "")
     assert mask.prose(text) == (masked or text)
 
 
@@ -134,6 +136,20 @@ def test_a_run_is_exported_while_it_is_running():
     minimizer.run()
     assert counts == [1]
     assert unpacked("run.html")["snapshot"]["pending"] is None
+
+
+def test_a_saved_run_is_exported_without_trust_and_without_its_tensors():
+    class Own(torch.nn.Linear):
+        __module__ = "torch.nn.own"  # so that fx keeps it whole, as an object
+
+    module = fx.symbolic_trace(torch.nn.Sequential(Own(2, 2), torch.nn.ReLU()))
+    minimizer = gw.Minimizer(module, (torch.rand(2),), check=has("0"), workers=0, run_dir="run")
+    minimizer.try_removing(["_1"])
+    minimizer.close()
+    shutil.rmtree("run/tensors")
+    recording = unpacked(gw.load("run").result.write_html("run.html"))
+    assert [attempt["verdict"] for attempt in recording["attempts"]] == ["same"]
+    assert recording["script"].startswith("# The script could not be written")
 
 
 def test_the_command_exports_pytorchs_script_and_refuses_swapped_arguments(monkeypatch, capsys):
