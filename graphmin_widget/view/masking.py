@@ -15,10 +15,12 @@ _SCRIPT_NOTE = (
     "# Tensor values were left out of this copy, and 1.0, 0 and False stand in for them.\n"
     "# It has not been run in this form, and may not fail.\n"
 )
+# Not the digits of a name, a path or a version.
 _NUMBER = r"(?<![\w.])-?\d+(?:\.\d+|\.(?=[\],e]))?(?:[eE][+-]?\d+)?[fj]?(?!\w|\.\d)"
 _ELEMENT = re.compile(rf'{_NUMBER}|\b(?:True|False|nan|inf)\b(?!")|float\("-?\w+"\)')
+# As far as its elements go, which is up to `dtype=` or the like.
 _TENSOR = re.compile(
-    r"(?:\b|_)(?:[tT]ensor|array|asarray)\((?:[\s\[\](),.+]|complex|" + _ELEMENT.pattern + "|-)*+"
+    rf"(?:\b|_)(?:[tT]ensor|array|asarray)\((?:[\s\[\](),.+]|complex|j\b|{_ELEMENT.pattern}|-)*+"
 )
 _SHAPE = r"\b(?:b?f|[uic])\d+\w*\[[\d, ]*\]|\bbool\[[\d, ]*\]"
 _STRUCTURE = (
@@ -78,6 +80,7 @@ class Mask:
         head = re.match(r"(?:#.*\n)*", text)
         assert head
         body = _TENSOR.sub(lambda found: _ELEMENT.sub(_stand_in, found[0]), text[head.end() :])
+        # Settings and tolerances have numbers of their own.
         body = re.sub(
             rf"(?m)^(?:torch\.[\w.]+ = .*|.*\brtol=.*)|(?P<number>{_NUMBER})",
             lambda n: _stand_in(n) if n["number"] and self._is_recorded(n[0]) else n[0],

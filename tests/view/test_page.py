@@ -98,6 +98,7 @@ def test_values_that_a_worker_prints_or_raises_are_left_out(warm_server):
         ("at [12, 0]: expected 3, got -4", "at [12, 0]: expected …, got …"),
         ("31 of 64 elements differ, by up to 2", "31 of 64 elements differ, by up to …"),
         ("labels [1, 0] or [3. 4.] in [200, 3]", "labels […, …] or […. …] in [200, 3]"),
+        ("tensor([1.+2.j, 3.+4.j])", "tensor([….+….j, ….+….j])"),
         ("was 0.5. Or 1e-07, or 2.5f", "was …. Or …, or …"),
         ('"a3.11/b.py", line 812, torch 2.13.0, size=[77, 9], f32[41], arg10_1', None),
     ],
