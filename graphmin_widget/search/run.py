@@ -238,6 +238,8 @@ class Run:
         self.get_ready()
         point = state.current if was_current or not point.confirmed else point
         experiments = Experiments(point, runner, state.rate_of(point.failure), self._announce)
+        if state.done:  # a finished run is free for others to open, also meanwhile
+            self.ledger.release()
         self._is_explaining = True
         try:
             with self.ledger.totals.uncounted():
@@ -246,7 +248,9 @@ class Run:
             self._is_explaining = False
             if state.done:
                 runner.close()
-                self.ledger.sweep()
+        self._claim()
+        if state.done:
+            self.ledger.sweep()
         self.ledger.commit(Explained(point.number, explanation))
         return point
 

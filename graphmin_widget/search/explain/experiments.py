@@ -23,6 +23,7 @@ from graphmin_widget.sources.call import Call
 from graphmin_widget.strategies.inputs import tensor_inputs
 
 _MOST_SECONDS = 180
+_USUAL = ("eager", "aot_eager")  # the backends that are worth recommending
 
 
 class Experiments:
@@ -58,7 +59,9 @@ class Experiments:
         last = options.stage_name(settings)
         self._findings.append(Finding("stage", last, "same"))
         failing = (f.change for f in self._findings if f.verdict != "passes")
-        usable = [o for name, o in stages.items() if name in passed and o.flags["backend"]]
+        usable = [
+            o for name, o in stages.items() if name in passed and o.flags["backend"] in _USUAL
+        ]
         return next(failing), usable[::-1]
 
     def _helpful_options(self) -> list[Option]:
