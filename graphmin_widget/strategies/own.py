@@ -48,7 +48,7 @@ def strategy_of(function: OwnStrategy) -> Strategy:
 def strategies_of(functions: Iterable[OwnStrategy] | OwnStrategy) -> tuple[Strategy, ...]:
     """For the `strategies` keyword."""
     if isinstance(functions, str) or not isinstance(functions, Iterable):
-        functions = [functions]  # type: ignore[list-item]
+        functions = [functions]
     strategies = tuple(map(strategy_of, functions))
     names = [strategy.name.lower() for strategy in strategies]
     if twice := [name for name in names if names.count(name) > 1]:

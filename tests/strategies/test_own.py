@@ -1,3 +1,4 @@
+import contextlib
 import itertools
 
 import pytest
@@ -80,6 +81,15 @@ def test_listed_strategies_go_first_are_offered_and_are_not_needed_to_resume():
     assert resumed.history[-1].explanation == "Drop the first 4."
     resumed.run()
     assert resumed.done and names(resumed) == ["sin_5"]
+
+
+def test_the_widget_can_choose_a_listed_strategy_and_no_other():
+    widget = gw.debug(*chain(8), check=FAILS, strategies=[from_the_front])
+    with contextlib.closing(widget):
+        widget.strategy = from_the_front
+        assert widget.strategy == "from_the_front"
+        with pytest.raises(ValueError, match="add your own with strategies"):
+            widget.strategy = broken
 
 
 def test_mistakes_in_a_strategy_are_named_and_lose_nothing():
