@@ -191,6 +191,8 @@ def test_pytorchs_script_is_read_and_shrunk(graphmin, warm_server):
     code, text, log = graphmin("run", name, "--run-dir", "run")
     assert code == 0 and "without running it" in log
     assert "3, down from 5" in text and "torch.relu" in text and str(Path("run/repro.py")) in text
+    code, text, _ = graphmin("explain", "run")
+    assert code == 0 and "It first fails in" in text and Path("run/repro.py").read_text() in text
 
 
 def test_a_graph_for_an_absent_device_names_the_option_that_moves_it(graphmin):

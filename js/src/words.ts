@@ -4,7 +4,7 @@ export const VERDICTS: Record<Verdict, { symbol: string; words: string; outcome:
   same: { symbol: "✓", words: "Same failure: kept", outcome: "It still fails." },
   passes: { symbol: "✗", words: "No failure: put back", outcome: "The failure went away." },
   other: { symbol: "≠", words: "A different failure: put back", outcome: "It fails differently." },
-  invalid: { symbol: "!", words: "Not a valid graph: put back", outcome: "The edit broke it." },
+  invalid: { symbol: "!", words: "Could not be run: put back", outcome: "It could not be run." },
 };
 
 export function count(amount: number, one: string, many = `${one}s`): string {

@@ -1,7 +1,7 @@
 """Small changes to a failing case. They run nothing."""
 
 import itertools
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 
 import torch
@@ -91,7 +91,7 @@ def _values(case: Case) -> Iterator[Variation]:
             return tensor
         return torch.randn(tensor.shape, generator=generator, device="cpu").to(tensor.dtype)
 
-    fills = {
+    fills: dict[str, Callable[[torch.Tensor], torch.Tensor]] = {
         "other random numbers": random,
         "all ones": torch.ones_like,
         "all zeros": torch.zeros_like,
