@@ -5,17 +5,26 @@ BIN := $(VENV)/bin
 # Every worker would compile the package's source again.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: lab test quick lint front-end browser bench animation
+.PHONY: lab test test-all engine-tests browser-tests quick lint front-end browser bench animation
 
 lab: $(VENV)/.lab
 	$(BIN)/jupyter lab $$([ "$$(id -u)" = 0 ] && echo --allow-root) notebooks/quickstart.ipynb
 
-test: lint front-end browser
-	$(BIN)/pytest -q -n 2 -m "not browser" --nbval-lax --dist loadscope tests notebooks
+# Each lane waits on other processes much of the time, so they run side by side.
+test: $(VENV)/.dev front-end
+	$(MAKE) -j2 engine-tests browser-tests
+
+test-all: test
+	$(BIN)/pytest -q -n 2 -m thorough
+
+engine-tests: $(VENV)/.dev
+	$(BIN)/pytest -q -n 2 -m "not browser and not thorough" --nbval-lax --dist loadscope tests notebooks
+
+browser-tests: lint browser
 	$(BIN)/pytest -q -m browser
 
 quick: lint
-	$(BIN)/pytest -q -n 2 -m "not slow and not browser"
+	$(BIN)/pytest -q -n 2 -m "not slow and not browser and not thorough"
 
 lint: $(VENV)/.dev js/node_modules
 	$(BIN)/ruff check .

@@ -15,7 +15,12 @@ from tests.helpers import operators, run_script
 @pytest.mark.slow
 @pytest.mark.parametrize(
     "name",
-    ["index_put_softmax", "dynamic_adaptive_pool", "strided_input_mutation", "trunc_div_sigfpe"],
+    [
+        "index_put_softmax",
+        pytest.param("dynamic_adaptive_pool", marks=pytest.mark.thorough),
+        pytest.param("strided_input_mutation", marks=pytest.mark.thorough),
+        "trunc_div_sigfpe",
+    ],
 )
 def test_a_buried_bug_ends_as_a_short_script_that_shows_it(name, warm_server):
     bug = BUGS[name]

@@ -171,6 +171,7 @@ def test_healthy_fx_graphs_can_be_scripted(trace):
         gw.minimize(gm, torch.ones(2), backend="torchscript", workers=0)
 
 
+@pytest.mark.thorough
 def test_a_lowering_patched_by_setup_is_used_and_travels_in_the_script():
     def setup():
         from torch._inductor.lowering import lowerings

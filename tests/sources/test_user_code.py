@@ -25,6 +25,7 @@ def ends_at_relu(model, inputs=None, **keywords):
     assert operators(result.graph_module) == ["relu"]
 
 
+@pytest.mark.thorough
 def test_a_hugging_face_model_called_with_keywords():
     transformers = pytest.importorskip("transformers")
     sizes = {"hidden_size": 16, "num_attention_heads": 2, "intermediate_size": 16}
@@ -46,6 +47,7 @@ def test_nested_arguments_graph_breaks_and_blocks():
     ends_at_relu(model, ({"x": [torch.randn(3, 3), torch.randn(3)]},), kwargs={"scale": 2.5})
 
 
+@pytest.mark.thorough
 def test_a_function_without_arguments_leaves_its_model_untouched():
     net = nn.Sequential(nn.BatchNorm1d(3), nn.Dropout(), nn.ReLU())
     for workers in (None, 0):
@@ -78,7 +80,7 @@ class Doubled(torch.autograd.Function):
         return grad * ctx.saved_tensors[0].cos()
 
 
-@pytest.mark.parametrize("dynamic", [None, True])
+@pytest.mark.parametrize("dynamic", [None, pytest.param(True, marks=pytest.mark.thorough)])
 @pytest.mark.parametrize(
     "model",
     [
@@ -107,11 +109,13 @@ def attends(q):
     ],
     ids=["flex attention", "vmap"],
 )
+@pytest.mark.thorough
 def test_less_usual_calls_in_inference_mode(model, make_input):
     with torch.inference_mode():
         ends_at_relu(lambda x: model(x), (make_input(),))
 
 
+@pytest.mark.thorough
 def test_a_numpy_argument():
     ends_at_relu(lambda array: torch.from_numpy(array).relu(), (torch.ones(3).numpy(),))
 
@@ -127,6 +131,7 @@ def test_a_nan_in_code_that_dynamo_skips():
     ]
 
 
+@pytest.mark.thorough
 def test_an_exported_program_with_its_own_inputs():
     class Model(nn.Module):
         def __init__(self):
@@ -161,6 +166,7 @@ def rejects_symbols(gm, example_inputs):
     return gm
 
 
+@pytest.mark.thorough
 def test_capture_records_a_failure_that_comes_only_on_a_recompile():
     net = nn.Linear(3, 3)
     step = torch.compile(lambda x: net(x).cumsum(0).sin(), backend=rejects_symbols)
@@ -237,6 +243,7 @@ def test_capture_lets_other_exceptions_through_and_says_when_it_saw_no_call():
         gw.minimize(caught)
 
 
+@pytest.mark.thorough
 def test_when_dynamo_fails_first_the_users_line_is_named():
     def model(x):
         y = x.sin()
@@ -249,6 +256,7 @@ def test_when_dynamo_fails_first_the_users_line_is_named():
         gw.minimize(torch.compile(model, fullgraph=True, backend="eager"), torch.ones(2))
 
 
+@pytest.mark.thorough
 def test_a_failure_that_no_graph_shows_alone_is_not_called_healthy():
     def model(x):
         return x.sin() + (10 if torch.compiler.is_compiling() else 0)
@@ -293,6 +301,7 @@ print(m.run(), *m.progress.notes)
 """
 
 
+@pytest.mark.thorough
 def test_operators_and_backends_defined_in_the_main_script():
     done = run_python(NOTEBOOK)
     in_workers, in_process = done.stdout.splitlines()

@@ -61,6 +61,7 @@ def test_code_that_cannot_be_carried_leaves_a_marked_gap():
     assert "# TODO: define" in repro.text
 
 
+@pytest.mark.thorough
 def test_an_earlier_checkpoint_is_written_when_the_smallest_graph_fails_only_here():
     here = os.getpid()
 

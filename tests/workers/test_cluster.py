@@ -235,6 +235,7 @@ def test_losing_the_only_holder_of_a_tensor_costs_only_its_job(pool, sent, tmp_p
     assert sum(sent) == 2 * blob.nbytes
 
 
+@pytest.mark.thorough
 def test_an_empty_cluster_is_waited_for_and_setup_runs_there(client, no_script_check):
     client.cluster.scale(0)
     until(lambda: not client.nthreads())

@@ -74,6 +74,7 @@ def test_workers_and_their_server_killed_at_random_change_nothing(tmp_path):
     assert (tmp_path / "calls").stat().st_size > disturbed.progress.queries + 10
 
 
+@pytest.mark.thorough
 def test_a_spawned_worker_that_is_killed_changes_nothing(tmp_path, monkeypatch):
     calm = story(finished(WANTED))
     monkeypatch.setattr("graphmin_widget.search.runner.pool_for", lambda *_: Spawned(1, None))

@@ -59,7 +59,11 @@ def test_a_mismatch_is_shrunk_by_two_workers():
 @pytest.mark.slow
 @pytest.mark.usefixtures("no_script_check")
 @pytest.mark.parametrize(
-    ("kind", "act", "timeout"), [("crash", os.abort, None), ("hang", lambda: time.sleep(600), 3)]
+    ("kind", "act", "timeout"),
+    [
+        ("crash", os.abort, None),
+        pytest.param("hang", lambda: time.sleep(600), 3, marks=pytest.mark.thorough),
+    ],
 )
 def test_a_failure_that_costs_a_worker_each_time_is_shrunk(kind, act, timeout, monkeypatch):
     monkeypatch.setattr("graphmin_widget.search.repeating._CONFIRMING_QUERIES", 1)
