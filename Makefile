@@ -13,6 +13,7 @@ lab: $(VENV)/.lab
 # Each lane waits on other processes much of the time, so they run side by side.
 test: $(VENV)/.dev front-end
 	$(MAKE) -j2 engine-tests browser-tests
+	$(BIN)/pytest -q -m alone tests/browser
 
 test-all: test
 	$(BIN)/pytest -q -n 2 -m thorough
@@ -21,7 +22,7 @@ engine-tests: $(VENV)/.dev
 	$(BIN)/pytest -q -n 2 -m "not browser and not thorough" --nbval-lax --dist loadscope tests notebooks
 
 browser-tests: lint browser
-	$(BIN)/pytest -q -m browser
+	$(BIN)/pytest -q -m "browser and not alone" tests/browser
 
 quick: lint
 	$(BIN)/pytest -q -n 2 -m "not slow and not browser and not thorough"

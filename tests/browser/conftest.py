@@ -32,6 +32,7 @@ def notebook(shared_notebook):
     page.on("request", on_request)
     page.on("pageerror", on_error)
     yield shared_notebook
+    shared_notebook.execute("gate.set()")  # or a failed test's check would hold up all the rest
     page.remove_listener("request", on_request)
     page.remove_listener("pageerror", on_error)
     assert troubles == []

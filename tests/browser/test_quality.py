@@ -56,6 +56,7 @@ def test_two_views_of_a_widget_agree_and_a_second_widget_is_left_alone(notebook)
     notebook.execute("second.close()")
 
 
+@pytest.mark.alone
 def test_a_run_carries_on_through_a_page_reload(notebook):
     notebook.execute("gate.set()")
     widget = notebook.show("gw.debug(chain, x, check=has_sin_once_the_gate_opens)")
