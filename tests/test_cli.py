@@ -92,6 +92,7 @@ def test_help_lists_the_commands_and_exit_codes_without_importing_torch():
 
 
 @pytest.mark.slow
+@pytest.mark.thorough
 def test_a_script_gets_its_arguments_and_cannot_spoil_the_json():
     name = script(
         "print(sys.argv[1:]); os.system('echo from a child'); atexit.register(print, 'at exit')",

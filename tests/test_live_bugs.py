@@ -16,7 +16,7 @@ from tests.helpers import operators, run_script
 @pytest.mark.parametrize(
     "name",
     [
-        "index_put_softmax",
+        pytest.param("index_put_softmax", marks=pytest.mark.thorough),
         pytest.param("dynamic_adaptive_pool", marks=pytest.mark.thorough),
         pytest.param("strided_input_mutation", marks=pytest.mark.thorough),
         "trunc_div_sigfpe",

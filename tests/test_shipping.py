@@ -89,7 +89,7 @@ def as_git_url(sdist, env):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("source", [as_wheel, as_git_url])
+@pytest.mark.parametrize("source", [as_wheel, pytest.param(as_git_url, marks=pytest.mark.thorough)])
 def test_an_installed_copy_does_the_main_job_with_no_node_and_no_dot(source, sdist, tmp_path):
     env = bare_environment(tmp_path / "environment")
     install = ["python", "-m", "pip", "install", "--ignore-installed", *PIP_OFFLINE]

@@ -76,6 +76,7 @@ def test_an_option_that_mends_only_the_failing_graph_is_no_workaround():
     assert explanation.workaround.advice == "Compile with `backend='eager'`."
 
 
+@pytest.mark.thorough
 def test_a_nan_is_eager_modes_and_needs_its_values():
     graph = fx.symbolic_trace(lambda x: x.log())
     explanation = gw.Minimizer(graph, -torch.ones(2), check="nan", workers=0).explain()

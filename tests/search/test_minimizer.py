@@ -199,6 +199,7 @@ def test_an_unknown_strategy_lists_the_known_ones():
 
 
 @pytest.mark.slow
+@pytest.mark.thorough
 def test_the_search_goes_on_when_inductors_message_changes(warm_server):
     def model(x):
         return torch.ops.aten._foobar(x.sin() + 1).cos()

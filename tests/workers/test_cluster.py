@@ -164,6 +164,7 @@ def test_a_model_from_a_module_that_the_cluster_lacks_shrinks_as_it_does_here(
     ]
 
 
+@pytest.mark.thorough
 def test_the_devices_and_the_torch_are_the_clusters(client, local_model, monkeypatch, warm_server):
     def pretend(changes):
         from graphmin_widget.workers.cluster import host

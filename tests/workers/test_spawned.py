@@ -51,6 +51,7 @@ def test_an_exception_is_shrunk_to_a_script_that_raises_it():
 
 @pytest.mark.slow
 @pytest.mark.usefixtures("no_script_check")
+@pytest.mark.thorough
 def test_a_mismatch_is_shrunk_by_two_workers():
     result = gw.minimize(model, torch.randn(4), backend=breaks_relu, workers=2)
     assert (result.failure.kind, operators(result.graph_module)) == ("mismatch", ["relu"])
@@ -60,11 +61,9 @@ def test_a_mismatch_is_shrunk_by_two_workers():
 @pytest.mark.usefixtures("no_script_check")
 @pytest.mark.parametrize(
     ("kind", "act", "timeout"),
-    [
-        ("crash", os.abort, None),
-        pytest.param("hang", lambda: time.sleep(600), 3, marks=pytest.mark.thorough),
-    ],
+    [("crash", os.abort, None), ("hang", lambda: time.sleep(600), 3)],
 )
+@pytest.mark.thorough
 def test_a_failure_that_costs_a_worker_each_time_is_shrunk(kind, act, timeout, monkeypatch):
     monkeypatch.setattr("graphmin_widget.search.repeating._CONFIRMING_QUERIES", 1)
     gm = fx.symbolic_trace(lambda x: torch.relu(x).sin())
