@@ -163,7 +163,7 @@ def test_a_job_that_prints_for_ever_fills_no_disk(pool):
         for _ in range(200):
             print("flood " * 200_000)
             time.sleep(0.002)
-        emit("on disk", os.fstat(1).st_size)
+        emit("on disk", os.fstat(1).st_blocks * 512)
         print("the end")
 
     report = pool.submit(job, 60).wait()
