@@ -13,8 +13,10 @@ import pytest
 import torch
 from torch._dynamo.repro.after_dynamo import generate_dynamo_fx_repro_string
 
+import graphmin_widget as gw
 from graphmin_widget import cli
 from graphmin_widget.cli import viewing
+from tests.helpers import has
 from tests.sources.files.scripts import by_hand, saved
 
 GRAPHMIN = str(Path(sys.executable).with_name("graphmin"))
@@ -194,6 +196,14 @@ def test_pytorchs_script_is_read_and_shrunk(graphmin, warm_server):
     assert "3, down from 5" in text and "torch.relu" in text and str(Path("run/repro.py")) in text
     code, text, _ = graphmin("explain", "run")
     assert code == 0 and "It first fails in" in text and Path("run/repro.py").read_text() in text
+
+
+def test_an_unfinished_run_from_pytorchs_script_names_its_latest_checkpoint(graphmin):
+    minimizer = gw.load(pytorchs_script(), check=has("relu"), run_dir="run")
+    minimizer.run(until_success=True)
+    minimizer.close()
+    [saved_script] = Path("run/checkpoints").absolute().iterdir()
+    assert graphmin("show", "run", "--json")[1]["repro"] == str(saved_script)
 
 
 def test_a_graph_for_an_absent_device_names_the_option_that_moves_it(graphmin):

@@ -95,21 +95,7 @@ def run(
     with output.reporting(json, budget) as report:
         from graphmin_widget.cli import shrinking
 
-        keywords = Keywords(
-            backend,
-            check,
-            match,
-            setup,
-            device,
-            workers,
-            timeout,
-            run_dir,
-            trust,
-            dynamic,
-            backward,
-            scheduler,
-        )
-        shrinking.run(path, context.args, call, keywords, copy, report)
+        shrinking.run(path, context.args, call, Keywords.among(locals()), copy, report)
 
 
 @_app.command(epilog=_EXIT_CODES)
@@ -136,19 +122,7 @@ def resume(
     with output.reporting(json, budget) as report:
         from graphmin_widget.cli import shrinking
 
-        keywords = Keywords(
-            backend,
-            check,
-            match,
-            setup,
-            device,
-            workers,
-            timeout,
-            run_dir,
-            trust,
-            scheduler=scheduler,
-        )
-        shrinking.resume(path, keywords, copy, report)
+        shrinking.resume(path, Keywords.among(locals()), copy, report)
 
 
 @_app.command()
@@ -177,8 +151,7 @@ def explain(
     with output.reporting(json) as report:
         from graphmin_widget import api, progress_bar
 
-        keywords = Keywords(backend, check, None, setup, device, workers, trust=trust)
-        minimizer = api.load(path, **keywords.resolved())
+        minimizer = api.load(path, **Keywords.among(locals()).resolved())
         with contextlib.closing(minimizer), progress_bar.showing(minimizer):
             text = minimizer.bug_report()
         report.finish({"report": text}, text)

@@ -6,7 +6,7 @@ import operator
 import runpy
 import shlex
 import sys
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, fields, replace
 from pathlib import Path
 from typing import Any
 
@@ -28,6 +28,11 @@ class Keywords:
     dynamic: bool | None = None
     backward: bool | None = None
     scheduler: str | None = None
+
+    @staticmethod
+    def among(options: dict[str, Any]) -> "Keywords":
+        """From all of a command's parameters."""
+        return Keywords(**{f.name: options[f.name] for f in fields(Keywords) if f.name in options})
 
     def resolved(self) -> dict[str, Any]:
         """Only those that were given. The user's own functions are loaded here."""

@@ -3,7 +3,6 @@
 from collections.abc import Iterable, Sequence
 from typing import Any
 
-from graphmin_widget.case.case import Size
 from graphmin_widget.case.graph import Graph, Node
 from graphmin_widget.case.source import function_source
 from graphmin_widget.case.specs import TensorSpec
@@ -58,10 +57,9 @@ def checkpoint_after(run: Viewed, attempt: Attempt) -> Checkpoint:
 
 
 def history_rows(attempts: Sequence[Attempt]) -> list[Json]:
-    sizes = (a.size if a.verdict == "same" else a.base.size for a in attempts)
     return [
-        {"verdict": attempt.verdict, "nodes": node_count(size)}
-        for attempt, size in zip(attempts, sizes, strict=True)
+        {"verdict": a.verdict, "nodes": node_count(a if a.verdict == "same" else a.base)}
+        for a in attempts
     ]
 
 
@@ -73,19 +71,20 @@ def trial_json(run: Viewed, trial: Trial) -> Json:
         "granularity": trial.granularity,
         "explanation": trial.explanation,
         "base": trial.base.number,
-        "size": size_json(trial.size),
+        "size": size_json(trial),
         "removed": _spans(graph, trial.removed),
         "newInputs": _spans(graph, trial.new_inputs),
     }
 
 
-def size_json(size: Size) -> Json:
-    return {"calls": size.calls, "nodes": node_count(size)}
+def size_json(shown: Checkpoint | Trial) -> Json:
+    return {"calls": shown.size.calls, "nodes": node_count(shown)}
 
 
-def node_count(size: Size) -> int:
-    """Less fx's output node, which the picture shows as a badge on what is returned."""
-    return size.nodes - 1
+def node_count(shown: Checkpoint | Trial) -> int:
+    """Less fx's output node, which the picture shows as a badge. A log's counts are its own."""
+    point = shown.base if isinstance(shown, Trial) else shown
+    return shown.size.nodes - point.has_graph
 
 
 def _checkpoint(checkpoint: Checkpoint) -> Json:
@@ -96,7 +95,7 @@ def _checkpoint(checkpoint: Checkpoint) -> Json:
         "label": checkpoint.label,
         "confirmed": checkpoint.confirmed,
         "hasGraph": checkpoint.has_graph,
-        "size": size_json(checkpoint.size),
+        "size": size_json(checkpoint),
         "failure": _failure(checkpoint.failure),
         "nodes": _nodes(graph),
         "code": _code(graph),

@@ -151,7 +151,7 @@ def _cards(checkpoints: Sequence[Checkpoint], history: Sequence[Attempt]) -> lis
     return [
         {
             "label": point.label,
-            "nodes": node_count(point.size),
+            "nodes": node_count(point),
             "parent": point.parent and point.parent.number,
             "confirmed": point.confirmed,
             "strategy": made_by.get((id(point.parent), id(point.failure))),
@@ -173,7 +173,7 @@ def _rerun(rerun: Rerun) -> Json:
 def _outline(checkpoint: Checkpoint) -> Json:
     return {
         "number": checkpoint.number,
-        "size": size_json(checkpoint.size),
+        "size": size_json(checkpoint),
         "canUndo": checkpoint.parent is not None,
         "largestGranularity": largest_granularity(checkpoint.case),
     }

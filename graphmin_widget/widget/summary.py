@@ -40,7 +40,7 @@ def _describe(progress: Progress, problem: str) -> str:
     lines = (progress.script or code).splitlines()
     if len(lines) > _MAX_LINES:
         lines[_MAX_LINES:] = [f"# … and {len(lines) - _MAX_LINES} more lines"]
-    sizes = f"{node_count(original.size)} → {node_count(current.size)} nodes"
+    sizes = f"{node_count(original)} → {node_count(current)} nodes"
     state = "Finished" if progress.done else "Not finished"
     figures = f"{state}: {sizes}, {progress.queries} queries"
     return "\n".join([current.failure.title, figures, "", *lines])

@@ -13,7 +13,7 @@ const WATCHING =
   "You can steer once that process lets go of it.";
 const LOG =
   "A console log holds sizes and exceptions but no graphs, so there is nothing to run or shrink. " +
-  "To do that, open the scripts that the same run wrote. Sizes here leave out the output node.";
+  "To do that, open the scripts that the same run wrote.";
 
 /** Sentences that the user should not miss, above the graph. */
 export function Notices(props: ControlProps) {

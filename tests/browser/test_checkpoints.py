@@ -98,6 +98,7 @@ def test_a_graph_from_an_absent_device_is_offered_one_that_is_here(notebook):
 def test_a_log_is_a_timeline_of_exceptions_that_cannot_be_steered(notebook):
     widget = notebook.show("gw.debug(console_log())")
     expect(widget).to_contain_text("but no graphs")
+    expect(widget).to_contain_text("9 → 3 nodes")
     expect(widget.locator("[data-node]")).to_have_count(0)
     expect(widget.get_by_role("button", name="Step")).to_be_disabled()
     diff = widget.get_by_label("Exception diff")

@@ -7,12 +7,13 @@ export interface Line {
 }
 
 const NOISE: [RegExp, string][] = [
+  // First, since an environment may itself be in a temporary folder.
+  [/[^\s"']*[\\/](?:site|dist)-packages[\\/]/g, ""],
   [/\b0x[0-9a-f]{6,}\b/gi, "0x…"],
   [/(?:\/private)?(?:\/var\/folders|\/var\/tmp|(?<![\w.])\/tmp)\/[^\s"':,)]+/g, "<temporary file>"],
   [/[^\s"'(=]*[\\/](?:torchinductor_|tmp\w{8}[\\/])[^\s"':,)]*/g, "<temporary file>"],
   [/[A-Z]:\\[^"'\n]*?\\Temp\\[^\s"':,)]+/g, "<temporary file>"],
   [/<eval_with_key>\.\d+/g, "<eval_with_key>"],
-  [/[^\s"']*[\\/](?:site|dist)-packages[\\/]/g, ""],
 ];
 const TRACEBACK = "Traceback (most recent call last):";
 // Comparing two huge, unrelated texts is quadratic; past this they count as wholly different.
