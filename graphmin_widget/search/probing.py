@@ -4,6 +4,7 @@ from dataclasses import replace
 
 from graphmin_widget.case import devices
 from graphmin_widget.case.case import Case
+from graphmin_widget.case.cuts import only_outputs
 from graphmin_widget.case.graph import Graph, Ref
 from graphmin_widget.case.specs import TensorSpec
 from graphmin_widget.checks.failure import Failure
@@ -21,12 +22,16 @@ _MOST_EXPOSED_BYTES = 1 << 28
 
 
 def with_first_difference(case: Case, failure: Failure, runner: Runner) -> Failure:
-    """`failure`, pointing at the first value in the graph that is wrong.
+    """`failure`, pointing at the first wrong value among those that the wrong output needs.
 
     Returning every value changes what is fused, which can hide the bug. So this is only a hint.
     """
-    graph, where = case.graph, failure.difference
-    if not where or where.place != "output" or len(graph.calls) < _WORTH_A_PROBE:
+    where = failure.difference
+    if not where or where.place != "output":
+        return failure
+    upstream = only_outputs(case.graph, [where.name]).apply(case)
+    graph = upstream.graph
+    if len(graph.calls) < _WORTH_A_PROBE:
         return failure
     sizes = {
         node.name: spec.numel * spec.dtype.itemsize
@@ -36,7 +41,7 @@ def with_first_difference(case: Case, failure: Failure, runner: Runner) -> Failu
     }
     made = list(sizes)[:: 1 + sum(sizes.values()) // _MOST_EXPOSED_BYTES]
     exposed = Graph(graph.nodes, tuple(map(Ref, dict.fromkeys([*made, *graph.outputs]))))
-    probe = replace(case, graph=exposed, settings=replace(case.settings, backward=False))
+    probe = replace(upstream, graph=exposed, settings=replace(case.settings, backward=False))
     try:
         found = runner.ask(runner.query(probe)).failure
     except CannotRun:

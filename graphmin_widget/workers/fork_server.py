@@ -81,7 +81,6 @@ class _Server:
                     self._fork(Connection(descriptors[0]))
                 elif command in (WARM_DYNAMO, WARM_INDUCTOR):
                     warmth.warm("inductor" if command == WARM_INDUCTOR else "aot_eager")
-                    gc.freeze()
                 else:
                     return False
             elif key.fileobj == self._wakeup:
@@ -102,7 +101,6 @@ class _Server:
             return
         if modules:
             warmth.preload(modules)
-            gc.freeze()
         output, theirs = os.pipe()
         pid = os.fork()
         if pid == 0:

@@ -35,9 +35,11 @@ def python(
 ) -> "subprocess.Popen[bytes]":
     """In its own session, so that Ctrl-C and kernel interrupts reach only the caller."""
     mark = secrets.token_hex(8)
+    # A quarter of the time to import torch goes to the collector. `warmth` turns it on again.
+    program = f"import gc; gc.disable(); from {module} import main; main()"
     with log.open("ab") as output:
         process = subprocess.Popen(
-            [sys.executable, "-P", "-u", "-c", f"from {module} import main; main()", *arguments],
+            [sys.executable, "-P", "-u", "-c", program, *arguments],
             env=environment() | (variables or {}) | {strays.MARK: mark},
             start_new_session=True,
             creationflags=getattr(subprocess, "CREATE_NEW_PROCESS_GROUP", 0),  # the same on Windows

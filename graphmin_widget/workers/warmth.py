@@ -2,8 +2,10 @@
 
 import contextlib
 import functools
+import gc
 import importlib
 import warnings
+from collections.abc import Iterator
 
 import torch
 
@@ -12,22 +14,33 @@ from graphmin_widget.checks import stages
 from graphmin_widget.checks.program import ALWAYS_COMPILE
 
 
+@contextlib.contextmanager
+def _for_good() -> Iterator[None]:
+    """What is loaded here is never garbage, and a fork that searched it would have to copy it."""
+    gc.disable()
+    try:
+        yield
+    finally:
+        gc.freeze()
+        gc.enable()
+
+
+@_for_good()
 def import_compiler() -> None:
     for module in ("torch._dynamo", "graphmin_widget.checks.query"):
         importlib.import_module(module)
 
 
+@_for_good()
 def preload(modules: list[str]) -> None:
     for module in modules:
-        with (
-            contextlib.suppress(Exception),
-            warnings.catch_warnings(),
-        ):  # some were made at run time
-            warnings.simplefilter("ignore")
+        # Some were made at run time, and cannot be imported.
+        with contextlib.suppress(Exception), warnings.catch_warnings(action="ignore"):
             importlib.import_module(module)
 
 
 @functools.cache
+@_for_good()
 def warm(backend: str) -> None:
     # One compile thread: a fork would inherit a thread pool without its threads.
     settings = ALWAYS_COMPILE | {"torch._inductor.config.compile_threads": 1}
