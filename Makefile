@@ -11,7 +11,8 @@ lab: $(VENV)/.lab
 	$(BIN)/jupyter lab $$([ "$$(id -u)" = 0 ] && echo --allow-root) notebooks/quickstart.ipynb
 
 # Each lane waits on other processes much of the time, so they run side by side.
-test: $(VENV)/.dev front-end
+test:
+	$(MAKE) -j2 $(VENV)/.dev front-end
 	$(MAKE) -j2 engine-tests browser-tests
 	$(BIN)/pytest -q -m alone tests/browser
 
@@ -53,8 +54,10 @@ animation: front-end browser
 
 $(VENV)/.lab $(VENV)/.dev: $(VENV)/.%: pyproject.toml
 	$(PYTHON) -m venv $(VENV)
-	$(BIN)/pip install -q "$(TORCH)"
-	$(BIN)/pip install -q -e ".[$*]"
+	$(BIN)/pip install -q --no-compile "$(TORCH)"
+	$(BIN)/pip install -q --no-compile -e ".[$*]"
+	@# As pip would, but on every core. Like pip, it passes over files for other Pythons.
+	$(BIN)/python -W ignore -m compileall -qq -j0 $(VENV)/lib || true
 	touch $@
 
 js/node_modules: js/package-lock.json

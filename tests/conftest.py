@@ -34,13 +34,18 @@ def no_script_check(monkeypatch):
 
 
 @pytest.fixture(scope="session")
-def _keeper():
-    pool = forked.Forked(1, None)
-    yield pool
-    pool.close()
+def _keepers():
+    pools = []
+    yield pools
+    for pool in pools:
+        pool.close()
 
 
 @pytest.fixture
-def warm_server(_keeper):
+def warm_server(_keepers):
     """Keeps one server alive between tests, as a notebook with an open widget does."""
-    _keeper.warm_up(inductor=False)
+    # A new pool each time, since torch changes the environment, and the server has to match it.
+    _keepers.append(forked.Forked(1, None))
+    _keepers[-1].warm_up(inductor=False)
+    if len(_keepers) > 1:
+        _keepers.pop(0).close()

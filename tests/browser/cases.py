@@ -47,6 +47,7 @@ def noisy_backend(gm, inputs):
         count, calls = next(compilations), sum(n.op == "call_method" for n in gm.graph.nodes)
         raise RuntimeError(
             f"<img src=x> at {0x7F00DEAD0000 + count:#x} in /tmp/build{count}/k.cpp: {calls} calls"
+            " from /tmp/venv/lib/site-packages/torch/k.h"
         )
     return gm.forward
 

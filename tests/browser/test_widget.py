@@ -117,6 +117,7 @@ def test_the_diff_marks_changed_words_but_not_addresses_or_temporary_paths(noteb
     assert diff.locator("del").all_inner_texts() == ["8"]
     assert diff.locator("ins").all_inner_texts() == ["1"]
     expect(diff).to_contain_text("<img src=x>")
+    expect(diff).to_contain_text("from torch/k.h")
 
 
 def test_candidates_run_on_the_chosen_device(notebook):

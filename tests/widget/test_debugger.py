@@ -96,7 +96,7 @@ def test_a_chosen_granularity_is_halved_until_the_strategy_has_nothing_left(debu
     assert "nothing left to try" in snapshot["problem"]
 
 
-def test_a_finished_search_shows_the_final_graph_and_no_attempt(debug):
+def test_a_finished_search_shows_the_final_graph_and_no_attempt(debug, no_script_check):
     page = debug()
     snapshot = page.do("run")
     assert (snapshot["phase"], snapshot["latest"]) == ("done", None)
