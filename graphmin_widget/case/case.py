@@ -54,7 +54,7 @@ class Case:
     def pending(self) -> list[str]:
         return [name for name, value in self.inputs.items() if isinstance(value, Pending)]
 
-    @property
+    @cached_property
     def written(self) -> frozenset[str]:
         """The storages that the graph changes in place."""
         return frozenset().union(*(node.facts.writes for node in self.graph.nodes))

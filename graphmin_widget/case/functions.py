@@ -81,8 +81,9 @@ def _finds(path: str, function: Callable[..., Any]) -> bool:
 
 def _look_up(path: str) -> Callable[..., Any]:
     if path.startswith("torch.ops."):  # not cached: a notebook can define an operator again
-        return operator.attrgetter(path.removeprefix("torch."))(torch)
+        return _getter(path.removeprefix("torch."))(torch)
     return _import(path)
 
 
+_getter = functools.cache(operator.attrgetter)
 _import = functools.cache(pkgutil.resolve_name)

@@ -8,22 +8,26 @@ from torch.fx.immutable_collections import immutable_dict, immutable_list
 
 _LISTS = (list, immutable_list)
 _DICTS = (dict, immutable_dict)
+_CONTAINERS = (tuple, list, dict, slice)
 
 
 def map_leaves(change: Callable[[Any], Any], tree: Any) -> Any:
     """A copy of `tree` in plain containers, with `change` applied to every leaf."""
     kind = type(tree)
-    if kind is tuple:
-        return tuple([map_leaves(change, item) for item in tree])
-    if kind in _LISTS:
-        return [map_leaves(change, item) for item in tree]
+    if kind is tuple or kind in _LISTS:
+        # Most items are leaves, and a call saved on each is felt in a large graph.
+        items = [
+            map_leaves(change, item) if isinstance(item, _CONTAINERS) else change(item)
+            for item in tree
+        ]
+        return tuple(items) if kind is tuple else items
     if kind in _DICTS:
         return {key: map_leaves(change, item) for key, item in tree.items()}
     if kind is slice:
         return slice(*map_leaves(change, (tree.start, tree.stop, tree.step)))
     if issubclass(kind, tuple) and kind is not torch.Size:
-        items = map_leaves(change, tuple(tree))
-        return kind(*items) if hasattr(tree, "_fields") else items
+        members = map_leaves(change, tuple(tree))
+        return kind(*members) if hasattr(tree, "_fields") else members
     return change(tree)
 
 

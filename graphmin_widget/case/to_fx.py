@@ -40,11 +40,12 @@ def graph_module(graph: Graph, restorer: Restorer) -> fx.GraphModule:
             if node.op in ("get_attr", "call_module") and node.target not in attributes:
                 attributes[node.target] = live_attribute(node, restorer)
             target = node.name if node.op == "placeholder" else argument(node.target)
-            # Arguments given to `create_node` get a slow check that these have passed before.
+            # Arguments given to `create_node` get a slow check that these have passed before, and
+            # a node's own `__setattr__` indexes it again each time.
             made[node.name] = new = built.create_node(node.op, target, name=node.name)
-            new.args = map_leaves(argument, node.args)
+            object.__setattr__(new, "args", map_leaves(argument, node.args))
             if node.kwargs:
-                new.kwargs = map_leaves(argument, node.kwargs)
+                object.__setattr__(new, "kwargs", map_leaves(argument, node.kwargs))
         for leave, args in reversed(exits):
             built.call_function(leave, args)
     built.output(map_leaves(argument, graph.returns))

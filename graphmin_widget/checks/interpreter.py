@@ -58,7 +58,7 @@ class Interpreter:
         return leaf.resolve() if isinstance(leaf, Function) else leaf
 
     def _call(self, node: Node) -> Any:
-        args, kwargs = self.load(node.args), self.load(node.kwargs)
+        args, kwargs = self.load(node.args), node.kwargs and self.load(node.kwargs)
         if node.op == "call_method":
             return getattr(args[0], node.target)(*args[1:], **kwargs)
         if node.op == "call_function":

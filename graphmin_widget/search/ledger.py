@@ -8,6 +8,7 @@ from pathlib import Path
 import torch
 
 from graphmin_widget.case.blobs import Blob
+from graphmin_widget.case.bulk import collector_paused
 from graphmin_widget.case.values import blobs_in
 from graphmin_widget.errors import GraphminError
 from graphmin_widget.search import records
@@ -121,6 +122,7 @@ class Ledger:
             if isinstance(blob.content, Path) and blob.key not in self._mapped:
                 self._mapped[blob.key] = blob.storage()
 
+    @collector_paused()
     def _read(self) -> bool:
         return bool(self._journal.read_new(self._replay))
 
@@ -136,6 +138,7 @@ class Ledger:
         self._write(event, self.state)
         self._events.append(event)
 
+    @collector_paused()
     def _write(self, event: Event, state: State) -> None:
         """The record goes last, so all that it refers to is there whenever it is."""
         encode = Encoder(records.STRUCTURES)

@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Sequence
 from typing import Any
 
+from graphmin_widget.case.bulk import collector_paused
 from graphmin_widget.case.graph import Graph, Node
 from graphmin_widget.case.source import function_source
 from graphmin_widget.case.specs import TensorSpec
@@ -87,6 +88,7 @@ def node_count(shown: Checkpoint | Trial) -> int:
     return shown.size.nodes - point.has_graph
 
 
+@collector_paused()
 def _checkpoint(checkpoint: Checkpoint) -> Json:
     graph = checkpoint.case.graph
     return {
