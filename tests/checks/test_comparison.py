@@ -48,6 +48,18 @@ def test_a_wrong_gradient_is_a_mismatch():
     )
 
 
+def test_a_wrong_output_that_few_calls_lead_to_is_not_probed():
+    def model(x):
+        beside = x
+        for _ in range(20):
+            beside = beside.sin()
+        return beside, torch.relu(x)
+
+    minimizer = gw.Minimizer(model, torch.randn(9), backend=breaks_relu, workers=0)
+    assert minimizer.result.queries == 1
+    assert minimizer.step().size.calls == 1
+
+
 def test_the_first_wrong_value_is_named():
     def model(x):
         for layer in range(20):
