@@ -10,7 +10,7 @@ from typing import Any
 
 import torch
 
-from graphmin_widget.case import config
+from graphmin_widget.case import config, transforms
 from graphmin_widget.case.accelerators import is_accelerator
 from graphmin_widget.case.settings import Settings
 
@@ -120,6 +120,7 @@ def applied(settings: Settings) -> Iterator[None]:
     with contextlib.ExitStack() as stack:
         stack.enter_context(config.exactly(_from_setup.config | settings.config))
         stack.enter_context(torch.random.fork_rng(devices=[]))
+        stack.enter_context(transforms.left_afterwards())
         if is_accelerator(settings.device):
             stack.enter_context(_on(torch.device(settings.device)))
         # A graph can hold a bare switch whose partner was cut, so all of them are put back.

@@ -4,6 +4,7 @@ from collections.abc import Collection, Iterable
 from dataclasses import replace
 from typing import Any
 
+from graphmin_widget.case import transforms
 from graphmin_widget.case.edit import Edit
 from graphmin_widget.case.graph import Graph, Node, Ref
 from graphmin_widget.case.liveness import dead_calls
@@ -23,7 +24,7 @@ def cut(
 
     With `expose`, so is every kept value that a removed call read.
     """
-    removed = _closed(graph, set(calls))
+    removed = transforms.balanced(graph, _closed(graph, set(calls)))
     outputs = [name for name in graph.outputs if name not in removed]
     exposed = _loose_ends(graph, removed, set(outputs), expose)
     # The latest value comes first, where predicates written for PyTorch's minifier look for it.
@@ -87,7 +88,8 @@ def _closed(graph: Graph, removed: set[str]) -> set[str]:
 
 def _can_be_input(node: Node) -> bool:
     spec = node.facts.spec
-    return node.facts.runs and not (isinstance(spec, OtherSpec) and spec.kind == "object")
+    is_object = isinstance(spec, OtherSpec) and spec.kind == "object"
+    return node.facts.runs and not (is_object or node.facts.wrapped)
 
 
 def _loose_ends(graph: Graph, removed: set[str], outputs: set[str], expose: bool) -> list[str]:
@@ -98,7 +100,8 @@ def _loose_ends(graph: Graph, removed: set[str], outputs: set[str], expose: bool
         if name in removed or not holds_tensors(node.facts.spec):
             continue
         lost_a_user = not removed.isdisjoint(graph.users[name])
-        if lost_a_user and name not in outputs and (expose or name not in consumed):
+        can_be_returned = name not in outputs and not node.facts.wrapped
+        if lost_a_user and can_be_returned and (expose or name not in consumed):
             ends.append(name)
             consumed.add(name)
         if name in consumed:

@@ -80,6 +80,8 @@ def _finds(path: str, function: Callable[..., Any]) -> bool:
 
 
 def _look_up(path: str) -> Callable[..., Any]:
+    if path == "torch.ops.higher_order.register_hook":  # only Dynamo imports it, when it needs it
+        return _import("torch._higher_order_ops.register_hook:register_hook_op")
     if path.startswith("torch.ops."):  # not cached: a notebook can define an operator again
         return _getter(path.removeprefix("torch."))(torch)
     return _import(path)

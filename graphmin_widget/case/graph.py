@@ -51,6 +51,7 @@ class Facts:
     writes: frozenset[str] = frozenset()  # storages that it changes in place
     effect: bool = False  # it acts in some other way, such as asserting
     random: bool = False  # random or uninitialised: two runs need not agree
+    wrapped: bool = False  # by a transform such as vmap, outside which its value means nothing
     runs: bool = True  # False if it, or something that it needs, fails in eager mode
 
 

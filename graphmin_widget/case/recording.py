@@ -11,6 +11,7 @@ from torch.multiprocessing.reductions import StorageWeakRef
 from graphmin_widget.case.blobs import Blob
 from graphmin_widget.case.specs import CONSTANT_TYPES, tensor_spec
 from graphmin_widget.case.structure import map_leaves
+from graphmin_widget.case.transforms import is_wrapped
 from graphmin_widget.case.values import ObjectValue, TensorValue, cloned
 
 
@@ -18,7 +19,7 @@ def is_plain_tensor(value: Any) -> bool:
     return (
         type(value) in (torch.Tensor, torch.nn.Parameter)
         and value.layout == torch.strided
-        and not (value.is_nested or value.is_quantized)
+        and not (value.is_nested or value.is_quantized or is_wrapped(value))
     )
 
 

@@ -9,6 +9,7 @@ from graphmin_widget.case.case import Case
 from graphmin_widget.case.functions import Function
 from graphmin_widget.case.graph import Graph, Node, Ref, fresh_name
 from graphmin_widget.case.literals import Printer, identifier, is_plain_name
+from graphmin_widget.case.spellings import REGION, SPELLINGS
 from graphmin_widget.case.values import DynamicInt
 
 _INDENT = "    "
@@ -21,11 +22,10 @@ _IN_PLACE = {f"i{name.rstrip('_')}": sign for name, sign in _BINARY.items()}
 _BINARY |= {"eq": "==", "ne": "!=", "lt": "<", "le": "<=", "gt": ">", "ge": ">="}
 _UNARY = {"neg": "-", "pos": "+", "invert": "~"}
 CHECKPOINT = "torch.ops.higher_order.tag_activation_checkpoint"
-FLEX_ATTENTION = "torch.ops.higher_order.flex_attention"
 AUTOGRAD_FUNCTION = "torch.ops.higher_order.autograd_function_apply"
 
 # The operator itself takes only an fx graph, and the public function takes any.
-_SPELLINGS = {CHECKPOINT: Function("torch.utils.checkpoint.checkpoint")}
+_PUBLIC = {CHECKPOINT: Function("torch.utils.checkpoint.checkpoint")}
 _AUTOGRAD_CLASS = """\
 class {name}(torch.autograd.Function):
     @staticmethod
@@ -95,6 +95,7 @@ class _Writer:
             for n in graph.nodes
         }
         self._modules: dict[str, str] = {}
+        self._regions: dict[tuple[str, str], str] = {}
         self.parameters = {self._names[name]: graph[name] for name in graph.placeholders}
 
     def function(self, name: str, types: dict[str, str], top: bool = False) -> list[Line]:
@@ -121,9 +122,7 @@ class _Writer:
 
     def _bind_attribute(self, node: Node, top: bool) -> None:
         if node.subgraph:
-            writer = _Writer(node.subgraph, self._print, self._helpers)
-            lines = writer.function(self._names[node.name], {})
-            self._helpers += [*((text, node.name) for text, _ in lines), ("", None), ("", None)]
+            self._define(node, node.subgraph)
             return
         if node.op == "get_attr":
             name = self._names[node.name]
@@ -137,10 +136,24 @@ class _Writer:
         else:  # a subgraph's signature is fixed by the operator that calls it
             self._print.foreign[name] = node.attribute
 
+    def _define(self, node: Node, subgraph: Graph) -> None:
+        name, lines = self._names[node.name], list[Line]()
+        if any(self._graph[user].path == REGION for user in self._graph.users[node.name]):
+            # Dynamo inlines a region that is called only once, so equal ones must be one function.
+            key = node.target, function_source(subgraph).text
+            self._names[node.name] = self._regions.setdefault(key, name)
+            if self._names[node.name] != name:
+                return
+            lines.append(("@torch.compiler.nested_compile_region", None))
+        lines += _Writer(subgraph, self._print, self._helpers).function(name, {})
+        self._helpers += [*((text, node.name) for text, _ in lines), ("", None), ("", None)]
+
     def _statements(self, node: Node) -> list[str]:
         name = self._names[node.name]
         used = bool(self._graph.users[node.name]) or node.name in self._graph.outputs
         function = node.path.removeprefix("operator.")
+        if spell := SPELLINGS.get(node.path):
+            return spell(node, name, self._value)
         if function == "setitem":
             target, index, value = node.args
             statement = f"{self._operand(target)}[{self._index(index)}] = {self._value(value)}"
@@ -169,26 +182,7 @@ class _Writer:
         if node.path == AUTOGRAD_FUNCTION:
             arguments = self._print.arguments(args[2:], {}, self._ref)
             return f"{self._autograd_class(node)}.apply({arguments})"
-        if node.path == FLEX_ATTENTION:
-            return self._flex_attention(node)
-        return self._call(_SPELLINGS.get(node.path, node.target), args, node.kwargs)
-
-    def _flex_attention(self, node: Node) -> str:
-        """Dynamo lifts what the two functions close over, and traces only the call from before."""
-        *tensors, score, (*mask, mask_function), scale, options, for_score, for_mask = node.args
-
-        def closing(function: Ref, parameters: str, lifted: tuple[Any, ...]) -> str:
-            call = f"{self._value(function)}({parameters}, *{self._value(lifted)})"
-            return f"lambda {parameters}: {call}" if lifted else self._value(function)
-
-        block_mask = [*map(self._value, mask), closing(mask_function, "_b, _h, _q, _k", for_mask)]
-        arguments = [
-            *map(self._value, tensors),
-            closing(score, "_score, _b, _h, _q, _k", for_score),
-            f"({', '.join(block_mask)})",
-            *map(self._value, (scale, options)),
-        ]
-        return f"{self._print(node.target)}({', '.join(arguments)})"
+        return self._call(_PUBLIC.get(node.path, node.target), args, node.kwargs)
 
     def _autograd_class(self, node: Node) -> str:
         name = fresh_name("Function", self._print.taken)

@@ -30,10 +30,10 @@ _HIGHER_ORDER = _words(
     """
     associative_scan auto_functionalized auto_functionalized_v2 autograd_function_apply cond
     flex_attention flex_attention_backward foreach_map graphsafe_run_with_rng_state hints_wrapper
-    invoke_quant invoke_quant_packed invoke_subgraph map_impl out_dtype run_and_save_rng_state
-    run_const_graph run_with_rng_state scan strict_mode tag_activation_checkpoint while_loop
-    while_loop_stack_output with_effects wrap wrap_activation_checkpoint wrap_with_autocast
-    wrap_with_set_grad_enabled
+    invoke_quant invoke_quant_packed invoke_subgraph map_impl out_dtype register_hook
+    run_and_save_rng_state run_const_graph run_with_rng_state scan strict_mode
+    tag_activation_checkpoint while_loop while_loop_stack_output with_effects wrap
+    wrap_activation_checkpoint wrap_with_autocast wrap_with_set_grad_enabled
     """
 )
 

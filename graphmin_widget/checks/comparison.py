@@ -107,7 +107,7 @@ def _compare_values(
         return None
     nonfinite = bad & ~(want.isfinite() & got.isfinite())
     kind, shown = ("nan", nonfinite) if nonfinite.any() else ("values", bad)
-    distance = _distance(got, want)[bad].max()
+    distance = _distance(got, want)[bad].max().item()
     extent = "in NaN or infinity" if kind == "nan" else f"by up to {distance:.4g}"
     lines = [f"{int(bad.sum())} of {bad.numel()} elements differ, {extent}"]
     examples = tuple(
@@ -211,6 +211,10 @@ def _as_tensor(value: Any) -> torch.Tensor | None:
         return torch.zeros_like(value, device="cpu")
     if value.is_nested:
         value = torch.nested.to_padded_tensor(value, 0)
+    elif hasattr(value, "__tensor_flatten__"):  # a subclass that wraps plain tensors
+        parts = (getattr(value, name) for name in value.__tensor_flatten__()[0])
+        alike = (part for part in parts if (part.shape, part.dtype) == (value.shape, value.dtype))
+        value = next(alike, value)
     return (value.dequantize() if value.is_quantized else value).to_dense().cpu()
 
 

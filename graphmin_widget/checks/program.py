@@ -4,6 +4,8 @@ import contextlib
 import itertools
 import linecache
 import re
+import sys
+import types
 from collections.abc import Callable, Iterator
 from typing import Any
 
@@ -44,7 +46,11 @@ class Program:
     def loaded(self) -> Iterator[None]:
         text, printer = self._source.text, self._source.printer
         imports = "".join(f"import {module}\n" for module in ("torch", *printer.imports))
-        scope = {"__name__": "graph", **Restorer(()).restore(printer.foreign)}
+        # Dynamo imports the module of a function that it inlines into torch's own code.
+        module = types.ModuleType(self._filename.strip("<>").replace(" ", "_"))
+        scope = vars(module)
+        scope.update(Restorer(()).restore(printer.foreign))
+        sys.modules[module.__name__] = module
         linecache.cache[self._filename] = (len(text), None, text.splitlines(True), self._filename)
         try:
             exec(imports, scope)
@@ -53,6 +59,7 @@ class Program:
             yield
         finally:
             linecache.cache.pop(self._filename, None)
+            del sys.modules[module.__name__]
 
     def run_eagerly(self) -> Observation:
         return self._run(self._function, marks=False)

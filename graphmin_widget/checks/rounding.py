@@ -9,6 +9,7 @@ from typing import Any
 
 import torch
 
+from graphmin_widget.case import transforms
 from graphmin_widget.case.case import Case
 from graphmin_widget.case.graph import Node
 from graphmin_widget.case.restoring import Restorer, widened
@@ -25,7 +26,7 @@ _NARROWING_METHODS = ("half", "bfloat16", "float")
 def precise_runs(case: Case) -> list[Observation]:
     """The float64 reference, then the perturbed runs. Empty if float64 cannot run this graph."""
     try:
-        with torch.set_grad_enabled(case.settings.backward):
+        with torch.set_grad_enabled(case.settings.backward), transforms.left_afterwards():
             return [_run(case, None), *(_run(case, seed) for seed in range(_SAMPLES))]
     except Exception:
         return []
@@ -64,7 +65,8 @@ def _run(case: Case, seed: int | None) -> Observation:
             value = value.double()
             if seed is not None:
                 error = (value.to(spec.dtype).double() - value).detach().nan_to_num(0, 0, 0)
-                factor = torch.rand(value.shape, generator=generator, device="cpu") * 4 - 2
+                with transforms.suspended():
+                    factor = torch.rand(value.shape, generator=generator, device="cpu") * 4 - 2
                 value = value + error * factor.to(value.device)
             interpreter.values[node.name] = value
     return observe(case, interpreter.load(case.graph.returns), restorer)

@@ -9,7 +9,7 @@ from typing import Any
 
 import torch
 
-from graphmin_widget.case import accelerators, ambient
+from graphmin_widget.case import accelerators, ambient, transforms
 from graphmin_widget.case.bulk import collector_paused
 from graphmin_widget.case.case import Case
 from graphmin_widget.case.graph import Facts, Node
@@ -46,11 +46,11 @@ def survey(case: Case, skip: Collection[str], statistics: bool, emit: Emit) -> N
             if node.name not in skip and all(facts[name].runs for name in node.operands):
                 with contextlib.suppress(Exception):
                     found = _measure(case, node, interpreter, owners)
-                    if statistics:
-                        found = replace(
-                            found, statistics=evidence.statistics(interpreter.values[node.name])
-                        )
-                    before, rng = rng, ambient.rng_state(case.settings.device)
+                    with transforms.suspended():
+                        if statistics:
+                            value = transforms.unwrapped(interpreter.values[node.name])
+                            found = replace(found, statistics=evidence.statistics(value))
+                        before, rng = rng, ambient.rng_state(case.settings.device)
                     found = replace(found, random=True) if rng != before else found
                 if not found and accelerators.is_poisoned(case.settings.device):
                     return  # as good as dead: a new worker can go round this node
@@ -111,13 +111,15 @@ def _measure(case: Case, node: Node, interpreter: Interpreter, owners: Owners) -
     changed = (t for t, version in zip(read, versions, strict=True) if _version(t) != version)
     writes = frozenset(owners.of(tensor, node.name) for tensor in changed)
     spec = spec_of(value)
-    is_object = isinstance(spec, OtherSpec) and spec.kind == "object"
+    is_opaque = value is None or (isinstance(spec, OtherSpec) and spec.kind == "object")
+    acts = node.is_call and is_opaque and not (writes or node.is_projection)
     return replace(
         node.facts,
         spec=spec,
         aliases=aliases,
         writes=writes,
-        effect=node.is_call and not (writes or node.is_projection) and (value is None or is_object),
+        effect=acts or transforms.is_switch(node),
+        wrapped=any(map(transforms.is_wrapped, leaves(value))),
         random=node.family in _UNINITIALISED,
         runs=True,
     )
@@ -133,7 +135,8 @@ def _guess(node: Node, facts: dict[str, Facts]) -> Facts:
 
 def _tensors(value: Any) -> list[torch.Tensor]:
     found = [value] if isinstance(value, torch.Tensor) else leaves(value, torch.Tensor)
-    return [t for t in found if is_plain_tensor(t) and not t._is_zerotensor()]
+    plain = filter(is_plain_tensor, map(transforms.unwrapped, found))
+    return [tensor for tensor in plain if not tensor._is_zerotensor()]
 
 
 def _version(tensor: torch.Tensor) -> int:

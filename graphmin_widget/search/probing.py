@@ -37,6 +37,7 @@ def with_first_difference(case: Case, failure: Failure, runner: Runner) -> Failu
         node.name: spec.numel * spec.dtype.itemsize
         for node in map(graph.__getitem__, graph.calls)
         if isinstance(spec := node.facts.spec, TensorSpec)
+        and not node.facts.wrapped
         and (node.facts.writes or node.name in node.facts.aliases)
     }
     made = list(sizes)[:: 1 + sum(sizes.values()) // _MOST_EXPOSED_BYTES]

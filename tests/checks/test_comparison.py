@@ -1,6 +1,7 @@
 import pytest
 import torch
 from torch import nn
+from torch.testing._internal.two_tensor import TwoTensor
 
 import graphmin_widget as gw
 from tests.helpers import breaks_relu
@@ -58,6 +59,11 @@ def test_a_wrong_output_that_few_calls_lead_to_is_not_probed():
     minimizer = gw.Minimizer(model, torch.randn(9), backend=breaks_relu, workers=0)
     assert minimizer.result.queries == 1
     assert minimizer.step().size.calls == 1
+
+
+def test_a_wrong_result_in_a_tensor_subclass_is_described():
+    x = TwoTensor(-torch.ones(3), -torch.ones(3))
+    assert "expected 0, got 1" in failure_of(lambda x: torch.relu(x), (x,), breaks_relu).text
 
 
 def test_the_first_wrong_value_is_named():
