@@ -31,6 +31,9 @@ def hooks(x):
 
 @pytest.mark.parametrize("model", [scans, has_regions, hooks])
 def test_the_source_is_faithful_and_has_no_graph_break(model):
+    if torch.__version__ < "2.13" and model is hooks:
+        pytest.skip("this Dynamo fails on the model itself")
+
     def backend(gm, _):
         codes.append(gm.code)
         return gm

@@ -22,6 +22,9 @@ def is_inside_a_transform():
 
 @pytest.mark.parametrize("transformed", TRANSFORMED.values(), ids=TRANSFORMED)
 def test_a_transform_before_the_failure_is_replaced_by_its_value(transformed):
+    if torch.__version__ < "2.13" and transformed is not TRANSFORMED["vmap"]:
+        pytest.skip("this Dynamo cannot read the calls that it writes for grad and jvp")
+
     def model(x):
         return torch.relu(transformed(x) - 9).exp()
 
