@@ -67,7 +67,9 @@ def left_afterwards() -> Iterator[None]:
     finally:
         while forward_ad._current_level > level:
             forward_ad.exit_dual_level()
-        _functorch.pop_dynamic_layer_stack_and_undo_to_depth(depth)
+        for _ in range(_functorch.get_dynamic_layer_stack_depth() - depth):
+            kind = _functorch.peek_interpreter_stack().key().name.lower()
+            getattr(_functorch, f"_{kind}_decrement_nesting")()
         _functorch.set_inplace_requires_grad_allowed(in_place)
         torch._C._set_fwd_grad_enabled(forward)
         if had_hooks:

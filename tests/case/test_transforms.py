@@ -48,6 +48,8 @@ def test_both_ends_of_a_transform_stay_while_it_wraps_a_value():
 def test_a_transform_that_is_not_left_is_left_afterwards():
     with transforms.left_afterwards():
         torch._C._functorch._grad_increment_nesting()
+        torch._C._functorch._vmap_increment_nesting(2, "error")
+        torch._C._functorch._jvp_increment_nesting()
         torch.autograd.forward_ad.enter_dual_level()
         torch._C._autograd._saved_tensors_hooks_disable("no hooks")
         assert is_inside_a_transform()
