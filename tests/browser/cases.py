@@ -62,6 +62,11 @@ def two_bugs_backend(gm, inputs):
     return gm.forward
 
 
+def last_call(gm, granularity):
+    """Removes the last call."""
+    yield [node for node in gm.graph.nodes if node.op == "call_method"][-1:]
+
+
 def wrong_backend(gm, inputs):
     """Gets the first row of every output wrong."""
     error = torch.tensor([[5.0], [0.0]])

@@ -80,3 +80,17 @@ def test_axe_finds_nothing_in_a_question_or_its_answer(notebook):
     notebook.click("No")
     expect(widget).to_contain_text("Score")
     assert findings + axe_findings(notebook) == []
+
+
+def test_the_magic_opens_a_cell_with_a_strategy_of_ones_own(notebook):
+    notebook.clear()
+    notebook.run_cell(
+        "%%graphmin workers=0 strategies=[last_call]\n"
+        "torch.compile(chain, backend=two_bugs_backend)(x)"
+    )
+    notebook.wait_until("idle")
+    notebook.execute("widget = _")
+    notebook.widget.get_by_label("Strategy").select_option("last_call")
+    notebook.click("Step")
+    expect(attempts(notebook.widget)).to_have_attribute("data-verdict", "same")
+    assert names(notebook.widget, "[data-state=removed]") == {"sigmoid"}
