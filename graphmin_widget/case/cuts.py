@@ -8,7 +8,7 @@ from graphmin_widget.case import transforms
 from graphmin_widget.case.edit import Edit
 from graphmin_widget.case.graph import Graph, Node, Ref
 from graphmin_widget.case.liveness import dead_calls
-from graphmin_widget.case.specs import OtherSpec, holds_tensors
+from graphmin_widget.case.specs import OtherSpec, holds_tensors, is_object
 
 
 def keep(graph: Graph, calls: Collection[str], *, expose: bool = False) -> Edit:
@@ -87,9 +87,7 @@ def _closed(graph: Graph, removed: set[str]) -> set[str]:
 
 
 def _can_be_input(node: Node) -> bool:
-    spec = node.facts.spec
-    is_object = isinstance(spec, OtherSpec) and spec.kind == "object"
-    return node.facts.runs and not (is_object or node.facts.wrapped)
+    return node.facts.runs and not (is_object(node.facts.spec) or node.facts.wrapped)
 
 
 def _loose_ends(graph: Graph, removed: set[str], outputs: set[str], expose: bool) -> list[str]:

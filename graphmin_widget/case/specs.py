@@ -77,6 +77,10 @@ def spec_of(value: Any) -> Spec:
     return OtherSpec("tensors", f"({', '.join(shown)})")
 
 
+def is_object(spec: Spec | None) -> bool:
+    return isinstance(spec, OtherSpec) and spec.kind == "object"
+
+
 def holds_tensors(spec: Spec | None) -> bool:
     """True also when the spec is unknown, as most nodes make tensors."""
     return not isinstance(spec, OtherSpec) or spec.kind == "tensors"

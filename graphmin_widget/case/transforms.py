@@ -25,7 +25,7 @@ suspended = torch._C._DisableFuncTorch
 
 def is_switch(node: Node) -> bool:
     """True if later calls depend on it without reading its value."""
-    return node.path.rpartition(".")[2] in _SWITCHES
+    return node.operator in _SWITCHES
 
 
 def balanced(graph: Graph, removed: set[str]) -> set[str]:

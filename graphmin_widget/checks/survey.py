@@ -16,7 +16,7 @@ from graphmin_widget.case.graph import Facts, Node
 from graphmin_widget.case.liveness import needed_for
 from graphmin_widget.case.recording import Owners, Recorder, is_plain_tensor
 from graphmin_widget.case.restoring import SEED, Everything, Restorer
-from graphmin_widget.case.specs import OtherSpec, spec_of
+from graphmin_widget.case.specs import is_object, spec_of
 from graphmin_widget.case.structure import leaves, map_leaves
 from graphmin_widget.case.values import DynamicInt, TensorValue, tensor_values
 from graphmin_widget.checks import evidence
@@ -111,7 +111,7 @@ def _measure(case: Case, node: Node, interpreter: Interpreter, owners: Owners) -
     changed = (t for t, version in zip(read, versions, strict=True) if _version(t) != version)
     writes = frozenset(owners.of(tensor, node.name) for tensor in changed)
     spec = spec_of(value)
-    is_opaque = value is None or (isinstance(spec, OtherSpec) and spec.kind == "object")
+    is_opaque = value is None or is_object(spec)
     acts = node.is_call and is_opaque and not (writes or node.is_projection)
     return replace(
         node.facts,
