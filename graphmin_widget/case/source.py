@@ -9,6 +9,7 @@ from graphmin_widget.case.case import Case
 from graphmin_widget.case.functions import Function
 from graphmin_widget.case.graph import Graph, Node, Ref, fresh_name
 from graphmin_widget.case.literals import Printer, identifier, is_plain_name
+from graphmin_widget.case.specs import holds_tensors
 from graphmin_widget.case.spellings import REGION, SPELLINGS
 from graphmin_widget.case.values import DynamicInt
 
@@ -18,7 +19,7 @@ _BINARY = {
     **{"pow": "**", "matmul": "@", "lshift": "<<", "rshift": ">>"},
     **{"and_": "&", "or_": "|", "xor": "^"},
 }
-_IN_PLACE = {f"i{name.rstrip('_')}": sign for name, sign in _BINARY.items()}
+IN_PLACE = {f"i{name.rstrip('_')}": name for name in _BINARY}
 _BINARY |= {"eq": "==", "ne": "!=", "lt": "<", "le": "<=", "gt": ">", "ge": ">="}
 _UNARY = {"neg": "-", "pos": "+", "invert": "~"}
 CHECKPOINT = "torch.ops.higher_order.tag_activation_checkpoint"
@@ -68,7 +69,8 @@ def case_source(case: Case) -> FunctionSource:
     if case.settings.backend != "torchscript":
         return function_source(case.graph)
     types = {name: _type_of(value) for name, value in case.inputs.items()}
-    graph = Graph(tuple(map(_without_overload, case.graph.nodes)), case.graph.returns)
+    nodes = (_scriptable(_without_overload(node), case.graph) for node in case.graph.nodes)
+    graph = Graph(tuple(nodes), case.graph.returns)
     return function_source(graph, {n: t for n, t in types.items() if t != "torch.Tensor"})
 
 
@@ -76,6 +78,20 @@ def _without_overload(node: Node) -> Node:
     parts = node.path.split(".")
     is_overload = parts[:2] == ["torch", "ops"] and len(parts) == 5
     return replace(node, target=Function(".".join(parts[:4]))) if is_overload else node
+
+
+def _scriptable(node: Node, graph: Graph) -> Node:
+    """TorchScript has no `//=` or `@=`, and cannot always make a number a tensor with the rest."""
+    function = node.path.removeprefix("operator.")
+    if function not in IN_PLACE:
+        return node
+    left = node.args[0]
+    is_changed = isinstance(left, Ref) and holds_tensors(graph[left.name].facts.spec)
+    if function == "imatmul" or not is_changed:  # tensors have no product in place
+        return replace(node, target=Function(f"operator.{IN_PLACE[function]}"))
+    if function == "ifloordiv":
+        return replace(node, op="call_method", target="floor_divide_")
+    return node
 
 
 def _type_of(value: Any) -> str:
@@ -158,9 +174,9 @@ class _Writer:
             target, index, value = node.args
             statement = f"{self._operand(target)}[{self._index(index)}] = {self._value(value)}"
             return [statement, *[f"{name} = None"] * used]
-        if function in _IN_PLACE:
+        if function in IN_PLACE:
             left, right = map(self._value, node.args)
-            return [f"{name} = {left}", f"{name} {_IN_PLACE[function]} {right}"]
+            return [f"{name} = {left}", f"{name} {_BINARY[IN_PLACE[function]]}= {right}"]
         return [f"{name} = {self._expression(node)}" if used else self._expression(node)]
 
     def _expression(self, node: Node) -> str:

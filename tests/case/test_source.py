@@ -1,3 +1,4 @@
+import operator
 from dataclasses import replace
 
 import pytest
@@ -53,3 +54,11 @@ def test_a_hostile_name_stays_a_name():
     x, sin = case.graph.nodes
     renamed = replace(case, graph=Graph((x, replace(sin, name=name)), Ref(name)))
     torch.testing.assert_close(outputs_of(renamed), [torch.ones(1).sin()])
+
+
+def test_an_augmented_assignment_changes_its_tensor():
+    graph = fx.Graph()
+    x = graph.placeholder("x")
+    graph.output((graph.call_function(operator.iadd, (x, 1)), graph.call_method("neg", (x,))))
+    outputs = outputs_of(case_of(fx.GraphModule({}, graph), torch.zeros(1)))
+    assert [output.item() for output in outputs] == [1, -1]
