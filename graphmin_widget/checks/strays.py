@@ -6,6 +6,7 @@ import multiprocessing
 import os
 import signal
 import sys
+import time
 from collections.abc import Container, Iterable, Iterator
 from pathlib import Path
 
@@ -14,6 +15,7 @@ import psutil
 # Inherited by all that a worker starts, so they can be found when their ancestors are gone.
 MARK = "GRAPHMIN_WORKER"
 _PR_SET_PDEATHSIG, _PR_SET_CHILD_SUBREAPER = 1, 36
+_MOST_SECONDS_TO_SEARCH, _SECONDS_BETWEEN_LOOKS = 10, 0.002
 
 
 def adopt_orphans() -> None:
@@ -66,19 +68,38 @@ def _is_a_helper(pid: int) -> bool:
 
 def kill_marked(mark: str) -> None:
     """Kills the processes that have inherited `mark`."""
-    killed, since = set[int](), psutil.Process().create_time()
-    while found := [pid for pid in set(psutil.pids()) - killed if _has(pid, mark, since)]:
-        killed.update(found)
-        for pid in found:
-            with contextlib.suppress(psutil.Error):
-                psutil.Process(pid).kill()
+    seen, since = set[int](), psutil.Process().create_time()
+    deadline = time.monotonic() + _MOST_SECONDS_TO_SEARCH
+    # Any of them may have started another since the list was read, and ended.
+    while unseen := set(psutil.pids()) - seen:
+        seen |= unseen
+        for pid in unseen:
+            with contextlib.suppress(psutil.Error, OSError):
+                process = psutil.Process(pid)
+                if process.create_time() >= since and _has(process, mark, deadline):
+                    process.kill()
+        if time.monotonic() > deadline:
+            return
 
 
-def _has(pid: int, mark: str, since: float) -> bool:
-    with contextlib.suppress(psutil.Error, OSError):
-        process = psutil.Process(pid)
-        return process.create_time() >= since and process.environ().get(MARK) == mark
-    return False
+def _has(process: psutil.Process, mark: str, deadline: float) -> bool:
+    """Linux shows no environment during `exec`, which is still going on when `Popen` returns."""
+    if sys.platform != "linux":
+        return process.environ().get(MARK) == mark
+    folder = Path(f"/proc/{process.pid}")
+    while not (variables := (folder / "environ").read_bytes()):
+        if _has_no_environment(folder) or time.monotonic() > deadline:
+            return False
+        time.sleep(_SECONDS_BETWEEN_LOOKS)
+    return f"{MARK}={mark}".encode() in variables.split(b"\0")
+
+
+def _has_no_environment(folder: Path) -> bool:
+    """True for a zombie, a thread of the kernel, and a program that was loaded without one."""
+    fields = dict(enumerate((folder / "stat").read_bytes().rpartition(b")")[2].split(), 3))
+    # Numbered as in `man proc_pid_stat`. `exec` sets the start of the code after the environment.
+    memory, code_start, start, end = (int(fields.get(number, 0)) for number in (23, 26, 50, 51))
+    return not memory or (code_start != 0 and start == end)
 
 
 def _kill(processes: Iterable[psutil.Process]) -> None:
