@@ -2,12 +2,12 @@
 
 import os
 import sys
-from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import graphmin_widget.checks as checks  # noqa: F401
 import graphmin_widget.examples as examples  # noqa: F401
 from graphmin_widget import progress_bar
+from graphmin_widget.checks import arguments
 from graphmin_widget.checks.failure import Failure as Failure
 from graphmin_widget.errors import GraphminError as GraphminError
 from graphmin_widget.errors import NothingFails as NothingFails
@@ -28,7 +28,8 @@ def debug(model: Any, inputs: Any = None, *, teach: bool = False, **keywords: An
     """
     from graphmin_widget.widget import Debugger  # the engine works without Jupyter
 
-    return Debugger(_minimizer(model, inputs, keywords), teaching=bool(teach))
+    teaching = arguments.flag("teach", teach)
+    return Debugger(_minimizer(model, inputs, keywords), teaching=teaching)
 
 
 def minimize(model: Any, inputs: Any = None, **keywords: Any) -> Result:
@@ -51,7 +52,7 @@ def minimize(model: Any, inputs: Any = None, **keywords: Any) -> Result:
 
 def load(path: str | os.PathLike[str], **keywords: Any) -> Minimizer:
     """Opens a saved run, or PyTorch's files, and runs nothing. Takes `Minimizer`'s keywords."""
-    return Minimizer(Path(path), **keywords)
+    return Minimizer(arguments.path("path", path), **keywords)
 
 
 def capture() -> Caught:

@@ -4,11 +4,11 @@ import contextlib
 import os
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import replace
-from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import torch
 
+from graphmin_widget.checks import arguments
 from graphmin_widget.checks.check import Check, Predicate
 from graphmin_widget.errors import GraphminError
 from graphmin_widget.examples.example import Example
@@ -26,7 +26,7 @@ from graphmin_widget.search.history import (
 from graphmin_widget.search.request import Request
 from graphmin_widget.search.search import Choice
 from graphmin_widget.strategies.own import OwnStrategy, strategies_of
-from graphmin_widget.workers.site import site_of
+from graphmin_widget.workers.site import Here, site_of
 
 if TYPE_CHECKING:
     from distributed import Client
@@ -66,10 +66,12 @@ class Minimizer:
         run_dir: str | os.PathLike[str] | None = None,
         trust: bool = False,
     ) -> None:
-        own = strategies_of(strategies)
+        own = strategies_of(arguments.strategies(strategies))
+        is_automatic = isinstance(check, str) and check == "auto"
+        wanted = None if is_automatic else Check.of(check)
         if isinstance(model, Example):
             backend = model.backend if backend is _AS_COMPILED else backend
-            check = model.check if check == "auto" else check
+            wanted = wanted or (None if model.check == "auto" else Check.of(model.check))
             model, inputs = model.model, model.inputs if inputs is None else inputs
         given = {
             "backend": backend,
@@ -78,22 +80,25 @@ class Minimizer:
             "dynamic": dynamic,
             "backward": backward,
         }
+        given = {name: value for name, value in given.items() if value is not _AS_COMPILED}
+        if kwargs is not None:
+            kwargs = arguments.table("kwargs", kwargs, "Pass a dict of keyword arguments.")
         site = site_of(workers)
         request = Request(
-            {name: value for name, value in given.items() if value is not _AS_COMPILED},
+            arguments.compile_settings(given),
             None if device is None else site.checked(device),
-            None if check == "auto" else Check.of(check),
-            workers,
+            wanted,
+            arguments.workers(workers) if isinstance(site, Here) else workers,
             site,
-            timeout,
-            setup,
-            None if run_dir is None else Path(run_dir),
-            trust,
+            arguments.timeout(timeout),
+            arguments.function("setup", setup, ()) if setup else None,
+            None if run_dir is None else arguments.path("run_dir", run_dir).expanduser(),
+            arguments.flag("trust", trust),
         )
         if not isinstance(model, str | os.PathLike):
             self._run = starting.from_model(model, inputs, kwargs, request)
         elif inputs is None and kwargs is None:
-            self._run = starting.from_path(Path(model).expanduser(), request)
+            self._run = starting.from_path(arguments.path("path", model).expanduser(), request)
         else:
             raise TypeError("A saved graph has its own inputs. Pass the path alone.")
         self._state, self._search = self._run.state, self._run.search
@@ -158,6 +163,7 @@ class Minimizer:
     ) -> list[Rerun]:
         """Runs checkpoints again, all by default, to see whether they still fail."""
         run, found = self._run, list[Rerun]()
+        numbers = None if numbers is None else arguments.checkpoint_numbers(numbers)
         run.start()
         points = self.checkpoints if numbers is None else list(map(self._checkpoint, numbers))
         name = run.runner.site.checked(device or run.runner.device)
@@ -182,7 +188,7 @@ class Minimizer:
 
     def step(self, strategy: Chosen = None, granularity: int | None = None) -> Attempt | None:
         """Tries one candidate. Returns None if this choice has none left, or on `pause`."""
-        choice, run = Choice.of(strategy, granularity, self.progress.own_strategies), self._run
+        choice, run = self._choice(strategy, granularity), self._run
         if not run.start():
             return None
         with run.working():
@@ -197,7 +203,8 @@ class Minimizer:
         until_success: bool = False,
     ) -> Result:
         """Steps until this choice has no candidate left, or until `pause`."""
-        choice, run = Choice.of(strategy, granularity, self.progress.own_strategies), self._run
+        choice, run = self._choice(strategy, granularity), self._run
+        until_success = arguments.flag("until_success", until_success)
         if not run.start():
             return self.result
         with run.working(running=True):
@@ -209,7 +216,7 @@ class Minimizer:
 
     def preview(self, strategy: Chosen = None, granularity: int | None = None) -> Trial | None:
         """The candidate that `step` would try."""
-        choice, run = Choice.of(strategy, granularity, self.progress.own_strategies), self._run
+        choice, run = self._choice(strategy, granularity), self._run
         run.start()
         with run.working():
             run.get_ready()
@@ -226,20 +233,21 @@ class Minimizer:
 
     def pin(self, names: Iterable[str]) -> None:
         """No candidate will remove these nodes."""
+        chosen = arguments.node_names(names)
         self._run.take_over()
-        chosen = by_hand.known(self._state.current.case.graph, names)
+        by_hand.known(self._state.current.case.graph, chosen)
         self._search.pin_only(self._state.pinned | chosen)
         self._run.publish(preview=None)
 
     def unpin(self, names: Iterable[str]) -> None:
+        chosen = arguments.node_names(names)
         self._run.take_over()
-        chosen = {names} if isinstance(names, str) else set(names)
         self._search.pin_only(self._state.pinned - chosen)
         self._run.publish(preview=None)
 
     def set_delay(self, seconds: float) -> None:
         """Waits this long between the attempts of a run, for an audience to follow."""
-        self._run.publish(delay=max(float(seconds), 0))
+        self._run.publish(delay=arguments.delay(seconds))
 
     def pause(self) -> None:
         """Ends a run, from any thread, and cancels the query in flight."""
@@ -254,12 +262,16 @@ class Minimizer:
 
     def continue_from(self, number: int) -> None:
         """Goes to any checkpoint. The history keeps everything."""
+        number = arguments.checkpoint_number(number)
         with self._interrupting():
             self._go_to(self._checkpoint(number))
 
     def chase(self, attempt: Attempt) -> None:
         """Goes on from the attempt's candidate, after the failure that it showed."""
         runner = self._run.runner
+        if not self._has(attempt):
+            advice = "Pass an attempt of this run, such as other_failures[0].attempt."
+            raise arguments.BadArgument("attempt", attempt, advice)
         with self._interrupting():
             self._run.get_ready()
             self._run.publish(activity="Confirming the other failure")
@@ -301,7 +313,7 @@ class Minimizer:
     def subscribe(self, listener: Callable[[], None]) -> Callable[[], None]:
         """Calls `listener` whenever `progress` changes. Returns the function that ends that."""
         listeners = self._run.listeners
-        listeners.append(listener)
+        listeners.append(arguments.function("listener", listener, ()))
         return lambda: listeners.remove(listener) if listener in listeners else None
 
     def close(self) -> None:
@@ -313,11 +325,23 @@ class Minimizer:
             return "<Minimizer>"
         return f"<Minimizer {point.failure.title}: {point.size.nodes} nodes>"
 
+    def _choice(self, strategy: Chosen, granularity: int | None) -> Choice:
+        return Choice.of(strategy, arguments.granularity(granularity), self.progress.own_strategies)
+
+    def _has(self, attempt: Any) -> bool:
+        """By content, since the same run may have been opened twice."""
+        return isinstance(attempt, Attempt) and any(
+            (own.number, own.base.number, own.explanation)
+            == (attempt.number, attempt.base.number, attempt.explanation)
+            for own in self.history
+        )
+
     def _try(self, make: by_hand.MakeMove, names: Iterable[str]) -> Attempt | None:
+        chosen = arguments.node_names(names)
         with self._interrupting():
             self._run.get_ready()
             graph = self._state.current.case.graph
-            move = make(graph, by_hand.known(graph, names), self._state.pinned)
+            move = make(graph, by_hand.known(graph, chosen), self._state.pinned)
             return self._run.attempt(self._search.offer(move))
         return None
 

@@ -14,10 +14,12 @@ from graphmin_widget.case.atomic import write_whole
 from graphmin_widget.case.case import Case
 from graphmin_widget.case.to_dot import to_dot
 from graphmin_widget.case.to_fx import to_fx
+from graphmin_widget.checks import arguments
 from graphmin_widget.errors import GraphminError
 from graphmin_widget.search.explain.bug_report import bug_report
 from graphmin_widget.search.explain.explanation import Explanation
 from graphmin_widget.search.run import Run
+from graphmin_widget.storage import destination
 from graphmin_widget.storage.repro import Repro
 from graphmin_widget.view.page import page
 
@@ -56,11 +58,14 @@ class Result:
 
         Warns, and says so in the script, if it could not be seen to reproduce the failure.
         """
+        path = arguments.path("path", path)
+        destination.require_for_script("path", path, self.run_dir)
         point, case, writer = self._checkpoint, self._case(), self._run.ledger.writer
-        if point.confirmed:
-            repro = writer.write(Path(path), point.failing_line())
-        else:
-            repro = writer.write_unchecked(Path(path), case, point.failure)
+        with destination.writing(path):
+            if point.confirmed:
+                repro = writer.write(path, point.failing_line())
+            else:
+                repro = writer.write_unchecked(path, case, point.failure)
         if repro.note:
             warnings.warn(f"{path}: {repro.note}", stacklevel=2)
         return repro
@@ -70,12 +75,12 @@ class Result:
 
         It holds no tensor values unless `values` is true.
         """
-        path = Path(path)
-        if path.is_dir():
-            raise GraphminError(f"{path} is a folder. Name a file, such as {path / 'run.html'}.")
-        text = page(self._run, values)
-        path.parent.mkdir(parents=True, exist_ok=True)
-        write_whole(path, text.encode())
+        path = arguments.path("path", path)
+        destination.require_for_page("path", path, self.run_dir)
+        text = page(self._run, arguments.flag("values", values))
+        with destination.writing(path):
+            path.parent.mkdir(parents=True, exist_ok=True)
+            write_whole(path, text.encode())
         return path
 
     def explain(self) -> Explanation:
@@ -91,6 +96,7 @@ class Result:
         result = self if self._checkpoint.confirmed else Result(run)
         script = run.progress.script if result._checkpoint is run.state.best else None
         if not script:
+            result._case()  # the script is going to be run
             with tempfile.TemporaryDirectory(prefix="graphmin-") as folder:
                 line = result._checkpoint.failing_line()
                 script = run.ledger.writer.write(Path(folder, "repro.py"), line).text

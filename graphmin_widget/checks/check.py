@@ -5,7 +5,8 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
-from graphmin_widget.checks.failure import Failure, Kind, Verdict
+from graphmin_widget.checks import arguments
+from graphmin_widget.checks.failure import UNWRITABLE, Failure, Kind, Verdict, writable
 
 Predicate = Callable[[Any, list[Any]], Any]
 _AUTOMATIC: tuple[Kind, ...] = ("crash", "hang", "exception", "mismatch")
@@ -32,21 +33,23 @@ class Check:
     def of(check: "str | Check | Predicate") -> "Check":
         if isinstance(check, Check):
             return check
-        if check in _BY_NAME.values():
+        if any(check is make for make in _BY_NAME.values()):
             return check()  # type: ignore[operator, call-arg]
         if callable(check):
-            return Check(("custom",), predicate=check)
-        if check == "auto":
-            return Check()
-        if check not in _BY_NAME:
+            return Check(
+                ("custom",), predicate=arguments.function("check", check, ("gm", "inputs"))
+            )
+        if not (isinstance(check, str) and check in ("auto", *_BY_NAME)):
             names = ", ".join(map(repr, ("auto", *_BY_NAME)))
             raise ValueError(
                 f"Unknown check {check!r}. Use {names}, or a function (gm, inputs) -> bool."
             )
-        return _BY_NAME[check]()
+        return Check() if check == "auto" else _BY_NAME[check]()
 
     def wants(self, failure: Failure) -> bool:
-        return failure.kind in self.kinds and bool(re.search(self.match or "", failure.text))
+        # The text has escapes where the message had such characters.
+        match = UNWRITABLE.sub(lambda found: re.escape(writable(found[0])), self.match or "")
+        return failure.kind in self.kinds and bool(re.search(match, failure.text))
 
     def verdict(self, found: Failure, chased: Failure) -> Verdict:
         if found.is_same_as(chased) and self.wants(found) and _in_eager(found) == _in_eager(chased):
@@ -61,7 +64,7 @@ def _in_eager(failure: Failure) -> bool:
 
 def exception(match: str | None = None) -> Check:
     """An exception, whose text matches the regular expression `match`."""
-    return Check(("exception",), match)
+    return Check(("exception",), arguments.pattern("match", match))
 
 
 def mismatch(
@@ -71,7 +74,8 @@ def mismatch(
 
     Given tolerances decide alone. Without them, a float64 run tells bugs from rounding.
     """
-    return Check(("mismatch",), match, rtol, atol)
+    rtol, atol = arguments.tolerance("rtol", rtol), arguments.tolerance("atol", atol)
+    return Check(("mismatch",), arguments.pattern("match", match), rtol, atol)
 
 
 def nan() -> Check:
@@ -81,7 +85,7 @@ def nan() -> Check:
 
 def crash(match: str | None = None) -> Check:
     """The process dies. `match` is searched in the signal's name and the Python stack."""
-    return Check(("crash",), match)
+    return Check(("crash",), arguments.pattern("match", match))
 
 
 def hang() -> Check:
@@ -91,7 +95,7 @@ def hang() -> Check:
 
 def warning(match: str | None = None) -> Check:
     """A Python warning, or a line written to stderr, that matches `match`."""
-    return Check(("warning",), match)
+    return Check(("warning",), arguments.pattern("match", match))
 
 
 _BY_NAME: dict[str, Callable[[], Check]] = {

@@ -10,6 +10,9 @@ Verdict = Literal["same", "passes", "other", "invalid"]
 Stage = Literal["eager", "lowering", "codegen", "run"]
 STAGES: tuple[Stage, ...] = get_args(Stage)
 LONGEST_TEXT = 100_000
+# UTF-8 has no lone surrogates, and a NUL ends the text for many programs.
+UNWRITABLE = re.compile(r"[\x00\ud800-\udfff]")
+_ESCAPED = re.compile(r"\\x00|\\ud[89a-f][0-9a-f]{2}")
 
 
 @dataclass(frozen=True)
@@ -36,6 +39,12 @@ class Failure:
     difference: Difference | None = None
     optimized_graph: str | None = None
 
+    def __post_init__(self) -> None:
+        # Here, so that it holds for failures from workers, from saved runs and from logs alike.
+        for name in ("text", "title", "optimized_graph"):
+            if text := getattr(self, name):
+                object.__setattr__(self, name, writable(text))
+
     def is_same_as(self, other: "Failure") -> bool:
         return (self.kind, self.identity) == (other.kind, other.identity)
 
@@ -47,8 +56,14 @@ class Failure:
         return f"<Failure {self.kind}: {self.title}>"
 
 
+def writable(text: str) -> str:
+    """With escapes such as \\x00 in place of the characters that cannot be printed or saved."""
+    return UNWRITABLE.sub(lambda found: ascii(found[0])[1:-1], text)
+
+
 def skeleton(message: str) -> str:
     """A message less the names, numbers and addresses that change from run to run."""
+    message = _ESCAPED.sub(" ", message)  # Python prints a surrogate as its escape
     bare = re.sub(r"['‘\"`][^\n]*?['’\"`]|\[[^\n]*?\]|0x[0-9a-f]+|\b\w*\d\w*", " ", message)  # noqa: RUF001
     return " ".join(re.findall(r"[A-Za-z_]+", bare))
 

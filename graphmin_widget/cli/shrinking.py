@@ -12,6 +12,7 @@ from graphmin_widget.cli.output import STOPPED, Report, UsageError, say
 from graphmin_widget.errors import GraphminError
 from graphmin_widget.minimizer import Minimizer
 from graphmin_widget.sources import files
+from graphmin_widget.storage import destination
 from graphmin_widget.storage.run_folder import RunFolder
 
 
@@ -35,7 +36,7 @@ def run(
     def capture() -> Minimizer:
         given = keywords.resolved()
         taken = keywords.run_dir and RunFolder.holding(keywords.run_dir)
-        if taken and taken.journal.stat().st_size:  # said now, as the script may run for hours
+        if taken and taken.has_records:  # said now, as the script may run for hours
             raise GraphminError(
                 f"{keywords.run_dir} already holds a run. Go on with it by graphmin resume, or "
                 "pass another --run-dir."
@@ -52,7 +53,7 @@ def run(
             raise KeyboardInterrupt  # the script swallowed it
         return Minimizer.unstarted(caught, **given)
 
-    _shrink(capture, keywords, copy, report)
+    _shrink(capture, keywords, _script_path(copy, keywords.run_dir), report)
 
 
 def resume(path: Path, keywords: Keywords, copy: Path | None, report: Report) -> None:
@@ -66,14 +67,22 @@ def resume(path: Path, keywords: Keywords, copy: Path | None, report: Report) ->
             say(f"Reading {path} as data from PyTorch, without running it.")
         return api.load(path, **given)
 
-    _shrink(load, keywords, copy, report)
+    saved = RunFolder.holding(path)
+    _shrink(load, keywords, _script_path(copy, keywords.run_dir or (saved and saved.path)), report)
+
+
+def _script_path(output: Path | None, run_dir: Path | None) -> Path | None:
+    """Checked before the search, which may take hours."""
+    if output is None:
+        return None
+    path = output / "repro.py" if output.is_dir() else output
+    destination.require_for_script("--output", path, run_dir and run_dir.expanduser())
+    return path
 
 
 def _shrink(
     start: Callable[[], Minimizer], keywords: Keywords, copy: Path | None, report: Report
 ) -> None:
-    if copy and copy.is_dir():
-        copy /= "repro.py"
     minimizer = None
     try:
         try:

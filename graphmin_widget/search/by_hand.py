@@ -1,6 +1,6 @@
 """Moves that the user makes. They go through the same gate as any other."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 
 from graphmin_widget.case.cuts import cut
 from graphmin_widget.case.graph import Graph
@@ -12,8 +12,7 @@ from graphmin_widget.strategies.strategy import Proposal, naming
 MakeMove = Callable[[Graph, frozenset[str], frozenset[str]], Move]
 
 
-def known(graph: Graph, names: Iterable[str]) -> frozenset[str]:
-    chosen = frozenset([names] if isinstance(names, str) else names)
+def known(graph: Graph, chosen: frozenset[str]) -> frozenset[str]:
     if unknown := sorted(name for name in chosen if name not in graph):
         raise GraphminError(
             f"The current graph has no node {unknown[0]!r}. Use the names in result.graph_module."

@@ -59,7 +59,7 @@ class Ledger:
                 except BaseException:
                     self.folder.release()
                     raise
-                self._hold(blob for blob in self._kept_blobs() if blob.is_whole)
+                self._hold(filter(self.permit.tensors.is_whole, self._kept_blobs()))
 
     def mend(self, device: str) -> bool:
         """Writes the run again if its folder has been deleted. True if so."""
@@ -147,6 +147,7 @@ class Ledger:
             for blob in encode.blobs:
                 blob.save(self.folder.tensors)
             self._hold(encode.blobs)
+            self.permit.tensors.vouch_for(encode.blobs)
         if isinstance(event, Reached | Tried):
             self._save_script(event, state)
         totals = {"queries": self.totals.queries, "seconds": round(self.totals.seconds, 3)}
@@ -170,8 +171,12 @@ def saving(folder: Path) -> Iterator[None]:
     try:
         yield
     except OSError as error:
-        raise GraphminError(
-            f"Cannot write {error.filename or f'the run to {folder}'}: {error.strerror or error}. "
-            "What was saved is good. Mend that and go on, or go on elsewhere with "
+        advice = (
+            "What was saved is good. Fix that and go on, or go on elsewhere with "
             f"load({str(folder)!r}, run_dir=another_folder)."
-        ) from None
+        )
+        with contextlib.suppress(OSError):  # the journal may be what cannot be read
+            if not RunFolder(folder).has_records:
+                advice = "Nothing was saved yet. Fix that and start again, or pass another run_dir."
+        what = error.filename or f"the run to {folder}"
+        raise GraphminError(f"Cannot write {what}: {error.strerror or error}. {advice}") from None

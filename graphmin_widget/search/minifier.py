@@ -1,13 +1,13 @@
 """A replacement for `torch._functorch.fx_minifier.minifier`."""
 
-from collections.abc import Callable, Sequence
-from pathlib import Path
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 from torch import fx
 
 from graphmin_widget.case.specs import spec_of
 from graphmin_widget.case.to_fx import to_fx
+from graphmin_widget.checks import arguments
 from graphmin_widget.checks.check import Check, Predicate
 from graphmin_widget.checks.query import predicate_failure
 from graphmin_widget.errors import GraphminError, NothingFails
@@ -42,15 +42,27 @@ def minifier(
     `module_fails` runs in this process, on copies. `dump_state` gets the graph at the start and
     after each success. With `max_granularity`, the classic scan is used, from that granularity.
     """
-    if max_granularity is not None and (max_granularity < 1 or max_granularity.bit_count() != 1):
-        raise GraphminError(f"max_granularity {max_granularity} not power of two. Pass 1, 2, 4, …")
+    if max_granularity is not None:
+        advice = "Pass 1, 2, 4, …"
+        max_granularity = arguments.whole_number("max_granularity", max_granularity, advice)
+        if max_granularity < 1 or max_granularity.bit_count() != 1:
+            raise GraphminError(f"max_granularity {max_granularity} not power of two. {advice}")
+    if not isinstance(inps, Iterable) or isinstance(inps, str | dict):
+        raise arguments.BadArgument("inps", inps, "Pass a list of the graph's inputs.")
+    arguments.function("module_fails", module_fails, ("gm", "inputs"))
+    arguments.function("dump_state", dump_state, ("gm", "inputs"))
+    offload_to_disk = arguments.flag("offload_to_disk", offload_to_disk)
+    skip_sanity = arguments.flag("skip_sanity", skip_sanity)
+    arguments.flag("skip_offload", skip_offload)
     if offload_to_disk and save_dir is None:
         raise AssertionError("offload_to_disk=True needs a save_dir.")  # as PyTorch's raises
     if not isinstance(fail_f, fx.GraphModule):
         raise TypeError(
-            f"minifier takes an fx.GraphModule. For a {type(fail_f).__name__}, use minimize."
+            f"minifier takes an fx.GraphModule as fail_f. For a {type(fail_f).__name__}, use "
+            "minimize."
         )
-    folder = Path(save_dir, "tensors") if save_dir and offload_to_disk else None
+    saved_in = arguments.path("save_dir", save_dir) if save_dir else None
+    folder = saved_in / "tensors" if saved_in and offload_to_disk else None
     if folder:
         folder.mkdir(parents=True, exist_ok=True)
 

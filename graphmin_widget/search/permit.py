@@ -9,6 +9,7 @@ from graphmin_widget.case.values import blobs_in
 from graphmin_widget.errors import GraphminError
 from graphmin_widget.search.state import Event, Reached, Tried
 from graphmin_widget.storage.own_code import Absent
+from graphmin_widget.storage.tensor_audit import TensorAudit
 
 
 class Permit:
@@ -16,6 +17,7 @@ class Permit:
         self.trust, self.backend = trust, backend
         self.missing: dict[str, str] = {}  # keywords to pass again, with what they were
         self.unopened: dict[str, str] = {}
+        self.tensors = TensorAudit()
         self._unvetted: list[Reached | Tried] = []
 
     def notice(self, event: Event) -> None:
@@ -39,6 +41,7 @@ class Permit:
             if case := _case_in(self._unvetted[-1]):
                 self._vet(case)
             self._unvetted.pop()
+        self.tensors.require_unchanged()
 
     def to_run(self) -> None:
         if self.missing:
@@ -54,11 +57,7 @@ class Permit:
             case = replace(case, settings=replace(case.settings, backend="eager"))
         if not self.trust and (objections := vetting.objections(case)):
             raise _needs_trust(objections[0].rstrip("."))
-        for blob in blobs_in(case.values):
-            if not blob.is_whole:
-                raise GraphminError(
-                    f"tensors/{blob.key} is missing or cut short. Copy the whole run folder again."
-                )
+        self.tensors.require(blobs_in(case.values))
 
 
 def _case_in(event: Reached | Tried) -> Case | None:

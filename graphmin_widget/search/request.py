@@ -1,4 +1,4 @@
-"""The keywords that a user passes, checked."""
+"""The keywords that a user passes, once they have been checked."""
 
 from dataclasses import dataclass
 from pathlib import Path
@@ -24,17 +24,6 @@ class Request:
     setup: Setup
     run_dir: Path | None
     trust: bool
-
-    def __post_init__(self) -> None:
-        workers, timeout = self.workers, self.timeout
-        is_count = workers is None or (type(workers) is int and workers >= 0)
-        if isinstance(self.site, Here) and not is_count:
-            raise ValueError(
-                f"workers is {workers!r}. Pass a number of processes, or 0 to run in this one, "
-                "or a dask.distributed.Client."
-            )
-        if timeout is not None and not timeout > 0:
-            raise ValueError(f"timeout is {timeout!r}. Pass a positive number of seconds.")
 
     def runner(self, check: Check, device: str, tensors: Path, totals: Totals) -> Runner:
         if self.workers == 0 and set(check.kinds) <= {"crash", "hang"}:

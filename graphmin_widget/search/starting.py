@@ -10,7 +10,7 @@ from graphmin_widget.case.case import Case
 from graphmin_widget.case.settings import Settings
 from graphmin_widget.checks.check import Check
 from graphmin_widget.errors import GraphminError
-from graphmin_widget.search import imported
+from graphmin_widget.search import compile_names, imported
 from graphmin_widget.search.history import Terms
 from graphmin_widget.search.ledger import Ledger, saving
 from graphmin_widget.search.opening import Opening
@@ -31,16 +31,20 @@ def from_model(model: Any, inputs: Any, kwargs: Mapping[str, Any] | None, reques
     calls = [call.with_settings(request.settings) for call in calls]
     runner.use_device(request.site.checked(request.device or calls[0].settings.device))
     try:
+        compile_names.require_known(request.settings, calls[0].settings, runner, ask=True)
         ledger.claim(runner.device)
         with saving(ledger.folder.path):
             return Run(ledger, runner, [Opening(call, runner) for call in calls])
     except BaseException:
+        runner.close()
         ledger.release()
         raise
 
 
 def from_path(path: Path, request: Request) -> Run:
     if not path.exists():
+        if run_folder := RunFolder.holding(path):
+            run_folder.require_whole()
         raise GraphminError(f"There is no {path}. Pass a run folder, or a file of PyTorch's.")
     folder = RunFolder.holding(path)
     run = _from_saved_run(folder, request) if folder else _from_files(path, request)
@@ -59,11 +63,15 @@ def _from_files(path: Path, request: Request) -> Run:
     ledger = Ledger(RunFolder(request.run_dir), Permit())
     for event in imported.events_of(replace(reading, steps=steps)):
         ledger.commit(event)
-    return _opened(ledger, request.check or reading.check, request)
+    run = _opened(ledger, request.check or reading.check, request)
+    compile_names.require_known(
+        request.settings, ledger.state.current.case.settings, run.runner, ask=False
+    )
+    return run
 
 
 def _from_saved_run(folder: RunFolder, request: Request) -> Run:
-    folder.environment()
+    folder.require_whole()
     if request.run_dir and request.run_dir.resolve() != folder.path.resolve():
         with saving(request.run_dir):
             folder = folder.copied_to(request.run_dir)

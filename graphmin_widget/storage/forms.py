@@ -18,6 +18,8 @@ def checked(kind: type, fields: dict[str, Any]) -> Any:
 def fits(value: Any, hint: Any) -> bool:
     if hint is Any or type(value) is hint:
         return True
+    if hint is bool:  # earlier versions saved backward=1 as it was passed
+        return type(value) is int and value in (0, 1)
     origin, parts = _parts(hint)
     if origin is None:
         return isinstance(value, hint) or (hint is float and isinstance(value, int))

@@ -24,6 +24,11 @@ DEFAULT_PARENT = Path("graphmin_runs")
 # A watcher holds the lock for an instant, to see whether anyone else does.
 _PATIENCE = 0.5
 _OUR_FILES = re.compile(r"run\.json|journal\.jsonl|(original|repro|\d+_\d+_nodes)\.py")
+_NEEDED = re.compile(
+    r"(run\.json|journal\.jsonl|writer\.lock|tensors"
+    r"|(original|repro|checkpoints/\d+_\d+_nodes)(\.py|_inputs\.pt))(/.*)?|checkpoints",
+    re.IGNORECASE | re.DOTALL,  # some file systems ignore case
+)
 
 
 class RunFolder:
@@ -53,6 +58,31 @@ class RunFolder:
 
     def checkpoint(self, number: int, nodes: int) -> Path:
         return self.path / "checkpoints" / f"{number:03}_{nodes}_nodes.py"
+
+    def needs(self, file: Path) -> bool:
+        """True if a run here keeps something at this place in it, now or later."""
+        return _NEEDED.fullmatch(file.relative_to(self.path).as_posix()) is not None
+
+    @property
+    def looks_like_a_run(self) -> bool:
+        """Also if files are missing. Other programs use these names too, so one is not enough."""
+        with contextlib.suppress(OSError):
+            if self._header.is_file() and self.journal.is_file():
+                return True
+            if re.match(rb'{\s*"format": \d+,\s*"environment"', _start_of(self._header)):
+                return True
+            if _start_of(self.journal).startswith(b'{"event":"reached"'):
+                return True
+            has_script = re.match(rb"(?s)# .*with[\s#]+torch[\s#]+\d", _start_of(self.original))
+            return bool(has_script) and self.tensors.is_dir()
+        return False
+
+    @property
+    def has_records(self) -> bool:
+        absent = FileNotFoundError, NotADirectoryError
+        with contextlib.suppress(*absent), self.journal.open("rb") as file:
+            return file.readline().endswith(b"\n")
+        return False
 
     @property
     def is_claimed(self) -> bool:
@@ -93,7 +123,7 @@ class RunFolder:
     def begin(self, device: str) -> None:
         """Claims the folder for a new run."""
         self.claim()
-        if self._holds_a_run():
+        if self.has_records:
             self.release()
             raise GraphminError(
                 f"{self.path} already holds a run. Go on with it by graphmin_widget.load, or "
@@ -106,8 +136,21 @@ class RunFolder:
             "device": device,
         }
         header = {"format": FORMAT, "environment": environment}
-        self.journal.write_bytes(b"")
-        write_whole(self._header, json.dumps(header, indent=2).encode() + b"\n")
+        try:
+            self.journal.write_bytes(b"")
+            write_whole(self._header, json.dumps(header, indent=2).encode() + b"\n")
+        except OSError:
+            self.abandon()
+            raise
+
+    def require_whole(self) -> None:
+        """Names what is missing of the files that opening a run reads."""
+        if missing := [file.name for file in (self._header, self.journal) if not file.is_file()]:
+            raise GraphminError(
+                f"{self.path} is a run folder, but it lacks {' and '.join(missing)}. Copy the "
+                "whole run folder again, or start again from the model."
+            )
+        self.environment()
 
     def environment(self) -> dict[str, str]:
         """Where the run began. Refuses a format that is not known here."""
@@ -135,7 +178,7 @@ class RunFolder:
             for name in set(names) - skipped(folder, names) if target.is_dir() else ():
                 with contextlib.suppress(FileNotFoundError):  # swept by a writer
                     shutil.copyfile(Path(folder, name), target / name)
-        copy.journal.write_bytes(records)
+        write_whole(copy.journal, records)
         copy.release()
         return copy
 
@@ -149,7 +192,7 @@ class RunFolder:
         """Leaves nothing of a run that never started."""
         if not self.is_claimed:
             return
-        is_unused = not self._holds_a_run()
+        is_unused = not self.has_records
         if is_unused:
             self.keep_only(set())
             self._header.unlink(missing_ok=True)
@@ -161,13 +204,14 @@ class RunFolder:
                 self.path.parent.rmdir()
 
     def _has(self, path: Path) -> bool:
-        is_ours = self._header.is_file() and self.journal.is_file()
-        return is_ours and (path.is_dir() or _OUR_FILES.fullmatch(path.name) is not None)
+        return bool(path.is_dir() or _OUR_FILES.fullmatch(path.name)) and self.looks_like_a_run
 
-    def _holds_a_run(self) -> bool:
-        with contextlib.suppress(FileNotFoundError), self.journal.open("rb") as file:
-            return file.readline().endswith(b"\n")
-        return False
+
+def _start_of(path: Path) -> bytes:
+    if not path.is_file():
+        return b""
+    with path.open("rb") as file:
+        return file.read(500)
 
 
 def _is_writable(folder: Path) -> bool:

@@ -12,11 +12,15 @@ from graphmin_widget.case.restoring import Restorer, flat_tensor
 from graphmin_widget.case.values import ObjectValue, TensorValue
 
 
+def stash_file(script: Path) -> Path:
+    return script.with_name(f"{script.stem}_inputs.pt")
+
+
 class Stash:
     def __init__(self, script: Path, shared: Path | None = None) -> None:
         """`shared` is a run's tensor folder, for scripts that stay in that run."""
         self._script, self._shared = script, shared
-        self._file = script.with_name(f"{script.stem}_inputs.pt")
+        self._file = stash_file(script)
         self._items: dict[str, Any] = {}
         self._blobs: set[Blob] = set()
 

@@ -184,6 +184,60 @@ def test_missing_tensors_are_named():
         minimizer.step()
 
 
+def zero_the_tensors():
+    for file in Path("run/tensors").iterdir():
+        file.write_bytes(bytes(file.stat().st_size))
+
+
+@pytest.mark.parametrize("size", [4, 20_000])
+def test_a_tensor_that_does_not_match_its_hash_is_named_and_not_used(size):
+    gw.Minimizer(chain(40)[0], torch.randn(size), check=counting(), run_dir="run").close()
+    zero_the_tensors()
+    minimizer = gw.load("run", check=(fails := counting()))
+    result = minimizer.result
+    acts = [minimizer.step, minimizer.rerun, result.write_repro, lambda: result.inputs]
+    for act in acts if size > 4 else [*acts, minimizer.script]:
+        with pytest.raises(gw.GraphminError, match=r"tensors/\w{24} is damaged.*hash"):
+            act()
+    assert fails.calls == 0
+
+
+def test_a_tensor_that_is_damaged_while_the_run_is_open_is_not_used():
+    minimizer = gw.Minimizer(chain(40)[0], torch.randn(20_000), check=counting(), run_dir="run")
+    minimizer.step()
+    zero_the_tensors()
+    with pytest.raises(gw.GraphminError, match="is damaged"):
+        minimizer.step()
+
+
+@pytest.mark.parametrize("size", [4, 20_000])
+def test_a_new_run_replaces_a_damaged_tensor_that_was_left_in_its_folder(size):
+    x = torch.randn(size)
+    gw.Minimizer(chain(40)[0], x, check=counting(), run_dir="run").close()
+    zero_the_tensors()
+    Path("run/journal.jsonl").unlink()
+    gw.Minimizer(chain(40)[0], x, check=counting(), run_dir="run").close()
+    assert torch.equal(gw.load("run").result.inputs[0], x)
+
+
+@pytest.mark.parametrize("names", [["run.json"], ["journal.jsonl"], ["run.json", "journal.jsonl"]])
+def test_a_missing_header_or_journal_is_named(names):
+    started(1)
+    for name in names:
+        Path("run", name).unlink()
+    for path in ("run", "run/original.py", f"run/{names[0]}"):
+        with pytest.raises(gw.GraphminError, match=f"lacks {' and '.join(names)}\\."):
+            gw.load(path)
+
+
+def test_a_flag_that_was_saved_as_a_number_opens():
+    gw.Minimizer(*chain(4), check=has_nodes("sin"), backward=True, run_dir="run").close()
+    journal = Path("run/journal.jsonl")
+    journal.write_text(journal.read_text().replace('"backward":true', '"backward":1'))
+    assert '"backward":1' in journal.read_text()
+    assert gw.load("run").result.settings.backward
+
+
 class Leaf(nn.Module):
     def __init__(self):
         super().__init__()
@@ -256,6 +310,22 @@ def test_a_full_disk_is_an_error_and_loses_nothing(unbroken):
     assert len(minimizer.history) >= 3
     minimizer.run()
     assert summary(gw.load("run")) == unbroken
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="it has no limit on the size of files")
+@pytest.mark.parametrize("room", [10, 1000, 3000])  # for nothing; the header; a script too
+def test_a_disk_that_fills_before_the_first_record_gets_no_advice_to_load(room):
+    import resource
+
+    (gm, inputs), before = chain(40), resource.getrlimit(resource.RLIMIT_FSIZE)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (room, before[1]))
+    try:
+        with pytest.raises(gw.GraphminError) as caught:
+            gw.Minimizer(gm, inputs, check=counting())
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, before)
+    assert "Nothing was saved yet" in str(caught.value) and "load(" not in str(caught.value)
+    assert not Path("graphmin_runs").exists()
 
 
 # Forks stand in for new processes, which would each take seconds to import torch.

@@ -7,7 +7,7 @@ import subprocess
 
 import torch
 
-from graphmin_widget.checks.failure import Failure, shortened
+from graphmin_widget.checks.failure import Failure, shortened, writable
 from graphmin_widget.search.explain.explanation import Explanation, as_code, fenced
 from graphmin_widget.search.runner import Runner
 
@@ -20,7 +20,8 @@ def bug_report(failure: Failure, script: str, explanation: Explanation, runner: 
     if "_inputs.pt" in script:
         parts.append("The script reads its inputs from the `.pt` file beside it: attach that too.")
     parts += [str(explanation), "### Error logs", fenced(shortened(failure.text, _LONGEST_LOG))]
-    return "\n\n".join(filter(None, [*parts, "### Versions", fenced(_versions(runner))])) + "\n"
+    parts += ["### Versions", fenced(_versions(runner))]
+    return writable("\n\n".join(filter(None, parts))) + "\n"
 
 
 def _versions(runner: Runner) -> str:
