@@ -92,13 +92,13 @@ class Minimizer:
             site,
             arguments.timeout(timeout),
             arguments.function("setup", setup, ()) if setup else None,
-            None if run_dir is None else arguments.path("run_dir", run_dir).expanduser(),
+            None if run_dir is None else arguments.expanded_path("run_dir", run_dir),
             arguments.flag("trust", trust),
         )
         if not isinstance(model, str | os.PathLike):
             self._run = starting.from_model(model, inputs, kwargs, request)
         elif inputs is None and kwargs is None:
-            self._run = starting.from_path(arguments.path("path", model).expanduser(), request)
+            self._run = starting.from_path(arguments.expanded_path("path", model), request)
         else:
             raise TypeError("A saved graph has its own inputs. Pass the path alone.")
         self._state, self._search = self._run.state, self._run.search

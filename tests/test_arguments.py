@@ -47,6 +47,7 @@ def minimizer():
         ("strategies", None),
         ("run_dir", 3),
         ("run_dir", "a\0b"),
+        ("run_dir", "~no_such_user/run"),
         ("device", 3.5),
     ],
 )

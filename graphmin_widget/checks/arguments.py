@@ -120,6 +120,15 @@ def path(name: str, value: Any) -> Path:
     raise BadArgument(name, value, "No path can hold such characters. Pass another.")
 
 
+def expanded_path(name: str, value: Any) -> Path:
+    """With the home folder in place of `~`."""
+    given = path(name, value)
+    try:
+        return given.expanduser()
+    except RuntimeError:
+        raise BadArgument(name, value, "There is no such home folder. Pass a full path.") from None
+
+
 def table(name: str, value: Any, advice: str) -> dict[str, Any]:
     """Anything that `dict` takes, with text for keys."""
     with contextlib.suppress(TypeError, ValueError, RuntimeError):

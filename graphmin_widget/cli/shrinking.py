@@ -68,7 +68,8 @@ def resume(path: Path, keywords: Keywords, copy: Path | None, report: Report) ->
         return api.load(path, **given)
 
     saved = RunFolder.holding(path)
-    _shrink(load, keywords, _script_path(copy, keywords.run_dir or (saved and saved.path)), report)
+    run_dir = keywords.run_dir or (saved.path if saved else None)
+    _shrink(load, keywords, _script_path(copy, run_dir), report)
 
 
 def _script_path(output: Path | None, run_dir: Path | None) -> Path | None:

@@ -66,7 +66,7 @@ def _require_inductors(settings: Settings) -> None:
     if settings.mode:
         modes = list(list_mode_options())
         arguments.one_of("mode", settings.mode, modes, f"Inductor's modes are {', '.join(modes)}.")
-    names = config.get_config_copy() if settings.options else {}  # type: ignore[attr-defined]
+    names = config.get_config_copy() if settings.options else {}
     for key in settings.options:
         advice = "torch._inductor.list_options() lists those that Inductor has."
         arguments.one_of("A key of options", key.replace("-", "_"), names, advice)
