@@ -1,65 +1,88 @@
 """Takes tensor values out of what a replay shows.
 
-Messages are free text, so a number in one stays only if it is known to be something else.
+A number stays only if it is known to be something else.
 """
 
 import re
-from collections.abc import Iterable
+from collections.abc import Callable
 from typing import Any
 
-from graphmin_widget.case.graph import family_of
 from graphmin_widget.view.details import Json
+from graphmin_widget.view.provenance import (
+    NUMBER,
+    SHAPE,
+    Provenance,
+    places_for_sizes,
+    split_source,
+)
 
 HIDDEN = "…"
 _SCRIPT_NOTE = (
-    "# Tensor values were left out of this copy, and 1.0, 0 and False stand in for them.\n"
-    "# It has not been run in this form, and may not fail.\n"
+    "# Tensor values were left out of this copy, with any number that may have come from one.\n"
+    "# 1.0, 0 and False stand in for them. It has not been run in this form, and may not fail.\n"
 )
-# Not the digits of a name, a path or a version.
-_NUMBER = r"(?<![\w.])-?\d+(?:\.\d+|\.(?=[\],e]))?(?:[eE][+-]?\d+)?[fj]?(?!\w|\.\d)"
-_ELEMENT = re.compile(rf'{_NUMBER}|\b(?:True|False|nan|inf)\b(?!")|float\("-?\w+"\)')
+_NUMBER = re.compile(NUMBER)
+_ELEMENT = re.compile(rf'{NUMBER}|\b(?:True|False|nan|inf)\b(?!")|float\("-?\w+"\)')
 # As far as its elements go, which is up to `dtype=` or the like.
 _TENSOR = re.compile(
-    rf"(?:\b|_)(?:[tT]ensor|array|asarray)\((?:[\s\[\](),.+]|complex|j\b|{_ELEMENT.pattern}|-)*+"
-)
-_SHAPE = r"\b(?:b?f|[uic])\d+\w*\[[\d, ]*\]|\bbool\[[\d, ]*\]"
-_STRUCTURE = (
-    _SHAPE,
-    r"\b(?:[sS]izes?|shape|strides?|ranges|at)[ =(']{1,2}\[[\d, ]*\]",
-    r"\b(?:shape|strides?)[ =]\([\d, ]*\)",
-    r"\bline \d+|\.(?:py|cpp|cu|h|hpp)(?::\d+)+",
-    r"\b\d+ (?:of \d+ )?(?:elements|nodes|calls|runs|characters)\b",
+    rf"(?:Tensor|(?:\b|_)(?:tensor|array|asarray))\("
+    rf"(?:[\s\[\](),.+]|complex|j\b|{_ELEMENT.pattern}|-)*+"
 )
 _LIST = rf"\[\s*(?:(?:{_ELEMENT.pattern})[\s,.]*+){{2,}}+\]"
-_IN_PROSE = re.compile(f"(?:{'|'.join(_STRUCTURE)})|(?P<list>{_LIST})|(?P<number>{_NUMBER})")
-_IN_A_SPEC = re.compile(f"(?:{_SHAPE})|(?P<element>{_ELEMENT.pattern})")
+_IN_A_SPEC = re.compile(f"(?P<shape>{SHAPE})|{_ELEMENT.pattern}")
+
+_PLACES = (
+    r"\bline \d+|\.(?:py|cpp|cu|h|hpp)(?::\d+)+",
+    r"\bat \[[\d, ]*\](?=: expected )|\bfirst at \[[\d, ]*\]",
+    r"\b\d+ (?:of \d+ )?(?:nodes|inputs|operands|calls|runs|characters)\b",
+)
+_SHAPES = (SHAPE, r"\b(?:[sS]izes?|shape|strides?|ranges)[ =(']{1,2}\[[\d, ]*\]")
+_IN_PROSE = re.compile(
+    rf"{'|'.join(_PLACES)}|(?P<count>\b\d+ of \d+ elements\b)|(?P<shape>{'|'.join(_SHAPES)})"
+    rf"|(?P<list>{_LIST})|(?P<number>{NUMBER}|(?<=[a-zA-Z_])\d+\.\d++(?![\w.+-]*[/\\]|\.\w))"
+)
 _COMPARED = re.compile(r"(?<=\]: expected )\S+, got \S+|(?<=differ, by up to )\S+")
-_READ_ELEMENTS = ("item", "tolist", "_local_scalar_dense")
+_RESIZING = re.compile(r"Shrink dimensions of \d+ to \d+\.|(?:Sizes: )?\d+ as \d+\.?")
+
+_WITH_SIZES = {
+    "anywhere": re.compile(".+"),
+    "lists": re.compile(r"\[[-\d, ]*\]|(?<!\w)\(-?\d+,[-\d, ]*\)"),
+    "index": re.compile(r"(?<=\w)\[[^\[\]]*\]"),
+    "nowhere": re.compile("(?!)"),
+}
+# Lines of a script that are not the graph's.
+_SETTING = re.compile(r"torch\.[\w.]+ = |.*\b(?:torch\.compile|dump_traceback_later|in range)\(")
+_SCALAR_INPUT = re.compile(r"\s*\w+ = (?:[-\d(\[{]|complex\(|[\w.]+\.DynamicInt\()")
+_LAYOUT = re.compile(r"\s*\w+ = .*\.(?:randn|ones|zeros|as_strided)\(")
+_TOLERANCES = re.compile(r"(?P<start>\s*actual, expected, rtol=\S+ atol=)[^,]+")
+
+Replace = Callable[[re.Match[str]], str]
 
 
 class Mask:
-    def __init__(self, nodes: Iterable[Json], original_code: str) -> None:
-        """`nodes` are those of every checkpoint."""
-        self._sizes = set("0123456789")
-        self._shapes: set[str] = set()
-        self._read: set[str] = set()
-        for node in nodes:
-            shapes = [shape[shape.index("[") :] for shape in re.findall(_SHAPE, node["spec"])]
-            self._shapes.update(shapes)
-            self._sizes.update(re.findall(r"\d+", "".join(shapes) + node["stride"]))
-            if family_of(node["operator"]) in _READ_ELEMENTS:
-                self._read.update(re.findall(_NUMBER, node["spec"]))
-        self._written = set(re.findall(_NUMBER, _without_literals(original_code)))
+    def __init__(self, known: Provenance, code: list[Json]) -> None:
+        """`code` has the lines of every graph, so that a script's can be told from its others."""
+        self._known = known
+        self._lines = {line["text"].strip(): line for line in reversed(code)}
 
     def prose(self, text: str) -> str:
-        def unless_a_size(found: re.Match[str]) -> str:
-            if found["list"] and found[0] not in self._shapes:
-                return _ELEMENT.sub(HIDDEN, found[0])
-            number = found["number"]
-            return found[0] if not number or number.lstrip("-") in self._sizes else HIDDEN
+        def masked(found: re.Match[str]) -> str:
+            if found["list"]:
+                is_shape = found[0] in self._known.shapes
+                return found[0] if is_shape else _ELEMENT.sub(HIDDEN, found[0])
+            if found["number"]:
+                return found[0] if self._known.is_size(found[0]) else HIDDEN
+            if found["shape"] or (found["count"] and self._known.hides_sizes):
+                return self._sizes(found[0])
+            return found[0]
 
         text = _COMPARED.sub(lambda found: _ELEMENT.sub(HIDDEN, found[0]), text)
-        return _IN_PROSE.sub(unless_a_size, _without_literals(text))
+        return _IN_PROSE.sub(masked, _without_literals(text))
+
+    def sentence(self, text: str) -> str:
+        """For the description of an edit, which may name a size that no checkpoint has."""
+        is_safe = _RESIZING.fullmatch(text) and not self._known.hides_sizes
+        return text if is_safe else self.prose(text)
 
     def everywhere(self, value: Any) -> Any:
         """For JSON in which any text may quote a value."""
@@ -69,31 +92,26 @@ class Mask:
             return [self.everywhere(item) for item in value]
         return self.prose(value) if isinstance(value, str) else value
 
-    def code(self, text: str) -> str:
-        """The model's own constants stay. The search can write what `item` gave into a graph."""
-        return re.sub(
-            _NUMBER, lambda n: HIDDEN if self._is_recorded(n[0]) else n[0], _without_literals(text)
-        )
+    def code(self, line: Json) -> Json:
+        return line | {"text": self._statement(line, _hidden)}
 
     def script(self, text: str) -> str:
         """Still Python. The comments at its head quote the failure."""
         head = re.match(r"(?:#.*\n)*", text)
         assert head
-        body = _TENSOR.sub(lambda found: _ELEMENT.sub(_stand_in, found[0]), text[head.end() :])
-        # Settings and tolerances have numbers of their own.
-        body = re.sub(
-            rf"(?m)^(?:torch\.[\w.]+ = .*|.*\brtol=.*)|(?P<number>{_NUMBER})",
-            lambda n: _stand_in(n) if n["number"] and self._is_recorded(n[0]) else n[0],
-            body,
-        )
-        return self.prose(head[0]) + _SCRIPT_NOTE * (body != text[head.end() :]) + body
+        body = _without_literals(text[head.end() :], _stand_in)
+        body = "\n".join(map(self._script_line, body.split("\n")))
+        note = "" if body == text[head.end() :] else _SCRIPT_NOTE
+        return self.prose(head[0]) + note + body
 
     def node(self, node: Json) -> Json:
-        spec = _IN_A_SPEC.sub(lambda found: HIDDEN if found["element"] else found[0], node["spec"])
+        written, generated = split_source(node["source"])
+        spec = _IN_A_SPEC.sub(lambda n: self._sizes(n[0]) if n["shape"] else HIDDEN, node["spec"])
         return node | {
             "spec": spec,
+            "stride": self._sizes(node["stride"]),
             "statistics": "",
-            "source": _without_literals(node["source"]),
+            "source": _without_literals(written) + _NUMBER.sub(HIDDEN, generated),
             "inner": [self.node(inner) for inner in node["inner"]],
         }
 
@@ -106,29 +124,78 @@ class Mask:
         }
 
     def explanation(self, explanation: Json) -> Json:
-        """Only its listings come from the case. Their comments describe the inputs."""
-        if not (nearest := explanation["nearest"]):
-            return explanation
-        hunks = [
-            {
-                side: [self.prose(line) if line[:1] == "#" else self.code(line) for line in lines]
-                for side, lines in hunk.items()
-            }
-            for hunk in nearest["hunks"]
+        """Its other findings are about dtypes and settings."""
+        findings = [
+            finding | {"change": self.sentence(finding["change"])}
+            if finding["topic"] == "sizes"
+            else finding
+            for finding in explanation["findings"]
         ]
-        return explanation | {"nearest": nearest | {"hunks": hunks}}
+        if nearest := explanation["nearest"]:
+            hunks = [
+                {side: list(map(self._listed, lines)) for side, lines in hunk.items()}
+                for hunk in nearest["hunks"]
+            ]
+            nearest = {"change": self.sentence(nearest["change"]), "hunks": hunks}
+        return explanation | {"findings": findings, "nearest": nearest}
 
-    def _is_recorded(self, number: str) -> bool:
-        """Whether it may have been read from a tensor, or computed from what was."""
-        is_suspect = number in self._read or number.lstrip("-") not in self._sizes
-        return bool(self._read) and is_suspect and number not in self._written
+    def _statement(self, line: Json, replace: Replace) -> str:
+        text, known = _without_literals(line["text"], replace), self._known
+        if not _NUMBER.search(text):
+            return text
+        node = known.node_of(line)
+        places = _WITH_SIZES[places_for_sizes(node["operator"]) if node else "nowhere"]
+        with_sizes = {index for found in places.finditer(text) for index in range(*found.span())}
+        read = known.read_by(node) if node else set()
+
+        def masked(found: re.Match[str]) -> str:
+            number = found[0]
+            is_size = found.start() in with_sizes and known.is_size(number) and number not in read
+            return number if is_size or known.is_written(number, node) else replace(found)
+
+        return _NUMBER.sub(masked, text)
+
+    def _listed(self, text: str) -> str:
+        """A line of an explanation's listing. Its comments describe the inputs and settings."""
+        if text.startswith(("#", HIDDEN)):
+            return self.prose(text) if self._known.hides_sizes else text
+        return self._statement(self._line(text) or {"text": text, "node": None}, _hidden)
+
+    def _script_line(self, text: str) -> str:
+        known = self._known
+        if line := self._line(text):
+            return self._statement(line, _stand_in)
+        if found := _TOLERANCES.match(text):  # `atol` is scaled by the largest element
+            return f"{found['start']}0{text[found.end() :]}"
+        if _SCALAR_INPUT.match(text):
+            return _NUMBER.sub(_stand_in, text)
+        if _SETTING.match(text):
+            return text
+        is_layout = _LAYOUT.match(text) and not known.hides_sizes
+
+        def masked(found: re.Match[str]) -> str:
+            is_size = known.is_size(found[0]) or (is_layout and found[0].isdigit())
+            return found[0] if is_size or known.is_written(found[0], None) else _stand_in(found)
+
+        return _NUMBER.sub(masked, text)
+
+    def _line(self, text: str) -> Json | None:
+        line = self._lines.get(text.strip())
+        return line and line | {"text": text}
+
+    def _sizes(self, text: str) -> str:
+        return _NUMBER.sub(lambda n: n[0] if self._known.is_size(n[0]) else HIDDEN, text)
 
 
-def _without_literals(text: str) -> str:
-    return _TENSOR.sub(lambda found: _ELEMENT.sub(HIDDEN, found[0]), text)
+def _hidden(_element: re.Match[str]) -> str:
+    return HIDDEN
 
 
 def _stand_in(element: re.Match[str]) -> str:
     if element[0] in ("True", "False"):
         return "False"
     return "0" if element[0].lstrip("-").isdigit() else "1.0"
+
+
+def _without_literals(text: str, replace: Replace = _hidden) -> str:
+    return _TENSOR.sub(lambda found: _ELEMENT.sub(replace, found[0]), text)

@@ -5,13 +5,14 @@ is stored once, and a list of them is a few spans of a table.
 """
 
 import json
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable
 from typing import Any
 
 from graphmin_widget.errors import GraphminError
 from graphmin_widget.search import Attempt
 from graphmin_widget.view.details import HISTORY_PAGE, Json, detail
 from graphmin_widget.view.masking import Mask
+from graphmin_widget.view.provenance import Provenance
 from graphmin_widget.view.snapshot import snapshot
 from graphmin_widget.view.viewed import DriverState, Viewed
 
@@ -48,6 +49,9 @@ class _Table:
                 spans.append([place, place + 1])
         return spans
 
+    def at(self, spans: list[list[int]]) -> list[Any]:
+        return [row for start, end in spans for row in self.rows[start:end]]
+
     def change(self, function: Callable[[Any], Any]) -> None:
         self.rows = list(map(function, self.rows))
 
@@ -68,33 +72,38 @@ def recording(run: Viewed, values: bool) -> Json:
         checkpoints.append(
             point | {"nodes": nodes.spans(point["nodes"]), "code": code.spans(point["code"])}
         )
-    original_code = "\n".join(line["text"] for line in code.rows[: _end(checkpoints[0]["code"])])
-    mask = None if values else Mask(_with_inner(nodes.rows), original_code)
+    listings = (_listing(run, attempt) for attempt in attempts)
+    listed = [listing and code.spans(listing) for listing in listings]
+    mask = None
+    if not values:
+        original = nodes.at(checkpoints[0]["nodes"]), code.at(checkpoints[0]["code"])
+        mask = Mask(Provenance(nodes.rows, *original), code.rows)
 
     def packed(failure: Json | None) -> Json | None:
         failure = mask.failure(failure) if mask and failure else failure
         return failure and failure | {"text": text.spans(failure["text"].split("\n"))}
 
-    def packed_attempt(attempt: Attempt) -> Json:
-        found, listing = detail(run, f"attempt/{attempt.number - 1}"), _listing(run, attempt)
+    def packed_attempt(attempt: Attempt, listing: object) -> Json:
+        found = detail(run, f"attempt/{attempt.number - 1}")
         output = _OUTPUT_LEFT_OUT if mask and found["output"] else found["output"]
         return found | {
             "failure": packed(found["failure"]),
             "output": text.spans(output.split("\n")),
-            "code": listing and code.spans(listing),
+            "explanation": mask.sentence(attempt.explanation) if mask else attempt.explanation,
+            "code": listing,
         }
 
     rerun_failures = {rerun["failure"] for rerun in end["reruns"]} - {None}
     recorded = {
         "checkpoints": [point | {"failure": packed(point["failure"])} for point in checkpoints],
-        "attempts": list(map(packed_attempt, attempts)),
+        "attempts": list(map(packed_attempt, attempts, listed)),
         "history": [detail(run, f"history/{page}") for page in range(pages)],
         "failures": {n: packed(detail(run, f"failure/{n}")) for n in rerun_failures},
         "script": _script(run) if end["hasGraph"] else "",
     }
     if mask:
         nodes.change(mask.node)
-        code.change(lambda line: line | {"text": mask.code(line["text"])})
+        code.change(mask.code)
         end |= {key: mask.everywhere(end[key]) for key in _QUOTING}
         end["explanation"] = end["explanation"] and mask.explanation(end["explanation"])
         recorded["script"] = mask.script(str(recorded["script"]))
@@ -115,13 +124,3 @@ def _listing(run: Viewed, attempt: Attempt) -> list[Json] | None:
     if attempt.verdict == "same" or not base.has_graph or base.size.nodes > _MOST_NODES_TO_LIST:
         return None
     return list(detail(run, f"code/{attempt.number - 1}"))
-
-
-def _end(spans: list[list[int]]) -> int:
-    return max((end for _, end in spans), default=0)
-
-
-def _with_inner(nodes: list[Json]) -> Iterator[Json]:
-    for node in nodes:
-        yield node
-        yield from _with_inner(node["inner"])

@@ -14,6 +14,7 @@ import graphmin_widget as gw
 from graphmin_widget import cli
 from graphmin_widget.view.details import detail
 from graphmin_widget.view.masking import Mask
+from graphmin_widget.view.provenance import Provenance
 from tests.helpers import breaks_relu, chain, has, has_nodes
 from tests.sources.files.scripts import by_hand, saved
 
@@ -99,12 +100,15 @@ def test_values_that_a_worker_prints_or_raises_are_left_out(warm_server):
         ("31 of 64 elements differ, by up to 2", "31 of 64 elements differ, by up to …"),
         ("labels [1, 0] or [3. 4.] in [200, 3]", "labels […, …] or […. …] in [200, 3]"),
         ("tensor([1.+2.j, 3.+4.j])", "tensor([….+….j, ….+….j])"),
-        ("was 0.5. Or 1e-07, or 2.5f", "was …. Or …, or …"),
-        ('"a3.11/b.py", line 812, torch 2.13.0, size=[77, 9], f32[41], arg10_1', None),
+        ("was 0.5. Or 1e-07, or 2.5f", "was …. Or …, or …f"),
+        ("x0 < 7351L, f(7351.25F), is7351.25, ...7351", "x0 < …L, f(…F), is…, ...…"),
+        ("shape '[7351, 3]' is invalid, as is f32[41]", "shape '[…, 3]' is invalid, as is f32[…]"),
+        ('"a3.11/b.py", line 812, torch 2.13.0, size=[200, 9], f32[200], arg10_1', None),
     ],
 )
 def test_a_number_in_a_message_stays_only_if_it_is_known_not_to_be_a_value(text, masked):
-    mask = Mask([{"spec": "f32[200, 3]", "stride": "(1,)", "operator": "relu"}], "")
+    node = {"name": "x", "spec": "f32[200, 3]", "stride": "(1,)", "source": "", "inner": []}
+    mask = Mask(Provenance([node], [], []), [])
     assert mask.prose(text) == (masked or text)
 
 
