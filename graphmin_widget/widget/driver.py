@@ -102,9 +102,15 @@ class Driver:
         self._pauses_before_job = pauses
         self._update(job=name, explain_problem="")
         self._carry_out(job)
-        if name == "run" and self._minimizer.done and not self._is_paused and self.state.jobs == 1:
+        if name == "run" and self._may_explain_unasked:
             self._enqueue_explanation(pauses, report=False)
         self._update(jobs=-1, job="")
+
+    @property
+    def _may_explain_unasked(self) -> bool:
+        """Only in workers: the user's next cell may compile or reset Dynamo in this process."""
+        is_finished = self._minimizer.done and not self._is_paused and self.state.jobs == 1
+        return is_finished and self._minimizer._run.runner.pool.isolated
 
     def _request_explanation(self, report: bool = False) -> None:
         if not self._minimizer.done and (

@@ -29,13 +29,16 @@ def test_explain_shows_the_stage_what_matters_the_nearest_graph_and_a_workaround
     expect(widget.get_by_label("Workaround").locator("code")).to_have_text("backend='eager'")
 
 
-def test_a_finished_run_explains_itself_and_one_click_copies_the_report(notebook):
+def test_a_finished_run_is_explained_in_the_background_and_one_click_copies_the_report(notebook):
     page = notebook.page
     page.context.grant_permissions(["clipboard-read", "clipboard-write"])
     notebook.execute("gate.clear()")
     widget = notebook.show(CHAIN.replace("has_sin", "has_sin_but_holds_up_other_dtypes"))
     try:
         notebook.click("Run", until="done")
+        widget.get_by_role("tab", name="Explain").click()
+        notebook.click("Explain", until="done")
+        widget.get_by_role("tab", name="Exception").click()
         expect(widget.get_by_role("tab", name="Explain")).to_contain_text("working")
         expect(widget.get_by_role("tab", selected=True)).to_have_text("Exception")
         expect(widget).to_have_attribute("data-status", "done")
