@@ -1,5 +1,6 @@
 """Constants as Python source. Text from users only ever appears inside string literals."""
 
+import builtins
 import enum
 import json
 import keyword
@@ -15,7 +16,9 @@ from graphmin_widget.case.graph import fresh_name
 
 # Names that generated functions and scripts use for themselves.
 _RESERVED = {
-    *("torch", "operator", "math", "float", "complex", "slice", "range", "fn", "self", "device"),
+    *dir(builtins),
+    *("torch", "operator", "math", "fn", "self", "device"),
+    *("_step", "_carry", "_x", "_out", "_ys", "_grad", "_score", "_b", "_h", "_q", "_k"),
     *("copy", "faulthandler", "pathlib", "re", "sys", "warnings", "caught", "warning"),
     *("outputs", "seeds", "saved", "stored", "scripted", "run", "main", "expected", "actual"),
 }
@@ -55,6 +58,8 @@ class Printer:
         if not isinstance(value, tuple | list | set):
             return self._leaf(value)
         items = ", ".join(self(item, special) for item in value)
+        if isinstance(value, torch.Size):  # `x.new` takes it as a shape, and a tuple as values
+            return f"torch.Size([{items}])"
         if isinstance(value, tuple):
             return f"({items},)" if len(value) == 1 else f"({items})"
         return f"[{items}]" if isinstance(value, list) else f"set([{items}])"
@@ -112,7 +117,7 @@ class Printer:
             self.imports.add(identifier(parts[0]).removesuffix("_"))
         elif parts[1] == "ops" and parts[2] in _REGISTERED_BY:
             self.imports.add(_REGISTERED_BY[parts[2]])
-        elif parts[1] not in _ALWAYS_LOADED and len(parts) > 2:
+        elif len(parts) > 2 and not _ALWAYS_LOADED.fullmatch(".".join(parts[1:-1])):
             self.imports.add(".".join(parts[:-1]))
         text = parts[0]
         for part in parts[1:]:
@@ -121,7 +126,9 @@ class Printer:
         return text
 
 
-_ALWAYS_LOADED = {"ops", "nn", "linalg", "fft", "special", "Tensor", "_C", "_VF", "functional"}
+_ALWAYS_LOADED = re.compile(
+    r"(ops|linalg|fft|special|Tensor|_C|_VF|functional)(\..*)?|nn(\.functional|\.init)?"
+)
 _REGISTERED_BY = {
     "prims": "torch._inductor.inductor_prims",
     "inductor": "torch._inductor.inductor_prims",

@@ -1,7 +1,7 @@
 """Grad, autocast and inference blocks: as nodes in fx, as context managers, and as source."""
 
 import contextlib
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from dataclasses import replace
 from typing import Any
 
@@ -23,19 +23,48 @@ def fold_modes(graph: Graph, grad: bool) -> Graph:
     enters = {Function.of(enter).path: kind for kind, (enter, _) in _ENTER_AND_EXIT.items()}
     exits = {Function.of(leave).path for _, leave in _ENTER_AND_EXIT.values()}
     nodes, blocks, grad_now = [], dict[str, Mode](), grad
+    grad_outside: dict[str, bool] = {}
     for node in graph.nodes:
         if node.path == "torch._C._set_grad_enabled":
             grad_now = node.args[0]
         elif node.path in enters:
             blocks[node.name] = Mode(enters[node.path], node.args)
+            if enters[node.path] == "inference":
+                grad_outside[node.name], grad_now = grad_now, not node.args[0]
         elif node.path in exits:
             blocks.pop(node.operands[0], None)
+            grad_now = grad_outside.pop(node.operands[0], grad_now)
         elif node.subgraph:
             nodes.append(replace(node, attribute=fold_modes(node.subgraph, grad_now)))
         else:
-            modes = (*blocks.values(), *[Mode("grad", (grad_now,))] * (grad_now != grad))
+            modes = _with_grad(blocks.values(), grad, grad_now)
             nodes.append(replace(node, modes=modes) if node.is_call and modes else node)
     return Graph(tuple(nodes), graph.returns)
+
+
+def in_force() -> tuple[Mode, ...]:
+    """Every mode of this thread, as a block that would set it."""
+    cache = torch.is_autocast_cache_enabled()
+    autocasts = (
+        Mode("autocast", (device, torch.get_autocast_dtype(device), True, cache))
+        if torch.is_autocast_enabled(device)
+        else Mode("autocast", (device, None, False))
+        for device in ("cpu", "cuda", "mps", "xpu")
+    )
+    inference = Mode("inference", (torch.is_inference_mode_enabled(),))
+    return (*autocasts, inference, Mode("grad", (torch.is_grad_enabled(),)))
+
+
+def entered_since(before: tuple[Mode, ...]) -> tuple[Mode, ...]:
+    """The blocks that lead from what `in_force` gave earlier to the modes of this moment."""
+    *blocks, grad = in_force()
+    return _with_grad([b for b in blocks if b not in before], before[-1].args[0], grad.args[0])
+
+
+def _with_grad(blocks: Collection[Mode], outside: bool, wanted: bool) -> tuple[Mode, ...]:
+    """Adds a grad block if one is needed. An inference block sets grad mode too."""
+    given = [outside, *(not block.args[0] for block in blocks if block.kind == "inference")][-1]
+    return (*blocks,) if given == wanted else (*blocks, Mode("grad", (wanted,)))
 
 
 def enter_in_fx(graph: torch.fx.Graph, mode: Mode) -> tuple[Any, tuple[Any, ...]]:
@@ -55,7 +84,7 @@ def as_call(mode: Mode) -> tuple[Function, tuple[Any, ...], dict[str, Any]]:
     if mode.kind == "inference":
         return Function("torch.inference_mode"), () if mode.args[0] else (False,), {}
     device, *rest = mode.args
-    given = zip(("dtype", "enabled"), rest, strict=False)
+    given = zip(("dtype", "enabled", "cache_enabled"), rest, strict=False)
     keywords = {key: value for key, value in given if value not in (None, True)}
     return Function("torch.autocast"), (device,), keywords
 

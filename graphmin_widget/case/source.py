@@ -9,19 +9,11 @@ from graphmin_widget.case.case import Case
 from graphmin_widget.case.functions import Function
 from graphmin_widget.case.graph import Graph, Node, Ref, fresh_name
 from graphmin_widget.case.literals import Printer, identifier, is_plain_name
-from graphmin_widget.case.specs import holds_tensors
+from graphmin_widget.case.operators import AUGMENTED, BINARY, UNARY, without_idle_assignment
 from graphmin_widget.case.spellings import REGION, SPELLINGS
 from graphmin_widget.case.values import DynamicInt
 
 _INDENT = "    "
-_BINARY = {
-    **{"add": "+", "sub": "-", "mul": "*", "truediv": "/", "floordiv": "//", "mod": "%"},
-    **{"pow": "**", "matmul": "@", "lshift": "<<", "rshift": ">>"},
-    **{"and_": "&", "or_": "|", "xor": "^"},
-}
-IN_PLACE = {f"i{name.rstrip('_')}": name for name in _BINARY}
-_BINARY |= {"eq": "==", "ne": "!=", "lt": "<", "le": "<=", "gt": ">", "ge": ">="}
-_UNARY = {"neg": "-", "pos": "+", "invert": "~"}
 CHECKPOINT = "torch.ops.higher_order.tag_activation_checkpoint"
 AUTOGRAD_FUNCTION = "torch.ops.higher_order.autograd_function_apply"
 
@@ -81,15 +73,9 @@ def _without_overload(node: Node) -> Node:
 
 
 def _scriptable(node: Node, graph: Graph) -> Node:
-    """TorchScript has no `//=` or `@=`, and cannot always make a number a tensor with the rest."""
-    function = node.path.removeprefix("operator.")
-    if function not in IN_PLACE:
-        return node
-    left = node.args[0]
-    is_changed = isinstance(left, Ref) and holds_tensors(graph[left.name].facts.spec)
-    if function == "imatmul" or not is_changed:  # tensors have no product in place
-        return replace(node, target=Function(f"operator.{IN_PLACE[function]}"))
-    if function == "ifloordiv":
+    """TorchScript has no `//=` or `@=`, and refuses `%=` and its like on a number and a tensor."""
+    node = without_idle_assignment(node, graph)
+    if node.path == "operator.ifloordiv":
         return replace(node, op="call_method", target="floor_divide_")
     return node
 
@@ -107,9 +93,10 @@ class _Writer:
         self._graph, self._print, self._helpers = graph, printer, helpers
         self._names = {
             # Dynamo fails on a global that has the name which it would give to a subgraph.
-            n.name: fresh_name(identifier(n.name) + "_fn" * bool(n.subgraph), printer.taken)
+            n.name: fresh_name(identifier(f"{n.name}_fn" if n.subgraph else n.name), printer.taken)
             for n in graph.nodes
         }
+        self._outputs = set(graph.outputs)
         self._modules: dict[str, str] = {}
         self._regions: dict[tuple[str, str], str] = {}
         self.parameters = {self._names[name]: graph[name] for name in graph.placeholders}
@@ -166,7 +153,7 @@ class _Writer:
 
     def _statements(self, node: Node) -> list[str]:
         name = self._names[node.name]
-        used = bool(self._graph.users[node.name]) or node.name in self._graph.outputs
+        used = bool(self._graph.users[node.name]) or node.name in self._outputs
         function = node.path.removeprefix("operator.")
         if spell := SPELLINGS.get(node.path):
             return spell(node, name, self._value)
@@ -174,9 +161,9 @@ class _Writer:
             target, index, value = node.args
             statement = f"{self._operand(target)}[{self._index(index)}] = {self._value(value)}"
             return [statement, *[f"{name} = None"] * used]
-        if function in IN_PLACE:
+        if function in AUGMENTED:
             left, right = map(self._value, node.args)
-            return [f"{name} = {left}", f"{name} {_BINARY[IN_PLACE[function]]}= {right}"]
+            return [f"{name} = {left}", f"{name} {BINARY[AUGMENTED[function]]}= {right}"]
         return [f"{name} = {self._expression(node)}" if used else self._expression(node)]
 
     def _expression(self, node: Node) -> str:
@@ -185,12 +172,12 @@ class _Writer:
             arguments = self._print.arguments(args[1:], node.kwargs, self._ref)
             return f"{self._member(args[0], node.target)}({arguments})"
         if node.op == "call_module":
-            arguments = self._print.arguments(args, node.kwargs, self._ref)
+            arguments = self._print.arguments(args, node.kwargs, self._ref_or_named_tuple)
             return f"{self._modules[node.target]}({arguments})"
-        if function in _BINARY:
-            return f"{self._operand(args[0])} {_BINARY[function]} {self._operand(args[1])}"
-        if function in _UNARY:
-            return _UNARY[function] + self._operand(args[0])
+        if function in BINARY:
+            return f"{self._operand(args[0])} {BINARY[function]} {self._operand(args[1])}"
+        if function in UNARY:
+            return UNARY[function] + self._operand(args[0])
         if function == "getitem":
             return f"{self._operand(args[0])}[{self._index(args[1])}]"
         if node.path == "builtins.getattr" and len(args) == 2:
@@ -208,11 +195,13 @@ class _Writer:
         return name
 
     def _call(self, function: Function, args: tuple[Any, ...], kwargs: dict[str, Any]) -> str:
-        return f"{self._print(function)}({self._print.arguments(args, kwargs, self._ref)})"
+        special = self._ref_or_named_tuple if function.foreign else self._ref
+        return f"{self._print(function)}({self._print.arguments(args, kwargs, special)})"
 
     def _member(self, holder: Any, name: str) -> str:
         if is_plain_name(name):
-            return f"{self._operand(holder)}.{name}"
+            text = self._operand(holder)
+            return f"({text}).{name}" if text.isdigit() else f"{text}.{name}"
         return f"getattr({self._value(holder)}, {self._value(name)})"
 
     def _index(self, index: Any) -> str:
@@ -232,3 +221,10 @@ class _Writer:
 
     def _ref(self, value: Any) -> str | None:
         return self._names[value.name] if isinstance(value, Ref) else None
+
+    def _ref_or_named_tuple(self, value: Any) -> str | None:
+        """The user's own code may read fields by name, which torch's operators never do."""
+        if not (isinstance(value, tuple) and hasattr(value, "_fields")):
+            return self._ref(value)
+        members = self._print.arguments(tuple(value), {}, self._ref_or_named_tuple)
+        return f"{self._print(type(value))}({members})"

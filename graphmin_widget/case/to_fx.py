@@ -1,20 +1,25 @@
 """A case as an `fx.GraphModule` with live inputs, for predicates and results."""
 
+import enum
 import itertools
 from typing import Any
 
+import torch
 from torch import fx
 from torch.fx._lazy_graph_module import _LazyGraphModule
 
 from graphmin_widget.case.bulk import collector_paused
 from graphmin_widget.case.case import Case
 from graphmin_widget.case.functions import Function
-from graphmin_widget.case.graph import Graph, Node, Ref
+from graphmin_widget.case.graph import Graph, Node, Ref, fresh_name
 from graphmin_widget.case.modes import enter_in_fx
+from graphmin_widget.case.operators import without_idle_assignment
 from graphmin_widget.case.restoring import Restorer
+from graphmin_widget.case.specs import CONSTANT_TYPES
 from graphmin_widget.case.structure import map_leaves
 
 _MOST_NODES_TO_GENERATE = 200
+_WRITTEN_BY_FX = (*CONSTANT_TYPES, enum.Enum, torch._ops.OpOverload, torch._ops.HigherOrderOperator)
 
 
 def to_fx(case: Case) -> tuple[fx.GraphModule, list[Any]]:
@@ -32,26 +37,56 @@ def graph_module(graph: Graph, restorer: Restorer) -> fx.GraphModule:
     def argument(leaf: Any) -> Any:
         if isinstance(leaf, Ref):
             return made[leaf.name]
-        return leaf.resolve() if isinstance(leaf, Function) else leaf
+        value = leaf.resolve() if isinstance(leaf, Function) else leaf
+        return value if isinstance(value, _WRITTEN_BY_FX) else held(value)
+
+    def held(value: Any) -> fx.Node:
+        """As an attribute, for a constant that fx would write wrongly in the module's code."""
+        name = fresh_name("_constant", {*attributes, *graph.position})
+        attributes[name] = value
+        return built.create_node("get_attr", name)
 
     for modes, nodes in itertools.groupby(graph.nodes, lambda node: node.modes):
         exits = [enter_in_fx(built, mode) for mode in modes]
         for node in nodes:
             if node.op in ("get_attr", "call_module") and node.target not in attributes:
                 attributes[node.target] = live_attribute(node, restorer)
-            target = node.name if node.op == "placeholder" else argument(node.target)
+            # fx writes `a += b` as it stands, after which `a` could be another value.
+            target = (
+                node.name
+                if node.op == "placeholder"
+                else without_idle_assignment(node, graph).target
+            )
+            args = map_leaves(argument, node.args)
+            kwargs = node.kwargs and map_leaves(argument, node.kwargs)
+            if (place := _misread_argument(node, target)) is not None:
+                args = (*args[:place], held(args[place]), *args[place + 1 :])
+            target = target.resolve() if isinstance(target, Function) else target
             # Arguments given to `create_node` get a slow check that these have passed before, and
             # a node's own `__setattr__` indexes it again each time.
             made[node.name] = new = built.create_node(node.op, target, name=node.name)
-            object.__setattr__(new, "args", map_leaves(argument, node.args))
-            if node.kwargs:
-                object.__setattr__(new, "kwargs", map_leaves(argument, node.kwargs))
+            object.__setattr__(new, "args", args)
+            if kwargs:
+                object.__setattr__(new, "kwargs", kwargs)
         for leave, args in reversed(exits):
             built.call_function(leave, args)
     built.output(map_leaves(argument, graph.returns))
     # Generating a large graph's code takes longer than building it, and may never be needed.
     is_large = len(graph.nodes) > _MOST_NODES_TO_GENERATE
     return (_LazyGraphModule if is_large else fx.GraphModule)(attributes, built)
+
+
+def _misread_argument(node: Node, target: Any) -> int | None:
+    """fx writes `-2 ** x` and `5.real` without brackets, and makes a tuple of a `torch.Size`."""
+    first = node.args[0] if node.args else None
+    if isinstance(first, Ref):
+        is_shape = target == "new" and any(isinstance(arg, torch.Size) for arg in node.args[1:2])
+        return 1 if is_shape else None
+    if not isinstance(first, int | float | complex | torch.Size):
+        return None
+    if node.op == "call_method" or node.path == "builtins.getattr":
+        return 0
+    return 0 if target == Function("operator.pow") and repr(first).startswith("-") else None
 
 
 def live_attribute(node: Node, restorer: Restorer) -> Any:

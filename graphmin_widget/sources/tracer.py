@@ -9,10 +9,11 @@ from typing import Any
 import torch
 from torch.overrides import TorchFunctionMode
 
+from graphmin_widget.case import modes
 from graphmin_widget.case.case import Case
 from graphmin_widget.case.from_fx import users_line
 from graphmin_widget.case.functions import Function
-from graphmin_widget.case.graph import Facts, Graph, Mode, Node, Ref, fresh_name
+from graphmin_widget.case.graph import Facts, Graph, Node, Ref, fresh_name
 from graphmin_widget.case.recording import Recorder
 from graphmin_widget.case.settings import Settings
 from graphmin_widget.case.structure import leaves, map_leaves
@@ -27,7 +28,8 @@ class Tracer(TorchFunctionMode):
         self._recorder, self._emit, self._watch = Recorder(folder), emit, watch
         self._refs = torch.utils.weak.WeakIdKeyDictionary()
         self._taken = {"torch", "input", "getattr"}
-        self._grad = torch.is_grad_enabled()
+        self._modes = modes.in_force()
+        self._ran_backward = False
 
     def __torch_function__(
         self, function: Any, types: Any, args: Any = (), kwargs: Any = None
@@ -35,33 +37,52 @@ class Tracer(TorchFunctionMode):
         kwargs = kwargs or {}
         node = self._node(function, args, kwargs)
         self._emit("node", node)
-        result = function(*args, **kwargs)
-        if isinstance(result, torch.Tensor):
-            self._refs[result] = Ref(node.name)
+        try:
+            result = function(*args, **kwargs)
+        except Exception:
+            self._emit("call raised", node.name)
+            raise
+        self._ran_backward |= node.operator == "backward"
+        is_attribute = node.path == "builtins.getattr"
+        if is_attribute and node.args[1] == "grad" and not self._ran_backward:
+            self._emit("not a node", node.name)  # the graph did not compute it, so it is an input
         elif leaves(result, torch.Tensor):
-            for index, member in enumerate(result):
-                if isinstance(member, torch.Tensor):
-                    name = fresh_name("getitem", self._taken)
-                    self._refs[member] = Ref(name)
-                    picks = Function.of(operator.getitem), (Ref(node.name), index)
-                    self._emit("node", Node(name, "call_function", *picks, facts=node.facts))
-        elif node.operator != "setitem":
+            self._name(result, node)
+        elif result is None and node.operands and not is_attribute:
+            self._emit("statement", node.name)  # it was called for what it does to its tensors
+        else:
             self._emit("not a node", node.name)  # Python has the answer, and goes on with it
         return result
+
+    def _name(self, value: Any, node: Node) -> None:
+        """Gives each tensor in the value of `node` a node of its own."""
+        if isinstance(value, torch.Tensor):
+            self._refs[value] = Ref(node.name)
+            return
+        for key, member in value.items() if isinstance(value, dict) else enumerate(value):
+            if leaves(member, torch.Tensor):
+                name = fresh_name("getitem", self._taken)
+                picks = Function.of(operator.getitem), (Ref(node.name), key)
+                part = Node(name, "call_function", *picks, facts=node.facts)
+                self._emit("node", part)
+                self._name(member, part)
 
     def _node(self, function: Any, args: Any, kwargs: Any) -> Node:
         args, kwargs = map_leaves(self._argument, (tuple(args), kwargs))
         name, op = getattr(function, "__name__", "call"), "call_function"
         target: Any = Function.of(function)
         if name == "__get__":
-            target, args = Function.of(getattr), (*args, getattr(function.__self__, "__name__", ""))
+            target, args = Function.of(getattr), (*args, _attribute_name(function))
+        elif name == "__set__" and _attribute_name(function) == "requires_grad":
+            op, target = "call_method", "requires_grad_"
+        elif name == "__set__":
+            target, args = Function.of(setattr), (args[0], _attribute_name(function), args[1])
         elif name in ("__getitem__", "__setitem__"):
             target = Function.of(getattr(operator, name))
         elif getattr(torch.Tensor, name, None) is function or target.path.startswith(
             "torch.Tensor."
         ):
             op, target = "call_method", name
-        grad = torch.is_grad_enabled()
         stack = [frame for frame in traceback.extract_stack(limit=12) if frame.filename != __file__]
         return Node(
             fresh_name(
@@ -71,7 +92,7 @@ class Tracer(TorchFunctionMode):
             target,
             args,
             kwargs,
-            modes=(Mode("grad", (grad,)),) * (grad != self._grad),
+            modes=modes.entered_since(self._modes),
             facts=Facts(source=users_line("".join(traceback.format_list(stack)))),
         )
 
@@ -88,13 +109,23 @@ class Tracer(TorchFunctionMode):
         return self._refs[leaf]
 
 
+def _attribute_name(accessor: Any) -> str:
+    descriptor = accessor.__self__
+    return getattr(getattr(descriptor, "fget", descriptor), "__name__", "")
+
+
 def traced_case(report: Report, settings: Settings) -> Case | None:
     dropped = set(report.all("not a node"))
-    calls = [node for node in report.all("node") if node.name not in dropped]
+    nodes = report.all("node")
+    # The program handled these exceptions and went on, unless it ended on the last one.
+    ended_on = [node.name for node in nodes[-1:] if report.ending == "error"]
+    dropped.update(name for name in report.all("call raised") if name not in ended_on)
+    calls = [node for node in nodes if node.name not in dropped]
     if not calls:
         return None
     used = {name for node in calls for name in node.operands}
     inputs = [(node, value) for node, value in report.all("input") if node.name in used]
-    ends = [Ref(n.name) for n in calls if n.name not in used and n.operator != "setitem"]
+    not_returned = used.union(report.all("statement"))
+    ends = [Ref(node.name) for node in calls if node.name not in not_returned]
     graph = Graph((*(node for node, _ in inputs), *calls), tuple(ends))
     return Case(graph, {node.name: value for node, value in inputs}, settings)
