@@ -14,13 +14,18 @@ _DEEPEST_FOLDER = 6
 _NEVER_SEARCHED = ("storages", "__pycache__", "site-packages", "node_modules")
 
 # What torch's templates hold and people do not write.
-_TEMPLATE = re.compile(
-    r"def load_args\(reader\)|import run_repro|\bisolate_fails_code_str = |config\.load_config\(b"
-    r"|class <lambda>\(|os\.environ\.pop\('TORCHDYNAMO_REPRO_AFTER'"
+_TEMPLATE = (
+    "def load_args(reader)",
+    "import run_repro",
+    "isolate_fails_code_str = ",
+    "config.load_config(b",
+    "class <lambda>(",
+    "os.environ.pop('TORCHDYNAMO_REPRO_AFTER'",
 )
 _GRAPH_CLASS = re.compile(r"class (Repro|GraphModule)\((torch\.)?(nn\.)?Module\)")
 _FX_CODE = re.compile(r";\s{1,2}\w+ = (\w+ = )*+None|\brand_strided\(")
 _FENCED = re.compile(r"^[> \t]*(```|~~~)", re.MULTILINE)
+_NEAR = limits.MIB  # how far from its class a graph is looked at
 
 
 def text_of(path: Path) -> str:
@@ -30,18 +35,25 @@ def text_of(path: Path) -> str:
         if path.stat().st_size > limits.LARGEST_FILE:
             limit = limits.LARGEST_FILE >> 20
             raise GraphminError(f"Cannot read {path}: it is over the limit of {limit} MiB.")
-        return path.read_text(encoding="utf-8-sig", errors="replace")
+        text = path.read_text(encoding="utf-8-sig", errors="replace")
     except OSError as error:
         raise GraphminError(f"Cannot read {path}: {error.strerror}.") from None
+    if text.count("\n") > limits.MOST_LINES:
+        raise GraphminError(
+            f"Cannot read {path}: it is over the limit of {limits.MOST_LINES:,} lines. "
+            "Keep only the script, or the log of one minifier run."
+        )
+    return text
 
 
 def is_script(text: str) -> bool:
     """People call their own modules `Repro` too, and then compile them themselves."""
-    if _TEMPLATE.search(text):
+    if any(words in text for words in _TEMPLATE):
         return True
-    if not _GRAPH_CLASS.search(text):
+    if not (found := _GRAPH_CLASS.search(text)):
         return False
-    return "torch.compile" not in text or bool(_FX_CODE.search(text) or _FENCED.search(text))
+    near = text[max(found.start() - _NEAR, 0) : found.end() + _NEAR]
+    return "torch.compile" not in text or bool(_FX_CODE.search(near) or _FENCED.search(near))
 
 
 def has_pytorchs_name(path: Path) -> bool:

@@ -3,7 +3,12 @@
 MIB, GIB = 2**20, 2**30
 
 LARGEST_FILE = 64 * MIB  # a log, or a report with a script in it
+MOST_LINES = 500_000
+MOST_LOG_STEPS = 10_000
+MOST_COLOUR_CODES = 2_000_000
 LONGEST_SCRIPT = 16 * MIB
+# A script may have the spare tokens and some more for each node, up to the most.
+SPARE_TOKENS, TOKENS_PER_NODE, MOST_TOKENS = 210_000, 64, 8_000_000
 DEEPEST_NESTING = 100  # of statements and expressions
 DEEPEST_SUBGRAPH = 16
 MOST_NODES = 200_000  # with a subgraph counted each time that it is used

@@ -6,7 +6,7 @@ from typing import Any
 
 from graphmin_widget.case.graph import Graph, Node, Ref
 from graphmin_widget.case.structure import leaves
-from graphmin_widget.sources.files import limits
+from graphmin_widget.sources.files import amount, limits
 from graphmin_widget.sources.files.forward import Forward
 from graphmin_widget.sources.files.layers import layer_in, layer_on
 from graphmin_widget.sources.files.pasted import UNPRINTED, Source
@@ -52,7 +52,7 @@ class Modules:
     def _count(self, nodes: int, where: ast.AST) -> None:
         self._nodes += nodes
         if self._nodes > limits.MOST_NODES:
-            raise Unreadable(where, f"the graph is over the limit of {limits.MOST_NODES:,} nodes.")
+            raise amount.too_many_nodes(where)
 
     def _attributes(self, definition: ast.ClassDef, grad: bool, depth: int) -> dict[str, Any]:
         found = {

@@ -1,28 +1,34 @@
 """Finds the Python in a script as it was saved or pasted. Every line keeps its number."""
 
 import ast
+import keyword
 import re
 import warnings
 from dataclasses import dataclass
 
-from graphmin_widget.sources.files import limits
+from graphmin_widget.sources.files import amount, limits
 from graphmin_widget.sources.files.syntax import Unreadable
 
 UNPRINTED = "_unprinted_"  # stands for a module whose repr is not Python
 
-_TYPOGRAPHY = str.maketrans("\xa0\u201c\u201d\u2018\u2019", " \"\"''", "\u200b\ufeff")
-_QUOTING = re.compile(r"^(?:[ \t]*>[ \t]?)++")
-_FENCE = re.compile(r"[ \t]*(```|~~~)")
-_CLASS = re.compile(r"([ \t]*)class [\w<>]+\((torch\.)?(nn\.)?Module\):")
+_TYPOGRAPHY = {
+    **{"\xa0": " ", "\u200b": "", "\ufeff": ""},
+    **{"\u201c": '"', "\u201d": '"', "\u2018": "'", "\u2019": "'"},
+}
+_QUOTING = re.compile(r"\n(?:[ \t]{0,200}+>[ \t]?){1,100}+")
+_FENCE = re.compile(r"[ \t]{0,200}+(```|~~~)")
+_CLASS = re.compile(r"([ \t]{0,200}+)class [\w<>]++\((torch\.)?(nn\.)?Module\):")
 _CODE = re.compile(
     r"(import [\w.]+( as \w+|(, [\w.]+)*)\s*(#|;|$)|from [\w.]+ import |class \S+\(|def \w+\("
     r"|\w[\w.]* = |torch\w*\.[\w.]+\(.*\)\s*$)"
 )
-_INPUTS = re.compile(r"reader\.\w+\(|\brand_strided\(")
+_INPUTS = re.compile(r"reader\.\w++\(|rand_strided\(")
 _HEADER = re.compile(r"\s*(import (os|torch)|from math import inf|from torch\.nn import \*)\s*$")
 _STATEMENT = re.compile(r"[^\s#)\]}]")
-_OPEN_REPR = re.compile(r"(\s*self\.[\w.]+ = )[\w<>]+\($")
+_PROSE = re.compile(r"(\w++):? ++(\w++)|Traceback \(")
+_OPEN_REPR = re.compile(r"(\s*+self\.[\w.]++ = )[\w<>]++\($")
 _CHILD = re.compile(r"\s*\([\w-]+\): ")
+_LONGEST_HEAD = 2000  # of a line, to tell code from prose
 
 
 @dataclass(frozen=True)
@@ -37,16 +43,51 @@ def parse(text: str) -> Source:
         line = text.count("\n", 0, text.index("\0")) + 1
         raise Unreadable(line, "this is not UTF-8 text. Save the script as UTF-8.")
     notes: list[str] = []
-    lines = _script_in(
-        [_QUOTING.sub("", s) for s in text.translate(_TYPOGRAPHY).split("\n")], notes
-    )
-    if sum(map(len, lines)) > limits.LONGEST_SCRIPT:
-        raise Unreadable(1, f"the script is over the limit of {limits.LONGEST_SCRIPT >> 20} MiB.")
+    lines = _within_limits(_script_in(_plain_lines(text), notes))
     lines = [line.replace("<lambda>(", f"{UNPRINTED}(") for line in lines]
     _close_reprs(lines)
     tree = _parsed_with_broken_end(lines, notes)
     _check_nesting(tree)
     return Source(tree, lines, notes)
+
+
+def _plain_lines(text: str) -> list[str]:
+    """Without the quoting and typography that mail and chat add."""
+    lines, start = [], 0
+    while start <= len(text):  # in pieces, since one emoji makes a copy four times as large
+        end = text.find("\n", start + limits.MIB)
+        end = len(text) if end < 0 else end
+        piece = "\n" + text[start : min(end, start + limits.LONGEST_SCRIPT + 2 * limits.MIB)]
+        for fancy, plain in _TYPOGRAPHY.items():
+            piece = piece.replace(fancy, plain)
+        lines += _QUOTING.sub("\n", piece).split("\n")[1:]
+        start = end + 1
+    return lines
+
+
+def _within_limits(lines: list[str]) -> list[str]:
+    """A long report may follow a script. Its first line stays, to be noted as the script's end."""
+    try:
+        amount.check(lines)
+    except Unreadable:
+        graph = next((n for n, line in enumerate(lines) if _CLASS.match(line)), 0)
+        end = next((n + 1 for n in range(graph, len(lines)) if _is_prose(lines[n])), None)
+        if end is None:
+            raise
+        try:
+            amount.check(lines[:end])
+            _parsed(lines[: end - 1])
+        except Unreadable:
+            pass
+        else:
+            return lines[:end]
+        raise
+    return lines
+
+
+def _is_prose(line: str) -> bool:
+    found = _PROSE.match(line)
+    return bool(found and not any(map(keyword.iskeyword, found.groups(""))))
 
 
 def _script_in(lines: list[str], notes: list[str]) -> list[str]:
@@ -57,7 +98,7 @@ def _script_in(lines: list[str], notes: list[str]) -> list[str]:
             if "torch.export.load(" in line:
                 raise Unreadable(number, "its graph is in the .pt2 archive named here. Open that.")
         raise Unreadable(
-            len("\n".join(lines).rstrip().split("\n")),
+            next((n for n in range(len(lines), 0, -1) if lines[n - 1].strip()), 1),
             "the file ends without a `class Repro(torch.nn.Module)`, so it holds no graph. "
             "Give a whole script, folder or log that PyTorch wrote.",
         )
@@ -72,7 +113,8 @@ def _script_in(lines: list[str], notes: list[str]) -> list[str]:
         notes.append(f"The file holds several scripts. This is the one at line {at + 1}.")
     # Pasting often leaves the first line without the indentation of the others.
     block = [line.removeprefix(found[1]) for line in lines[start:end]]
-    first = next(n for n, line in enumerate(block) if _CODE.match(line.lstrip()) or n == at - start)
+    heads = (line.lstrip()[:_LONGEST_HEAD] for line in block[: at - start])
+    first = next((n for n, head in enumerate(heads) if _CODE.match(head)), at - start)
     return [""] * (start + first) + [block[first].lstrip(), *block[first + 1 :]]
 
 
@@ -123,8 +165,11 @@ def _parsed(lines: list[str]) -> ast.Module:
             raise _too_deep(error.lineno or 1) from None
         cause = f"this is not valid Python ({error.msg}). Mend the line, or copy the script again."
         raise Unreadable(error.lineno or 1, cause) from None
-    except (RecursionError, MemoryError):  # the parser's own limits, which name no line
+    except RecursionError:  # this names no line
         raise _too_deep(lines.index(max(lines, key=len)) + 1) from None
+    except MemoryError:  # also what the parser raises when its own stack is full
+        cause = "Python's parser ran out of memory. Either the nesting is too deep, or too little "
+        raise Unreadable(lines.index(max(lines, key=len)) + 1, f"{cause}memory is free.") from None
 
 
 def _check_nesting(tree: ast.Module) -> None:

@@ -19,6 +19,7 @@ from graphmin_widget.case.structure import leaves
 from graphmin_widget.case.values import tensor_values
 from graphmin_widget.case.vetting import objections
 from graphmin_widget.checks.check import Check
+from graphmin_widget.checks.failure import shortened
 from graphmin_widget.errors import GraphminError
 from graphmin_widget.sources.files import kinds, limits, pasted, script_notes
 from graphmin_widget.sources.files.binding import bound
@@ -29,6 +30,8 @@ from graphmin_widget.sources.files.script_config import ScriptConfig
 from graphmin_widget.sources.files.storages import Storages, storage_folders
 from graphmin_widget.sources.files.syntax import Names, Unreadable
 from graphmin_widget.sources.files.tensors import SYMBOL, full_name, size_in
+
+_LONGEST_CAUSE = 1000
 
 
 @dataclass(frozen=True)
@@ -43,7 +46,8 @@ def read_script(path: Path, text: str, storages: Storages) -> Script:
     try:
         return _script(path, pasted.parse(text), storages)
     except Unreadable as error:
-        raise GraphminError(f"Cannot read {path}, line {error.line}: {error}") from None
+        cause = shortened(str(error), _LONGEST_CAUSE)  # it may quote a name of any length
+        raise GraphminError(f"Cannot read {path}, line {error.line}: {cause}") from None
 
 
 def _script(path: Path, source: pasted.Source, storages: Storages) -> Script:

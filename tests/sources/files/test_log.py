@@ -105,3 +105,10 @@ def test_a_script_that_quotes_a_log_is_not_one(printed):
     assert not log.is_log("Dear maintainers,")
     with pytest.raises(GraphminError, match="stderr"):
         log.read("Dear maintainers,")
+
+
+def test_a_long_script_that_quotes_a_log_is_no_log_and_a_long_log_is_one(printed):
+    padding = "x = [1,\n  2]\n" * 10_000
+    assert not log.is_log(f'{padding}r"""\n{printed[0]}"""\n')
+    assert not log.is_log(f'r"""\n{printed[0]}{padding}"""\n')
+    assert log.is_log(printed[0] + padding)
