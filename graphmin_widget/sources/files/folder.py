@@ -1,7 +1,9 @@
 """A folder of PyTorch's scripts as one timeline, from the largest graph to the smallest."""
 
+import itertools
 import re
 from collections import defaultdict
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from pathlib import Path
 
@@ -11,9 +13,12 @@ from graphmin_widget.errors import GraphminError
 from graphmin_widget.sources.files import kinds, limits
 from graphmin_widget.sources.files.matching import with_matching_names
 from graphmin_widget.sources.files.reading import Reading, Step
+from graphmin_widget.sources.files.runs import Dump, MinifierRun, newest, runs_among, stamp_of
 from graphmin_widget.sources.files.script import Script, read_script
 from graphmin_widget.sources.files.storages import Storages
 from graphmin_widget.sources.files.syntax import listed
+
+_MOST_LAUNCHERS = 16  # the newest; each takes time to read
 
 
 def read_folder(folder: Path) -> Reading:
@@ -41,7 +46,10 @@ def read_folder(folder: Path) -> Reading:
         *(f"{error} It is left out." for error in scripts.errors.values()),
     ]
     if others:
-        notes.append(f"The folder holds other graphs, which open by their paths: {listed(others)}.")
+        notes.append(
+            "The run that looks newest is shown. The folder holds other graphs, which open by "
+            f"their paths: {listed(others)}."
+        )
     cases = with_matching_names([scripts.read[path].case for path in timeline])
     steps = (
         Step(_short(label(path)), replace(case, revision=number))
@@ -73,52 +81,53 @@ class _Scripts:
                 self.passed_over.add(path)
         return path in self.read
 
+    def dumps(self, paths: Iterable[Path]) -> Iterator[Dump]:
+        return (Dump(path, self.read[path].case) for path in paths if self.opens(path))
+
 
 def _timeline(paths: list[Path], scripts: _Scripts) -> list[Path]:
-    """`paths` are newest first. Launching the minifier starts a run folder of its own."""
+    """The scripts of the newest run. `paths` are newest first."""
 
-    def named(name: str) -> list[Path]:
-        return [path for path in paths if path.name == name]
+    def named(name: str) -> Iterator[Dump]:
+        return scripts.dumps(path for path in paths if path.name == name)
 
-    def case(path: Path) -> Case:
-        return scripts.read[path].case
-
-    timeline = _checkpoints(paths, scripts)
-    for path in filter(scripts.opens, named(kinds.REPRO)):
-        last = timeline and case(timeline[-1])
-        if not last or (case(path).size[:2] < last.size[:2] and _is_part(case(path), last)):
-            timeline.append(path)
-            break
-    launchers = filter(scripts.opens, named(kinds.LAUNCHER))
-    launcher = next(
-        (p for p in launchers if not timeline or _is_part(case(timeline[0]), case(p))), None
-    )
-    if launcher:
-        first = _identity(case(launcher))
-        return [launcher, *(path for path in timeline if _identity(case(path)) != first)]
-    # Runnable graphs are not steps of one another. If compiling failed, it was on the last.
-    runnable = None if timeline else next(filter(scripts.opens, named(kinds.RUNNABLE)), None)
-    return [runnable] if runnable else timeline
+    launchers = list(itertools.islice(named(kinds.LAUNCHER), _MOST_LAUNCHERS))
+    runs = [run for dumps in _checkpoints(paths, scripts) for run in runs_among(dumps, launchers)]
+    checkpoints = {_identity(dump.case): dump.path for run in runs for dump in run.checkpoints}
+    used = [run.launcher for run in runs]
+    runs += [MinifierRun(launcher) for launcher in launchers if launcher not in used]
+    repro = next(named(kinds.REPRO), None)
+    if not runs:
+        # Runnable graphs are not steps of one another. If compiling failed, it was on the last.
+        only = repro or next(named(kinds.RUNNABLE), None)
+        return [only.path] if only else []
+    original = checkpoints.get(_identity(repro.case)) if repro else None
+    run = newest(runs, original)
+    first, *others = run.dumps
+    if repro and not original and _is_next(repro, run):
+        others.append(repro)
+    identity = _identity(first.case)
+    return [first.path, *(dump.path for dump in others if _identity(dump.case) != identity)]
 
 
-def _checkpoints(paths: list[Path], scripts: _Scripts) -> list[Path]:
-    """Those of the newest run that got anywhere."""
-    runs = defaultdict(list)
+def _checkpoints(paths: list[Path], scripts: _Scripts) -> Iterator[list[Dump]]:
+    """By folder. Of those in run folders, which are named by their time, only the newest."""
+    folders = defaultdict(list)
     for path in paths:
         if kinds.CHECKPOINT.fullmatch(path.name):
-            runs[path.parent].append(path)
-    for run in sorted(runs.values(), key=lambda run: len(run) == 1):
-        if readable := list(filter(scripts.opens, run)):
-            return sorted(readable, key=lambda p: scripts.read[p].case.size.nodes, reverse=True)
-    return []
+            folders[path.parent].append(path)
+    latest = ""
+    for folder in sorted(folders, key=stamp_of, reverse=True):
+        stamp = stamp_of(folder)
+        if (not stamp or stamp >= latest) and (dumps := list(scripts.dumps(folders[folder]))):
+            latest = max(latest, stamp)
+            yield dumps
 
 
-def _is_part(small: Case, large: Case) -> bool:
-    """Roughly, since tracing again renames nodes and opens layers."""
-    known = {word for node in large.graph.nodes for word in (node.family, node.name)}
-    calls = [node for node in small.graph.nodes if node.is_call]
-    found = sum(node.family in known or node.name in known for node in calls)
-    return 2 * found >= len(calls) and small.settings.backend == large.settings.backend
+def _is_next(repro: Dump, run: MinifierRun) -> bool:
+    """True for a `repro.py` that is the run's result, though its checkpoint is gone."""
+    is_smaller = repro.case.size[:2] < run.dumps[-1].case.size[:2]
+    return is_smaller and run.could_hold(repro) and not run.began_after(repro)
 
 
 def _identity(case: Case) -> tuple[str, str]:

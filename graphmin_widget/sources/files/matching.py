@@ -40,6 +40,11 @@ def with_matching_names(cases: list[Case]) -> list[Case]:
     return renamed
 
 
+def untraced_name(name: str) -> str:
+    """Without what Dynamo adds to an input's name each time that it traces the graph."""
+    return _TRACED_AGAIN.sub("", name)
+
+
 class _Index:
     def __init__(self, case: Case) -> None:
         self.graph = case.graph
@@ -70,7 +75,7 @@ class _Index:
         value = self.values[name]
         is_stored = isinstance(value, TensorValue) and isinstance(value.content, Blob)
         stored = [(value.content, value.spec.shape, value.offset)] if is_stored else []
-        return [*stored, name, (_TRACED_AGAIN.sub("", name),)]
+        return [*stored, name, (untraced_name(name),)]
 
 
 class _Matcher:

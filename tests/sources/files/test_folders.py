@@ -68,10 +68,18 @@ def test_an_unreadable_script_is_left_out_with_its_reason(minified):
 
 def test_other_runs_and_unrelated_graphs_are_named_and_not_mixed_in(minified):
     write_checkpoint(run(0), 5, lambda x: (x.exp().log().neg(),), X)
-    saved(after_aot(torch.erf, X), run(3) / "minifier/minifier_launcher.py")
+    saved(after_aot(torch.erf, X), run(0) / "minifier/minifier_launcher.py")
     reading = read(Path())
     assert [step.case.size.calls for step in reading.steps] == [5, 4, 2, 1]
-    assert all(f"00_0{time}_" in reading.notes[-1] for time in (0, 3))
+    assert reading.notes[-1].count("00_00_000000") == 2
+
+
+@pytest.mark.parametrize("function", [torch.erf, lambda x: (x.sin().cos().sin().relu().exp(),)])
+def test_a_newest_run_with_only_a_launcher_is_the_one_shown(minified, function):
+    saved(after_aot(function, X), run(3) / "minifier/minifier_launcher.py")
+    reading = read(Path())
+    assert [step.case.graph.calls[-1] in ("erf", "exp") for step in reading.steps] == [True]
+    assert "checkpoints/6.py" in reading.notes[-1]
 
 
 def test_of_several_runnable_graphs_the_last_is_shown():
