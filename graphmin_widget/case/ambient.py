@@ -165,6 +165,22 @@ def seed(value: int, device: str) -> None:
         torch.get_device_module(device).manual_seed(value)
 
 
+def rng_states() -> dict[str, torch.Tensor]:
+    """The state of the CPU's generator, and of each GPU's if CUDA has been started."""
+    states = {"cpu": torch.get_rng_state()}
+    for index in range(torch.cuda.device_count() if torch.cuda.is_initialized() else 0):
+        states[f"cuda:{index}"] = torch.cuda.get_rng_state(index)
+    return states
+
+
+def set_rng_states(states: dict[str, torch.Tensor]) -> None:
+    for device, state in states.items():
+        if device == "cpu":
+            torch.set_rng_state(state)
+        else:
+            torch.cuda.set_rng_state(state, device)
+
+
 def rng_state(device: str) -> bytes:
     states = [torch.default_generator.get_state()]
     if is_accelerator(device):

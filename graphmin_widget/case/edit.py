@@ -1,15 +1,19 @@
 """An edit is small data that turns a case into a candidate."""
 
+import enum
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, fields, is_dataclass
 from typing import Any
 
+from graphmin_widget.case.blobs import Blob
 from graphmin_widget.case.case import Case
 from graphmin_widget.case.digest import digest
-from graphmin_widget.case.graph import Graph, Node, Ref
+from graphmin_widget.case.functions import Function
+from graphmin_widget.case.graph import Facts, Graph, Node, Ref
 from graphmin_widget.case.settings import Settings
+from graphmin_widget.case.specs import CONSTANT_TYPES
 from graphmin_widget.case.structure import leaves
-from graphmin_widget.case.values import Pending
+from graphmin_widget.case.values import ObjectValue, Pending
 
 
 class Malformed(Exception):
@@ -51,13 +55,12 @@ class Edit:
         kept = (node for node in graph.nodes if node.name not in self.remove)
         return [new for old in kept for new in self.rewrite.get(old.name, (old,))]
 
-    def apply(self, case: Case, label: str = "") -> Case:
-        """`label` tells this edit from the other rewrites of `case`."""
+    def apply(self, case: Case) -> Case:
         graph = self.applied_to(case.graph)
         known = case.inputs | self.values
         inputs = {name: known.get(name, Pending()) for name in graph.placeholders}
         if not self.is_cut:
-            revision = digest(fingerprint(case), case.graph.placeholders, label)
+            revision = digest(fingerprint(case), case.graph.placeholders, _content(self))
             return Case(graph, inputs, self.settings or case.settings, revision)
         gone = (node for node in case.graph.nodes if node.name in self.remove)
         drops_an_effect = any(node.facts.writes or node.facts.effect for node in gone)
@@ -68,6 +71,31 @@ class Edit:
 def fingerprint(case: Case) -> int:
     """Equal for cases that differ at most in unused inputs."""
     return digest(case.revision, case.graph.calls, case.graph.outputs)
+
+
+def _content(value: Any) -> Any:
+    """All that a value stands for, in a form that is the same in every process."""
+    if isinstance(value, Facts):  # these only describe a node
+        return None
+    if isinstance(value, Blob):
+        return value.key
+    if isinstance(value, Function):
+        return value.path
+    if isinstance(value, ObjectValue):  # strategies pass objects on, and never make one
+        return value.label, _content(value.tensors)
+    if is_dataclass(value) and not isinstance(value, type):
+        return type(value).__name__, [_content(getattr(value, f.name)) for f in fields(value)]
+    if isinstance(value, Mapping):
+        return "dict", _content(list(value.items()))
+    if isinstance(value, set | frozenset):
+        return "set", sorted(ascii(_content(member)) for member in value)
+    if isinstance(value, slice):
+        return "slice", _content([value.start, value.stop, value.step])
+    if isinstance(value, tuple | list):
+        return type(value).__name__, list(map(_content, value))
+    if isinstance(value, (*CONSTANT_TYPES, enum.Enum)):
+        return value
+    return getattr(value, "__qualname__", type(value).__qualname__)
 
 
 def linted(graph: Graph) -> Graph:

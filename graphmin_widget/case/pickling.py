@@ -53,7 +53,8 @@ class _TensorPickler(Pickler):
         if not is_plain_tensor(value):
             return None
         if id(value) not in self._seen:
-            self._seen[id(value)] = value, (len(self.values), vars(value))
+            grad = value.grad if value.is_leaf else None
+            self._seen[id(value)] = value, (len(self.values), vars(value), grad)
             self.values.append(self._recorder.record(value, "tensor"))
         return self._seen[id(value)][1]
 
@@ -64,9 +65,11 @@ class _TensorUnpickler(pickle.Unpickler):
         self._restorer, self._values = Restorer((), Everything()), values
 
     def persistent_load(self, pid: Any) -> Any:
-        index, attributes = pid
+        index, attributes, grad = pid
         tensor = self._restorer.restore(self._values[index])
         vars(tensor).update(attributes)
+        if grad is not None:
+            tensor.grad = grad
         return tensor
 
 

@@ -46,6 +46,11 @@ class Check:
             )
         return Check() if check == "auto" else _BY_NAME[check]()
 
+    @property
+    def is_fatal(self) -> bool:
+        """True if every failure that it looks for takes the process down with it."""
+        return set(self.kinds) <= {"crash", "hang"}
+
     def wants(self, failure: Failure) -> bool:
         # The text has escapes where the message had such characters.
         match = UNWRITABLE.sub(lambda found: re.escape(writable(found[0])), self.match or "")

@@ -10,7 +10,7 @@ import torch
 from graphmin_widget.case.case import Case
 from graphmin_widget.case.liveness import downstream
 from graphmin_widget.case.restoring import widened
-from graphmin_widget.case.specs import OtherSpec, TensorSpec
+from graphmin_widget.case.specs import OtherSpec, TensorSpec, tensor_spec
 from graphmin_widget.checks.check import Check
 from graphmin_widget.checks.evidence import first_indices, picture
 from graphmin_widget.checks.failure import Difference, Failure
@@ -59,6 +59,41 @@ def find(case: Case, expected: Observation, actual: Observation, check: Check) -
             if failure:
                 found.setdefault(failure.identity, failure)
     return list(found.values())
+
+
+def plain_difference(
+    actual: Any,
+    expected: Any,
+    rtol: float | None = None,
+    atol: float | None = None,
+    least: float = 0,
+) -> str:
+    """How two values differ, with no float64 run to judge by, or "" if they agree.
+
+    A tolerance that is not given comes from the dtype, and is at least `least`.
+    """
+    got, want = _as_tensor(actual), _as_tensor(expected)
+    if want is None or got is None:
+        is_text = isinstance(expected, str | bytes | None)
+        differs = (want is None) != (got is None) or (is_text and actual != expected)
+        return f"{actual!r:.80}, expected {expected!r:.80}" if differs else ""
+    if (got.dtype, got.shape) != (want.dtype, want.shape):
+        return f"{tensor_spec(got)}, expected {tensor_spec(want)}"
+    if got.is_floating_point() and got.element_size() > 1 and torch.equal(got, want):
+        return ""
+    own = 0.0
+    if _is_inexact(want):
+        own = max(_TOLERANCES.get(want.dtype.to_real(), _FLOAT8_TOLERANCE), least)
+    got, want = _wide(got), _wide(want)
+    atol = own * _typical(want) if atol is None else atol
+    bad = ~torch.isclose(got, want, own if rtol is None else rtol, atol, equal_nan=True)
+    if not bad.any():
+        return ""
+    index = tuple(first_indices(bad, 1)[0])
+    return (
+        f"{int(bad.sum())} of {bad.numel()} elements differ; at {list(index)}: "
+        f"expected {_number(want[index].item())}, got {_number(got[index].item())}"
+    )
 
 
 def _compare_form(

@@ -45,6 +45,11 @@ class Failure:
             if text := getattr(self, name):
                 object.__setattr__(self, name, writable(text))
 
+    @property
+    def message(self) -> str:
+        """The text without its traceback."""
+        return self.text.partition("\n\nTraceback (most recent call last)")[0]
+
     def is_same_as(self, other: "Failure") -> bool:
         return (self.kind, self.identity) == (other.kind, other.identity)
 

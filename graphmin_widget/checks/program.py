@@ -55,21 +55,25 @@ class Program:
         try:
             exec(imports, scope)
             exec(compile(text, self._filename, "exec"), scope)
-            self._function = scope["fn"]
+            self.function = scope["fn"]
             yield
         finally:
             linecache.cache.pop(self._filename, None)
             del sys.modules[module.__name__]
 
+    def arguments(self, restorer: Restorer) -> list[Any]:
+        nodes = self._source.parameters.values()
+        return restorer.restore([self.case.inputs.get(n.name, n.attribute) for n in nodes])
+
     def run_eagerly(self) -> Observation:
-        return self._run(self._function, marks=False)
+        return self._run(self.function, marks=False)
 
     def run_compiled(self) -> Observation:
         settings = self.case.settings
         if settings.backend is None:
             return self.run_eagerly()
         with config.patched(ALWAYS_COMPILE):
-            compiled = self._compiled = self._compiled or compile_with(self._function, settings)
+            compiled = self._compiled = self._compiled or compile_with(self.function, settings)
             for _ in range(TORCHSCRIPT_RUNS - 1 if settings.backend == "torchscript" else 0):
                 self._run(compiled, marks=False)
             return self._run(compiled, marks=settings.backend != "torchscript")
@@ -83,8 +87,7 @@ class Program:
     def _run(self, function: Callable[..., Any], marks: bool) -> Observation:
         case = self.case
         restorer = Restorer(case.values, case.written, marks=marks)
-        values = [case.inputs.get(n.name, n.attribute) for n in self._source.parameters.values()]
-        arguments = restorer.restore(values)
+        arguments = self.arguments(restorer)
         ambient.seed(SEED, case.settings.device)
         seen = observe(case, function(*arguments), restorer)
         accelerators.synchronize(case.settings.device)

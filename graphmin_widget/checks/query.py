@@ -3,6 +3,7 @@
 import contextlib
 import time
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 
 import torch
@@ -12,7 +13,16 @@ from graphmin_widget.case.case import Case
 from graphmin_widget.case.graph import Facts
 from graphmin_widget.case.restoring import SEED
 from graphmin_widget.case.to_fx import to_fx
-from graphmin_widget.checks import comparison, deaths, exceptions, nonfinite, stages, survey, warned
+from graphmin_widget.checks import (
+    comparison,
+    deaths,
+    exceptions,
+    graph_breaks,
+    nonfinite,
+    stages,
+    survey,
+    warned,
+)
 from graphmin_widget.checks.check import Check, Predicate
 from graphmin_widget.checks.failure import STAGES, Failure, Stage, Verdict
 from graphmin_widget.checks.observation import Observation
@@ -28,6 +38,7 @@ class Outcome:
     seconds: float
     output: str
     runs: int  # all but the last of them passed
+    graph_break: str = ""  # why Dynamo did not compile the case as one graph
 
 
 @dataclass(frozen=True)
@@ -78,8 +89,8 @@ class Query:
             failure, broken = report.last("error"), True
         elif report.ending != "finished":
             failure, broken = deaths.describe(report, Program(case)), bool(case.pending)
-        runs = 1 + len(report.all("rerun"))
-        return Outcome(case, failure, broken, report.seconds, report.output, runs)
+        runs, reason = 1 + len(report.all("rerun")), report.last("graph break", "")
+        return Outcome(case, failure, broken, report.seconds, report.output, runs, reason)
 
     def verdict(self, outcome: Outcome) -> Verdict:
         if outcome.broken:
@@ -181,6 +192,8 @@ class _Run:
                 stack.enter_context(stages.following(self._enter))
             elif settings.backend is not None:
                 self._enter("run")
+            if settings.backend not in (None, "torchscript"):
+                stack.enter_context(graph_breaks.noticed(partial(self._emit, "graph break")))
             return self._program.run_compiled()
 
     def _enter(self, stage: Stage) -> None:

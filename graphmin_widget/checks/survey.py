@@ -23,7 +23,7 @@ from graphmin_widget.checks import evidence
 from graphmin_widget.checks.interpreter import Interpreter
 from graphmin_widget.checks.report import Emit
 
-_UNINITIALISED = {
+UNINITIALISED = {
     "empty",
     "empty_like",
     "empty_strided",
@@ -99,7 +99,7 @@ def _run(
         held = leaves(case.inputs.get(node.name, node.attribute), TensorValue)
         for tensor, source in zip(tensors, held, strict=False):
             owners.assign(tensor, source.owner)
-    elif node.family in _UNINITIALISED:
+    elif node.family in UNINITIALISED:
         value.detach().zero_()
     return value, frozenset(owners.of(tensor, node.name) for tensor in tensors)
 
@@ -120,7 +120,7 @@ def _measure(case: Case, node: Node, interpreter: Interpreter, owners: Owners) -
         writes=writes,
         effect=acts or transforms.is_switch(node),
         wrapped=any(map(transforms.is_wrapped, leaves(value))),
-        random=node.family in _UNINITIALISED,
+        random=node.family in UNINITIALISED,
         runs=True,
     )
 

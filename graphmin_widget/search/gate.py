@@ -93,7 +93,7 @@ class Gate:
                 return None
         assert isinstance(edit, Edit)
         try:
-            candidate = edit.apply(base, proposal.explanation)
+            candidate = edit.apply(base)
         except Malformed:
             return None
         key = fingerprint(candidate)

@@ -95,7 +95,7 @@ class Trial:
     tactic: str = field(default="", kw_only=True)  # as for a `Move`
 
     def candidate(self) -> Case:
-        return self.edit.apply(self.base.case, self.explanation)
+        return self.edit.apply(self.base.case)
 
     def __repr__(self) -> str:
         return f"<Trial {self.strategy} at {self.granularity}: {self.explanation}>"

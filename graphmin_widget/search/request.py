@@ -26,7 +26,7 @@ class Request:
     trust: bool
 
     def runner(self, check: Check, device: str, tensors: Path, totals: Totals) -> Runner:
-        if self.workers == 0 and set(check.kinds) <= {"crash", "hang"}:
+        if self.workers == 0 and check.is_fatal:
             raise ValueError("A crash or a hang would take this process down. Leave out workers=0.")
         workers = 0 if self.workers is None and check.predicate else self.workers
         if self.setup and workers == 0:

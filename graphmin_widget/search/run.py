@@ -6,10 +6,12 @@ from collections.abc import Callable, Iterator
 from dataclasses import replace
 from typing import Any
 
+from graphmin_widget.checks.failure import Failure
 from graphmin_widget.errors import GraphminError
-from graphmin_widget.search import confirming, probing
+from graphmin_widget.search import confirming
 from graphmin_widget.search.explain.experiments import Experiments
 from graphmin_widget.search.explain.explanation import Explanation
+from graphmin_widget.search.find_failure import Found, find_failure
 from graphmin_widget.search.history import (
     Attempt,
     Checkpoint,
@@ -20,10 +22,11 @@ from graphmin_widget.search.history import (
     other_failures,
 )
 from graphmin_widget.search.ledger import FolderWasDeleted, Ledger, saving
-from graphmin_widget.search.opening import Opening, first_failure
+from graphmin_widget.search.rerunning import Reruns
 from graphmin_widget.search.runner import Runner
 from graphmin_widget.search.search import Choice, Search
 from graphmin_widget.search.state import Explained, Finished
+from graphmin_widget.search.subject import Subject
 from graphmin_widget.sources.call import Call
 from graphmin_widget.storage.repro import ReproWriter
 from graphmin_widget.storage.script import Recipe
@@ -32,8 +35,10 @@ from graphmin_widget.workers.pool import Cancelled
 
 
 class Run:
-    def __init__(self, ledger: Ledger, runner: Runner, openings: list[Opening]) -> None:
-        """`openings` are where to look for the failure, if the ledger is still empty."""
+    def __init__(
+        self, ledger: Ledger, runner: Runner, subjects: list[Subject], caught: Failure | None = None
+    ) -> None:
+        """`subjects` are where to look for the failure, if the ledger is still empty."""
         self.ledger, self.runner, self.state = ledger, runner, ledger.state
         ledger.writer = ReproWriter(
             lambda: Recipe(
@@ -51,7 +56,7 @@ class Run:
         self.progress = Progress(devices=self._offered, device=runner.device)
         if runner.cluster:
             runner.cluster.on_wait = self._announce_wait
-        self._openings, self._paused_in_start = openings, False
+        self._subjects, self._caught, self._paused_in_start = subjects, caught, False
         self._call: Call | None = None  # to try workarounds on
         self._is_explaining = False
         self._failed_start: GraphminError | None = None
@@ -171,9 +176,10 @@ class Run:
         self.state.current.require_graph()
         self.ledger.permit.to_run()
         with self.runner.on(device):
+            judge = Reruns(self.checkpoints, self.runner)
             for point in points:
                 self._announce(f"Running checkpoint {point.number} on {device}")
-                found = probing.rerun(point, self.runner, self.state.rate_of(point.failure))
+                found = judge.of(point, self.state.rate_of(point.failure))
                 reruns = {(r.checkpoint, r.device): r for r in (*self.progress.reruns, found)}
                 self.publish(reruns=tuple(reruns.values()))
                 yield found
@@ -292,7 +298,9 @@ class Run:
             raise self._failed_start
         try:
             self.runner.await_site()
-            found = first_failure(self._openings, self._announce)
+            found = find_failure(self._subjects, self.runner, self._announce, self._caught)
+            if not isinstance(found, Found):
+                raise found.error()
             self.search.restate(found.case, found.failure, None, found.notes, found.rate)
         except BaseException as error:
             self.runner.close()
@@ -302,7 +310,7 @@ class Run:
                 self._failed_start = error
                 self.ledger.release()
             raise error from error.__cause__
-        self._openings, self._call = [], found.call
+        self._subjects, self._call = [], found.call
 
     def _saved_script(self) -> str | None:
         with contextlib.suppress(OSError):

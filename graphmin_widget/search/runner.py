@@ -96,6 +96,19 @@ class Runner:
             self.close()
             self._pool, self.device = before, device
 
+    @contextlib.contextmanager
+    def in_this_process(self) -> Iterator[None]:
+        """For jobs that need the user's own objects or patches."""
+        before = self.pool, self.cluster
+        if self.pool.isolated:
+            self._pool, self.cluster = InProcess(), None
+        try:
+            yield
+        finally:
+            if self._pool is not before[0]:
+                self.close()
+            self._pool, self.cluster = before
+
     @property
     def could_run_here(self) -> bool:
         """True if this process has the device and the torch that the workers have."""

@@ -13,12 +13,12 @@ from graphmin_widget.errors import GraphminError
 from graphmin_widget.search import compile_names, imported
 from graphmin_widget.search.history import Terms
 from graphmin_widget.search.ledger import Ledger, saving
-from graphmin_widget.search.opening import Opening
 from graphmin_widget.search.permit import Permit
 from graphmin_widget.search.request import Request
 from graphmin_widget.search.run import Run
+from graphmin_widget.search.subject import subject_of
 from graphmin_widget.sources import files
-from graphmin_widget.sources.call import call_of, overridden
+from graphmin_widget.sources.call import call_of, calls_to_try, overridden
 from graphmin_widget.sources.caught import Caught
 from graphmin_widget.storage import own_code
 from graphmin_widget.storage.run_folder import RunFolder
@@ -27,14 +27,19 @@ from graphmin_widget.storage.run_folder import RunFolder
 def from_model(model: Any, inputs: Any, kwargs: Mapping[str, Any] | None, request: Request) -> Run:
     ledger = Ledger(RunFolder(request.run_dir), Permit())
     runner = request.runner(request.check or Check(), "cpu", ledger.folder.tensors, ledger.totals)
-    calls = model.calls if isinstance(model, Caught) else [call_of(model, inputs, kwargs)]
-    calls = [call.with_settings(request.settings) for call in calls]
+    if isinstance(model, Caught):
+        calls, caught = (
+            [call.with_settings(request.settings) for call in model.calls],
+            model.failure,
+        )
+    else:
+        calls, caught = calls_to_try(call_of(model, inputs, kwargs), request.settings), None
     runner.use_device(request.site.checked(request.device or calls[0].settings.device))
     try:
         compile_names.require_known(request.settings, calls[0].settings, runner, ask=True)
         ledger.claim(runner.device)
         with saving(ledger.folder.path):
-            return Run(ledger, runner, [Opening(call, runner) for call in calls])
+            return Run(ledger, runner, [subject_of(call, runner) for call in calls], caught)
     except BaseException:
         runner.close()
         ledger.release()

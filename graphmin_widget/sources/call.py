@@ -10,7 +10,7 @@ from torch.utils._pytree import tree_leaves
 
 from graphmin_widget.case import ambient, config
 from graphmin_widget.case.settings import Settings
-from graphmin_widget.sources import compiled
+from graphmin_widget.sources import compiled, object_graph
 
 
 @dataclass(frozen=True)
@@ -20,6 +20,8 @@ class Call:
     kwargs: dict[str, Any]
     settings: Settings
     seen_shapes: Any = None  # Dynamo's memory of earlier calls, which makes a recompile dynamic
+    # The model is called as it is, since the user compiled parts of it and not the whole.
+    in_parts: bool = False
 
     def with_settings(self, given: dict[str, Any]) -> "Call":
         return replace(self, settings=overridden(self.settings, given))
@@ -56,6 +58,23 @@ def call_of(model: Any, inputs: Any, kwargs: Mapping[str, Any] | None) -> Call:
         state=ambient.read_state(),
     )
     return Call(model, args, keywords, settings, defaults and compiled.seen_shapes())
+
+
+def calls_to_try(call: Call, given: dict[str, Any]) -> list[Call]:
+    """`call` with the keywords that the user passed, for a model that was handed to us directly.
+
+    If only parts of the model are compiled, those parts are tried, each with its own settings.
+    """
+    wrappers = [v for v in object_graph.reachable(call.model) if compiled.is_compiled(v)]
+    if call.seen_shapes is not None or "backend" in given or not wrappers:
+        return [call.with_settings(given)]
+    parts = [call.with_settings(compiled.unwrap(wrapper)[1] or {}) for wrapper in wrappers]
+    if given.keys() - {"backward"}:  # these ask for the whole model to be compiled
+        return [parts[0].with_settings(given)]
+    in_parts = replace(parts[0], in_parts=True, seen_shapes=compiled.seen_shapes())
+    # A model that uses a compiled helper, such as flex_attention, may be meant to be compiled too.
+    is_default = all(part.settings.backend == "inductor" for part in parts)
+    return [each.with_settings(given) for each in ([in_parts, call] if is_default else [in_parts])]
 
 
 def _arguments(inputs: Any, kwargs: Mapping[str, Any]) -> tuple[tuple[Any, ...], dict[str, Any]]:

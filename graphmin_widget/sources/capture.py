@@ -1,30 +1,25 @@
-"""Jobs that run the user's own code: to capture its graphs, to trace it, and to try it whole."""
+"""Jobs that run the user's own code to get its graphs: with Dynamo, or by tracing eager mode."""
 
 import contextlib
 import faulthandler
 import os
-import sys
 import traceback
-import types
-from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Iterator
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import torch
-from torch.utils._pytree import tree_leaves
 
-from graphmin_widget.case import ambient, config, custom_ops, pickling
+from graphmin_widget.case import ambient, config
 from graphmin_widget.case.from_fx import users_line
-from graphmin_widget.case.restoring import SEED
 from graphmin_widget.case.settings import Settings
-from graphmin_widget.checks.observation import run_backward
 from graphmin_widget.checks.program import ALWAYS_COMPILE
 from graphmin_widget.checks.report import Emit
-from graphmin_widget.sources import compiled
-from graphmin_widget.sources.call import Call
+from graphmin_widget.sources import compiled, fidelity
+from graphmin_widget.sources.call import Call, overridden
 from graphmin_widget.sources.dynamo_graph import DynamoGraph
-from graphmin_widget.sources.protection import Undo, private_copy
+from graphmin_widget.sources.packed_call import PackedCall, opened
 from graphmin_widget.sources.tracer import Tracer
 
 # Importing and tracing a model take time that a limit meant for one candidate does not allow for.
@@ -37,113 +32,57 @@ _CAPTURING = ALWAYS_COMPILE | {
 }
 
 
-@dataclass(frozen=True)
-class PackedCall:
-    """A call as it was at one moment, ready for another process."""
-
-    content: bytes
-    tensors: list[Any]
-    operators: list[custom_ops.CustomOp]
-
-    @staticmethod
-    def of(call: Call, folder: Path | None) -> "PackedCall":
-        # Once unpickled, this function shares its globals with all the others from `__main__`.
-        from_main = types.FunctionType((lambda: None).__code__, vars(sys.modules["__main__"]))
-        content, tensors = pickling.dumps_with_tensors((call, from_main), folder)
-        return PackedCall(content, tensors, custom_ops.all_defined())
-
-    @contextlib.contextmanager
-    def unpacked(self) -> Iterator[Call]:
-        call, from_main = pickling.loads_with_tensors(self.content, self.tensors)
-        for op in self.operators:
-            replace(op, module=None).define()  # the model has imported what it needs
-        # Dynamo looks up the globals of a function that it inlines in the module that they name.
-        main = vars(sys.modules["__main__"])
-        lent = {name: value for name, value in from_main.__globals__.items() if name not in main}
-        main.update(lent)
-        try:
-            yield call
-        finally:
-            for name in lent:
-                main.pop(name, None)
-
-
 def capture(source: Call | PackedCall, folder: Path | None, timeout: float, emit: Emit) -> None:
     """Emits ("case", (how often its graph ran before, Case)) just before each graph runs.
 
-    The case has only the state that the graph ran in. The caller has the other settings.
+    The case has the state that it ran in, and its other settings too if the model is compiled in
+    parts. If our function for it does not compute what Dynamo's graph does, "disagrees" follows.
     """
-    with _opened(source) as (call, watch):
+    with opened(source) as (call, watch), config.patched(_CAPTURING), _blaming_a_line(emit):
 
-        def backend(module: torch.fx.GraphModule, _: Any) -> Any:
-            graph, runs = DynamoGraph(module, folder), iter(range(_MOST_CALLS_PER_GRAPH))
+        def capturing(own: dict[str, Any]) -> dict[str, Any]:
+            """The keywords that capture the graphs of code which was compiled with `own`."""
+            settings = Settings(dynamic=call.settings.dynamic, fullgraph=call.settings.fullgraph)
+            if call.in_parts:
+                blank = replace(call.settings, backend="inductor", options={}, mode=None)
+                settings = overridden(blank, own)
 
-            def run(*arguments: Any) -> Any:
-                for argument in arguments:
-                    watch(argument)
-                if (count := next(runs, None)) is not None:
-                    settings = Settings(dynamic=call.settings.dynamic, state=ambient.read_state())
-                    emit("case", (count, graph.case(arguments, settings)))
-                with _watchdog(timeout, isinstance(source, PackedCall)):
-                    return module(*arguments)
+            def backend(module: torch.fx.GraphModule, _: Any) -> Callable[..., Any]:
+                graph, runs = DynamoGraph(module, folder), iter(range(_MOST_CALLS_PER_GRAPH))
 
-            return run
+                def run(*arguments: Any) -> Any:
+                    for argument in arguments:
+                        watch(argument)
+                    if (count := next(runs, None)) is not None:
+                        case = graph.case(arguments, replace(settings, state=ambient.read_state()))
+                        emit("case", (count, case))
+                    rng = ambient.rng_states()
+                    with _watchdog(timeout, isinstance(source, PackedCall)):
+                        returned = module(*arguments)
+                    if count == 0 and (how := fidelity.difference(case, arguments, returned, rng)):
+                        emit("disagrees", how)
+                    return returned
 
-        dynamic, fullgraph = call.settings.dynamic, call.settings.fullgraph
-        with config.patched(_CAPTURING), _blaming_a_line(emit):
-            model = torch.compile(call.model, backend=backend, dynamic=dynamic, fullgraph=fullgraph)
-            model(*call.args, **call.kwargs)
+                return run
+
+            flags = {"dynamic": settings.dynamic, "fullgraph": settings.fullgraph}
+            return {"backend": backend, **flags}
+
+        if call.in_parts:
+            with compiled.redirected(capturing):
+                call.model(*call.args, **call.kwargs)
+        else:
+            torch.compile(call.model, **capturing({}))(*call.args, **call.kwargs)
 
 
 def trace(source: Call | PackedCall, folder: Path | None, emit: Emit) -> None:
-    with _opened(source) as (call, watch), _blaming_a_line(emit), Tracer(folder, emit, watch):
+    with (
+        opened(source) as (call, watch),
+        compiled.redirected(lambda _: None),
+        _blaming_a_line(emit),
+        Tracer(folder, emit, watch),
+    ):
         call.model(*call.args, **call.kwargs)
-
-
-def run_whole(source: PackedCall, emit: Emit) -> None:
-    """For what no single graph shows. Emits "differs" if tracing alone changes the result."""
-    compare_whole(source, emit, backend="eager", options=None, mode=None)
-    _outputs(source)
-
-
-def compare_whole(source: Call | PackedCall, emit: Emit, **overrides: Any) -> None:
-    """Emits "differs" if the compiled model's result is far from eager mode's."""
-    expected, again = _outputs(source, disable=True), _outputs(source, disable=True)
-    actual = _outputs(source, **overrides)
-    # A model with state or randomness of its own does not even agree with itself.
-    if not _difference(again, expected):
-        emit("differs", _difference(actual, expected))
-
-
-def _outputs(source: Call | PackedCall, **overrides: Any) -> list[torch.Tensor]:
-    with _opened(source) as (call, _), config.patched(ALWAYS_COMPILE):
-        model = torch.compile(call.model, **call.settings.compile_keywords | overrides)
-        ambient.seed(SEED, call.settings.device)
-        returned = tree_leaves(model(*call.args, **call.kwargs))
-        if call.settings.backward:
-            run_backward(returned)
-    return [value for value in returned if isinstance(value, torch.Tensor)]
-
-
-def _difference(actual: list[torch.Tensor], expected: list[torch.Tensor]) -> str:
-    try:
-        torch.testing.assert_close(actual, expected, rtol=0.05, atol=0.05, equal_nan=True)
-    except AssertionError as difference:
-        return str(difference)
-    return ""
-
-
-@contextlib.contextmanager
-def _opened(source: Call | PackedCall) -> Iterator[tuple[Call, Any]]:
-    """The call, in its own state, and a function to be told of each tensor that it may change."""
-    with Undo() as undo, contextlib.ExitStack() as stack:
-        if isinstance(source, PackedCall):
-            call, watch = stack.enter_context(source.unpacked()), lambda _: None
-        else:
-            model, args, kwargs = private_copy((source.model, source.args, source.kwargs))
-            call, watch = replace(source, model=model, args=args, kwargs=kwargs), undo.watch
-        with ambient.applied(call.settings), compiled.remembering(call.seen_shapes):
-            yield call, watch
 
 
 @contextlib.contextmanager

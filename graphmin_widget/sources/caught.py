@@ -8,6 +8,8 @@ from dataclasses import replace
 from types import TracebackType
 from typing import Any
 
+from graphmin_widget.checks import exceptions
+from graphmin_widget.checks.failure import Failure
 from graphmin_widget.errors import GraphminError
 from graphmin_widget.sources import compiled
 from graphmin_widget.sources.call import Call, call_of
@@ -50,6 +52,10 @@ class Caught:
         return True
 
     @property
+    def failure(self) -> Failure | None:
+        return self.error and exceptions.describe(self.error, "run")
+
+    @property
     def has_calls(self) -> bool:
         return bool(self._calls)
 
@@ -68,7 +74,10 @@ class Caught:
         if getattr(function, "__name__", "") in ("_wrapped_call_impl", "_call_impl"):
             function = function.__self__
         # The call may change its arguments in place before it fails.
-        args, kwargs = private_copy((args, kwargs))
+        arguments = args, kwargs
+        if (copied := private_copy(arguments)) is arguments:  # copy at least those that allow it
+            copied = tuple(map(private_copy, args)), {k: private_copy(v) for k, v in kwargs.items()}
+        args, kwargs = copied
         call = call_of(function, args, kwargs).with_settings(compiled.settings_of(context))
         others = (other for other in self._calls if other.model != call.model)
         self._calls = [call, *others][:_MOST_FUNCTIONS]

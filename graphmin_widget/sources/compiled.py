@@ -3,6 +3,8 @@
 import contextlib
 import copy
 import inspect
+import threading
+import types
 from collections.abc import Callable, Iterator
 from typing import Any
 from unittest import mock
@@ -23,6 +25,12 @@ def unwrap(model: Any) -> tuple[Any, dict[str, Any] | None]:
     if inspect.ismethod(model):
         original = original.__get__(model.__self__)
     return original, settings_of(closure["self"])
+
+
+def is_compiled(value: Any) -> bool:
+    """True for the function that `torch.compile` wraps around a function or a module's call."""
+    is_wrapper = type(value) is types.FunctionType and value.__code__.co_name == "compile_wrapper"
+    return is_wrapper and bool(inspect.getclosurevars(value).nonlocals["self"].callback)
 
 
 def settings_of(context: Any) -> dict[str, Any]:
@@ -67,9 +75,43 @@ def remembering(shapes: dict[tuple[str, int], Any] | None) -> Iterator[None]:
 
 @contextlib.contextmanager
 def watching(notice: Callable[[Any, Any, tuple[Any, ...], dict[str, Any]], None]) -> Iterator[None]:
-    """Calls `notice(context, function, args, kwargs)` as each compiled function is entered.
+    """Calls `notice(context, function, args, kwargs)` as each compiled function is entered."""
 
-    That includes those compiled before the block, so the hook is a helper that all of them call.
+    def on_entry(scope: dict[str, Any], callback: Any) -> Any:
+        if scope["prior"] is None:  # not from inside other compiled code
+            notice(scope["self"], scope["fn"], scope["args"], scope["kwargs"])
+        return callback
+
+    with _intercepting(on_entry):
+        yield
+
+
+@contextlib.contextmanager
+def redirected(change: Callable[[dict[str, Any]], dict[str, Any] | None]) -> Iterator[None]:
+    """In this thread, compiled code uses the keywords that `change` makes of its own.
+
+    It runs uncompiled where `change` returns None.
+    """
+    thread, callbacks = threading.get_ident(), dict[Any, Any]()
+
+    def on_entry(scope: dict[str, Any], callback: Any) -> Any:
+        if threading.get_ident() != thread:
+            return callback
+        if (context := scope["self"]) not in callbacks:
+            keywords = change(settings_of(context))
+            twin = keywords and torch.compile(lambda: None, **keywords)
+            callbacks[context] = twin and inspect.getclosurevars(twin).nonlocals["callback"]
+        return callbacks[context]
+
+    with _intercepting(on_entry):
+        yield
+
+
+@contextlib.contextmanager
+def _intercepting(on_entry: Callable[[dict[str, Any], Any], Any]) -> Iterator[None]:
+    """`on_entry` gets the wrapper's variables and Dynamo's callback, and returns the one to use.
+
+    It must see functions compiled before the block, so the hook is a helper that all of them call.
     """
     from torch._dynamo import eval_frame
 
@@ -77,11 +119,10 @@ def watching(notice: Callable[[Any, Any, tuple[Any, ...], dict[str, Any]], None]
 
     def hook(callback: Any) -> Any:
         frame = inspect.currentframe()
-        caller = frame and frame.f_back
-        if caller and caller.f_code.co_name == "compile_wrapper" and callback:
-            scope = caller.f_locals
-            if scope["prior"] is None:  # not from inside other compiled code
-                notice(scope["self"], scope["fn"], scope["args"], scope["kwargs"])
+        while frame and frame.f_code is hook.__code__:  # blocks can be nested
+            frame = frame.f_back
+        if frame and frame.f_code.co_name == "compile_wrapper" and callback:
+            callback = on_entry(frame.f_locals, callback)
         return helper(callback)
 
     with mock.patch.object(eval_frame, "_callback_from_stance", hook):

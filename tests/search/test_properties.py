@@ -1,5 +1,7 @@
 """Random graphs, with changes in place, views and tuples, under random predicates."""
 
+import contextlib
+import itertools
 import operator
 import zlib
 
@@ -8,15 +10,17 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from torch import fx
 
+from graphmin_widget.case.edit import Malformed
 from graphmin_widget.case.to_fx import to_fx
 from graphmin_widget.checks.check import Check
 from graphmin_widget.checks.query import predicate_failure
 from graphmin_widget.search.runner import Runner
+from graphmin_widget.search.schedules import granularities
 from graphmin_widget.search.search import Choice, Search
 from graphmin_widget.strategies import CLASSIC, STRATEGIES
 from tests.helpers import calls, case_of
 
-KINDS = ["sin", "add", "view", "add_", "setitem", "chunk", "max", "size"]
+KINDS = ["sin", "add", "view", "add_", "setitem", "chunk", "max", "size", "stack"]
 
 
 @st.composite
@@ -37,6 +41,10 @@ def graphs(draw):
             graph.call_function(operator.setitem, (a, 0, 2.0))
         elif kind == "size":
             values.append(graph.call_method("mul", (a, graph.call_method("size", (b, 0)))))
+        elif kind == "stack":  # dropping any one of its operands has the same sentence
+            values.append(
+                graph.call_method("sum", (graph.call_function(torch.stack, ([a, b, a, b],)), 0))
+            )
         elif kind == "chunk":
             values.append(graph.call_function(torch.cat, (graph.call_method("chunk", (a, 2)),)))
         else:
@@ -94,11 +102,16 @@ def test_the_search_ends_at_a_failing_graph_that_no_single_edit_shrinks(gm, salt
     best = search.state.best
     assert best is search.state.checkpoints[0] or fails(*to_fx(best.case))
 
-    # A new search remembers no verdict, so it really asks again.
-    again = Search.unsaved(best.case, best.failure, Runner(Check.of(fails)), strategies)
-    for strategy in strategies:
-        while attempt := again.step(Choice(strategy.name)):
-            assert not attempt.accepted
+    # Each edit is applied and asked about here, with nothing of the search's own in between.
+    case, runner = best.case, Runner(Check.of(fails))
+    for strategy, granularity in itertools.product(strategies, granularities(case)):
+        for proposal in strategy.propose(case, granularity):
+            with contextlib.suppress(Malformed):
+                candidate = proposal.edit.apply(case)
+                can_run = all(case.graph[name].facts.runs for name in candidate.pending)
+                if candidate.size < case.size and can_run:
+                    outcome = runner.ask(runner.query(candidate, best.failure, case))
+                    assert outcome.broken or not outcome.failure, proposal.explanation
 
 
 @settings(max_examples=60)
@@ -137,4 +150,5 @@ def test_removing_dead_code_changes_no_output_and_no_input(gm):
     smaller, ours = to_fx(search.state.best.case)
     theirs = list(inputs())
     torch.testing.assert_close((smaller(*ours), ours), (gm(*theirs), theirs))
-    assert len(calls(smaller)) <= len(calls(gm))
+    changes_in_place = ("add_", operator.setitem)
+    assert all(node.users or node.target in changes_in_place for node in calls(smaller))

@@ -108,7 +108,7 @@ class Experiments:
     def _query(self, variation: Variation) -> Query | None:
         case = self._point.case
         try:
-            changed = variation.edit.apply(case, variation.change)
+            changed = variation.edit.apply(case)
         except Malformed:
             return None
         if not all(case.graph[name].facts.runs for name in changed.pending):

@@ -1,7 +1,6 @@
 """An option that mends the smallest graph counts only once it has mended the user's model too."""
 
 from dataclasses import replace
-from functools import partial
 
 from graphmin_widget.checks.check import Check
 from graphmin_widget.checks.rate import Rate
@@ -9,8 +8,10 @@ from graphmin_widget.search import repeating
 from graphmin_widget.search.explain.explanation import Workaround
 from graphmin_widget.search.explain.options import Option
 from graphmin_widget.search.history import Checkpoint
+from graphmin_widget.search.recovery import CannotRun
 from graphmin_widget.search.runner import Runner
-from graphmin_widget.sources import capture
+from graphmin_widget.search.subject import UserCall
+from graphmin_widget.sources import whole_model
 from graphmin_widget.sources.call import Call
 
 _MOST_OPTIONS = 3  # each compiles the whole model
@@ -27,13 +28,18 @@ def first_that_works(
     """Another backend gives up the compiler's speed, so it is the last resort."""
     settings = original.case.settings
     is_compiled = settings.backend not in (None, "torchscript")
-    if call and not (is_compiled and runner.site.full_name(call.settings.device) == runner.device):
+    if call and not (
+        is_compiled
+        and not call.in_parts
+        and runner.site.full_name(call.settings.device) == runner.device
+    ):
         call = None
     for option in [*options[:_MOST_OPTIONS], *backends]:
         if not _mends_graph(option, original, runner, rate):
             continue
-        if not call or _mends_model(option, call, original, runner):
-            seen_on = "the whole model" if call else "the original graph"
+        fixes_model = call and _mends_model(option, call, original, runner)
+        if fixes_model is not False:
+            seen_on = "the whole model" if fixes_model else "the original graph"
             return Workaround(option.advice, seen_on)
     return None
 
@@ -48,12 +54,19 @@ def _mends_graph(option: Option, original: Checkpoint, runner: Runner, rate: Rat
     return not found or (found.kind == "warning" and not found.is_same_as(chased))
 
 
-def _mends_model(option: Option, call: Call, original: Checkpoint, runner: Runner) -> bool:
-    """The model may have other graphs, and Dynamo may capture it differently now."""
+def _mends_model(option: Option, call: Call, original: Checkpoint, runner: Runner) -> bool | None:
+    """The model may have other graphs, and Dynamo may capture it differently now.
+
+    Returns None if it cannot be tried, since it would have to be compiled in the user's process.
+    """
     call = replace(call, settings=option.applied_to(call.settings))
-    source = capture.PackedCall.of(call, runner.folder) if runner.pool.isolated else call
-    job = partial(capture.compare_whole, source)
-    report = runner.run_if_possible(job, None, capture.TIME_TO_TRACE)
+    user = UserCall.of(call, runner)
+    if runner.pool.isolated and not user.packed:
+        return None
+    try:
+        report = user.run(runner, whole_model.compare, runner.check)
+    except CannotRun:
+        return False
     # Compilers draw their own random numbers.
     is_random = any(node.facts.random for node in original.case.graph.nodes)
     return report.ending == "finished" and (is_random or not report.last("differs"))
