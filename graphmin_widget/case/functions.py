@@ -5,6 +5,7 @@ import functools
 import math
 import operator
 import pkgutil
+import sys
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
@@ -42,7 +43,7 @@ class Function:
         module = getattr(function, "__module__", None) or ""
         name = getattr(function, "__name__", type(function).__name__)
         if module.partition(".")[0] == "torch":
-            for path in (f"{module}.{name}", f"torch._VF.{name}"):
+            for path in (*_numpy_paths(function, module), f"{module}.{name}", f"torch._VF.{name}"):
                 if _finds(path, function):
                     return Function(path)
         return Function(f"{module}.{name}", function)
@@ -70,6 +71,14 @@ def _public_paths() -> dict[int, str]:
             if id(member) not in paths or getattr(member, "__name__", None) == name:
                 paths[id(member)] = f"{prefix}.{name}"
     return paths
+
+
+def _numpy_paths(function: Callable[..., Any], module: str) -> list[str]:
+    """`torch._numpy` offers its functions wrapped, and some under another name than their own."""
+    if not module.startswith("torch._numpy."):
+        return []
+    members = vars(sys.modules["torch._numpy"])
+    return [f"torch._numpy.{name}" for name, member in members.items() if member is function]
 
 
 def _finds(path: str, function: Callable[..., Any]) -> bool:

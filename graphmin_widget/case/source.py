@@ -4,7 +4,7 @@ import itertools
 from dataclasses import dataclass, replace
 from typing import Any
 
-from graphmin_widget.case import modes
+from graphmin_widget.case import modes, numpy_calls
 from graphmin_widget.case.case import Case
 from graphmin_widget.case.functions import Function
 from graphmin_widget.case.graph import Graph, Node, Ref, fresh_name
@@ -16,6 +16,7 @@ from graphmin_widget.case.values import DynamicInt
 _INDENT = "    "
 CHECKPOINT = "torch.ops.higher_order.tag_activation_checkpoint"
 AUTOGRAD_FUNCTION = "torch.ops.higher_order.autograd_function_apply"
+_DATA = "torch._C._autograd._get_data_attr"  # Dynamo writes it for `x.data`, and cannot read it
 
 # The operator itself takes only an fx graph, and the public function takes any.
 _PUBLIC = {CHECKPOINT: Function("torch.utils.checkpoint.checkpoint")}
@@ -23,13 +24,14 @@ _AUTOGRAD_CLASS = """\
 class {name}(torch.autograd.Function):
     @staticmethod
     def forward(ctx, *args):
-        outputs, ctx.kept = {forward}(*args)
+        outputs, ctx.kept = {forward}(*args){marks}
         return outputs
 
     @staticmethod
     def backward(ctx, *grads):
         return {backward}(*grads, *ctx.kept)
 """
+_MARKS = {"dirty_idx": "mark_dirty", "non_differentiable_idx": "mark_non_differentiable"}
 
 Line = tuple[str, str | None]  # text, and the node that it belongs to
 
@@ -98,6 +100,7 @@ class _Writer:
         }
         self._outputs = set(graph.outputs)
         self._modules: dict[str, str] = {}
+        self._wrappers: dict[str, str] = {}
         self._regions: dict[tuple[str, str], str] = {}
         self.parameters = {self._names[name]: graph[name] for name in graph.placeholders}
 
@@ -182,6 +185,11 @@ class _Writer:
             return f"{self._operand(args[0])}[{self._index(args[1])}]"
         if node.path == "builtins.getattr" and len(args) == 2:
             return self._member(*args)
+        if node.path == _DATA:
+            return self._member(args[0], "data")
+        if wrapper := numpy_calls.numpy_wrapper(node.target, self._print):
+            arguments = self._print.arguments(args, node.kwargs, self._ref)
+            return f"{self._numpy_helper(node, wrapper)}({arguments})"
         if node.path == AUTOGRAD_FUNCTION:
             arguments = self._print.arguments(args[2:], {}, self._ref)
             return f"{self._autograd_class(node)}.apply({arguments})"
@@ -190,9 +198,30 @@ class _Writer:
     def _autograd_class(self, node: Node) -> str:
         name = fresh_name("Function", self._print.taken)
         forward, backward = map(self._value, node.args[:2])
-        text = _AUTOGRAD_CLASS.format(name=name, forward=forward, backward=backward)
-        self._helpers += [(line, node.name) for line in [*text.splitlines(), "", ""]]
+        marks = "".join(
+            f"\n{_INDENT * 2}ctx.{method}({self._marked_outputs(node, node.kwargs[key])})"
+            for key, method in _MARKS.items()
+            if node.kwargs.get(key)
+        )
+        text = _AUTOGRAD_CLASS.format(name=name, forward=forward, backward=backward, marks=marks)
+        self._add_helper(text, node)
         return name
+
+    def _marked_outputs(self, node: Node, places: list[int]) -> str:
+        forward = self._graph[node.operands[0]].subgraph
+        if forward and isinstance(forward.returns[0], Ref):
+            return "outputs"
+        return ", ".join(f"outputs[{self._value(place)}]" for place in places)
+
+    def _numpy_helper(self, node: Node, wrapper: str) -> str:
+        if wrapper not in self._wrappers:
+            wanted = identifier(f"numpy_{node.operator.removeprefix('wrapped_')}")
+            name = self._wrappers[wrapper] = fresh_name(wanted, self._print.taken)
+            self._add_helper(numpy_calls.HELPER.format(name=name, wrapper=wrapper), node)
+        return self._wrappers[wrapper]
+
+    def _add_helper(self, text: str, node: Node) -> None:
+        self._helpers += [(line, node.name) for line in [*text.splitlines(), "", ""]]
 
     def _call(self, function: Function, args: tuple[Any, ...], kwargs: dict[str, Any]) -> str:
         special = self._ref_or_named_tuple if function.foreign else self._ref
