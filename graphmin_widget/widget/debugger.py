@@ -50,6 +50,8 @@ class Debugger(anywidget.AnyWidget):
     snapshot = traitlets.Dict().tag(sync=True)
     # Where the page can open a second comm, which need not wait behind a busy cell.
     _comm_target = traitlets.Unicode().tag(sync=True)
+    # By which the page finds the model itself, for js/src/jupyter/late-start.ts.
+    _widget_id = traitlets.Unicode().tag(sync=True)
     _summary_class = traitlets.Unicode().tag(sync=True)
 
     def __init__(self, minimizer: Minimizer, teaching: bool = False) -> None:
@@ -58,14 +60,16 @@ class Debugger(anywidget.AnyWidget):
         self._summary = Summary()
         self._throttle = Throttle(self._publish, _SECONDS_BETWEEN_SNAPSHOTS)
         self._driver = Driver(minimizer, on_change=self._throttle.request)
-        point = minimizer.progress.checkpoint
+        point, widget_id = minimizer.progress.checkpoint, uuid.uuid4().hex
         super().__init__(
+            model_id=widget_id,
             teaching=teaching,
             show_checkpoints=bool(minimizer.progress.opened),
             # What changes in the exception is all that a log has to show.
             compare_to="previous" if point and not point.has_graph else None,
             snapshot=snapshot(minimizer, self._driver.state, revision=0),
-            _comm_target=f"graphmin.{uuid.uuid4().hex}",
+            _comm_target=f"graphmin.{widget_id}",
+            _widget_id=widget_id,
             _summary_class=self._summary.name,
         )
         self.on_msg(lambda _widget, message, _buffers: self._receive(message))

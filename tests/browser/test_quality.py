@@ -56,14 +56,37 @@ def test_two_views_of_a_widget_agree_and_a_second_widget_is_left_alone(notebook)
     notebook.execute("second.close()")
 
 
+# What a busy machine does now and then: the model arrives during ipywidgets' last wait for it, and
+# our code takes longer to load than anywidget allows. It holds for one load of the page.
+_START_LATE = """if (sessionStorage.late) {
+    delete sessionStorage.late;
+    const {setTimeout: wait} = window, {createObjectURL} = URL, lookingForTheModel = [];
+    let hasModel = false;
+    window.setTimeout = (action, ...rest) => !hasModel && new Error().stack.includes("get_model")
+        ? lookingForTheModel.push(action) : wait(action, ...rest);
+    URL.createObjectURL = (blob) => {
+        if (blob.type === "text/javascript" && !hasModel) {
+            hasModel = true;
+            for (const end = Date.now() + 2100; Date.now() < end; );
+            lookingForTheModel.forEach((action) => wait(action));
+        }
+        return createObjectURL(blob);
+    };
+}"""
+
+
 @pytest.mark.alone
-def test_a_run_carries_on_through_a_page_reload(notebook):
+@pytest.mark.parametrize("is_late", [False, True], ids=["as it comes", "late"])
+def test_a_run_carries_on_through_a_page_reload(notebook, is_late):
     notebook.execute("gate.set()")
     widget = notebook.show("gw.debug(chain, x, check=has_sin_once_the_gate_opens)")
     notebook.click("Step")
     notebook.execute("gate.clear()")
     notebook.click("Run", until="busy")
     notebook.command("docmanager:save")
+    if is_late:
+        notebook.page.add_init_script(_START_LATE)
+        notebook.page.evaluate("sessionStorage.late = true")
     notebook.page.reload()
     notebook.wait_for_kernel()
     expect(widget).to_contain_text("Does it still fail?")
@@ -72,6 +95,7 @@ def test_a_run_carries_on_through_a_page_reload(notebook):
     notebook.execute("gate.set()")
     notebook.wait_until("done")
     expect(widget.locator("[data-node]")).to_have_count(2)
+    expect(notebook.page.get_by_text("model not found")).to_have_count(0)
 
 
 def test_markup_and_dot_syntax_are_shown_as_text(notebook):

@@ -9,7 +9,8 @@ import { Nearest } from "./Nearest";
 
 const INVITATION =
   "Explain changes one thing at a time, to find the first stage that fails, what the failure " +
-  "needs, and a way round it. It starts by itself when a Run finishes.";
+  "needs, and a way round it. It starts by itself when a Run finishes, unless it would run in " +
+  "your notebook's own process.";
 
 const headline = ({ firstFailingStage: stage }: Explanation) =>
   stage ? `It first fails in ${stage}` : "What the failure needs";

@@ -1,5 +1,6 @@
 import type { Connection, Session } from "../session";
 import type { Command, Details, Selection, Snapshot } from "../types";
+import type { Managed } from "./late-start";
 import { type Sender, SideComm } from "./side-comm";
 
 interface Traits {
@@ -22,12 +23,13 @@ interface Traits {
 }
 
 /** The part of anywidget's model that we use. */
-export type Model = Sender & {
-  get<Name extends keyof Traits>(name: Name): Traits[Name];
-  set<Name extends keyof Traits>(name: Name, value: Traits[Name]): void;
-  save_changes(): void;
-  on(event: string, callback: (message: Message) => void): void;
-};
+export type Model = Sender &
+  Managed & {
+    get<Name extends keyof Traits>(name: Name): Traits[Name];
+    set<Name extends keyof Traits>(name: Name, value: Traits[Name]): void;
+    save_changes(): void;
+    on(event: string, callback: (message: Message) => void): void;
+  };
 
 type Message = { key: string; value?: unknown; error?: string };
 type Waiter = { resolve(value: string): void; reject(error: Error): void };
@@ -78,6 +80,8 @@ export class KernelSession implements Session {
       this.setConnection("gone");
       this.ask("snapshot");
     });
+    // What was sent while the page was loading may have been lost.
+    this.ask("snapshot");
   }
 
   get awaitingCommand() {

@@ -2,18 +2,27 @@
 import { render } from "preact";
 import { App } from "../App";
 import { KernelSession, type Model } from "./kernel-session";
+import { keepReceiving, redrawIfNotFound } from "./late-start";
 
 // An exported page loads this same bundle.
 export { replay } from "../replay/page";
 
 export default () => {
   let session: KernelSession;
+  let stopWatching: () => void;
   return {
-    initialize({ model }: { model: Model }) {
+    async initialize({ model }: { model: Model }) {
+      // A host that does not hand out its models is left as it is.
+      await keepReceiving(model).catch(() => {});
       session = new KernelSession(model);
-      return () => session.close();
+      stopWatching = redrawIfNotFound(model);
+      return () => {
+        stopWatching();
+        session.close();
+      };
     },
     render({ el, model }: { el: HTMLElement; model: Model }) {
+      stopWatching();
       // Keeps the notebook's shortcuts from taking the keys that are pressed in the widget.
       el.dataset.lmSuppressShortcuts = "true";
       // The summary is for readers with no kernel. It stays in sight if the widget has nothing.
