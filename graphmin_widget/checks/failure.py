@@ -53,6 +53,11 @@ class Failure:
     def is_same_as(self, other: "Failure") -> bool:
         return (self.kind, self.identity) == (other.kind, other.identity)
 
+    def has_same_cause(self, other: "Failure") -> bool:
+        """For a failure in the user's own code and one in a graph, whose operators may differ."""
+        is_alike = self.headline == other.headline or self.identity[:2] == other.identity[:2]
+        return self.kind == other.kind and is_alike
+
     def resembles(self, other: "Failure") -> bool:
         """For two versions of torch, where the place that raises it has moved."""
         return self.is_same_as(other) or (self.kind, self.title) == (other.kind, other.title)

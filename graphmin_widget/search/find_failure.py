@@ -156,7 +156,7 @@ class _Search:
         in_eager = _stopped(report)
         if self._needs_no_compiler(settings) and not in_eager:
             by_dynamo = None  # whatever Dynamo made of it is beside the point
-        self._tried += filter(None, [in_eager or by_dynamo])
+        self._tried += filter(None, [in_eager, by_dynamo])
         case = tracer.traced_case(report, settings)
         for found in self._in_case(case) if case else ():
             is_eager = found.failure.kind == "exception" and found.failure.stage == "eager"
@@ -188,6 +188,8 @@ class _Search:
                 return
 
     def _asking_again(self, tried: list[Tried], spent: int = 1) -> Iterator[Found]:
+        if any(isinstance(each, Stopped | WorkerLacks | NotReproduced) for each in tried):
+            return
         cheap = [
             each.query
             for each in tried
@@ -305,11 +307,7 @@ def _accounts_for(found: Found, seen: Failure) -> bool:
     """Whether it is the failure that was `seen` in the user's own code."""
     if seen.kind in _FATAL:  # a hang in capture is ended from within, and looks like a crash
         return found.failure.kind in _FATAL
-    return any(
-        failure.kind == seen.kind
-        and (failure.headline == seen.headline or failure.identity[:2] == seen.identity[:2])
-        for failure in (found.failure, *found.explains)
-    )
+    return any(failure.has_same_cause(seen) for failure in (found.failure, *found.explains))
 
 
 def _beside(found: Found, stopped: Stopped | None) -> Found:
@@ -331,9 +329,9 @@ def _graph_break_note(outcome: Outcome) -> list[str]:
 
 
 def _is_worth_trying_here(result: NotFound, runner: Runner, may_be_patched: bool) -> bool:
-    failures = [each.failure for each in (*result.all(FailedOtherwise), *result.all(Stopped))]
+    failures = [e.failure for e in result.tried if isinstance(e, FailedOtherwise | Stopped)]
     could_kill = runner.check.is_fatal or any(failure.kind in _FATAL for failure in failures)
-    is_settled = result.all(FailedAsAWhole) or result.all(NotReproduced)
+    is_settled = any(isinstance(each, FailedAsAWhole | NotReproduced) for each in result.tried)
     has_reason = may_be_patched or bool(result.all(WorkerLacks))
     return runner.could_run_here and has_reason and not (could_kill or is_settled)
 

@@ -78,7 +78,10 @@ class NotFound:
                 f"model without the call below, or the model as an fx graph.\n\n{unfaithful.reason}"
             )
         for stopped in self.all(Stopped):
-            return _no_graph(stopped)
+            if not self.caught or stopped.failure.has_same_cause(self.caught):
+                return _no_graph(stopped)
+        if self.caught and not self.all(WorkerLacks):
+            return self._did_not_recur(self.caught)
         for whole in self.all(FailedAsAWhole):
             return GraphminError(
                 "The compiled model fails as a whole, but none of its graphs fails alone. The "
@@ -91,17 +94,21 @@ class NotFound:
                 f"This failure can be looked for only in a worker, but {lack.reason}. Define what "
                 "is missing in a function, and pass that as setup=."
             )
-        if self.caught:
-            return GraphminError(
-                "The error that was caught did not happen again when its call was run by itself, "
-                "so there is nothing to shrink. It may depend on state that has changed since. "
-                f"This is the error:\n\n{self.caught.text}"
-            )
         return self._nothing_fails()
+
+    def _did_not_recur(self, caught: Failure) -> GraphminError:
+        others = [stopped.failure.message for stopped in self.all(Stopped)]
+        others += [whole.message for whole in self.all(FailedAsAWhole)]
+        instead = f"\n\nRun by itself, the call ends like this:\n\n{others[0]}" if others else ""
+        return GraphminError(
+            "No graph shows the error that was caught, so there is nothing to shrink. It may "
+            "depend on the Python around the graphs, or on state that has changed since. This is "
+            f"the error:\n\n{caught.text}{instead}"
+        )
 
     def _nothing_fails(self) -> NothingFails:
         settings, others = self.settings, self.all(FailedOtherwise)
-        if not (others or self.all(Passed)):
+        if not any(isinstance(each, Passed | FailedOtherwise) for each in self.tried):
             return NothingFails(
                 "Nothing fails: the call ran, but Dynamo captured no graph, so nothing was "
                 "compiled. See what it skips with TORCH_LOGS=graph_breaks, and unset "

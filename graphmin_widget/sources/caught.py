@@ -53,7 +53,7 @@ class Caught:
 
     @property
     def failure(self) -> Failure | None:
-        return self.error and exceptions.describe(self.error, "run")
+        return exceptions.describe(self.error, "run") if self.error else None
 
     @property
     def has_calls(self) -> bool:

@@ -11,10 +11,6 @@ from graphmin_widget.storage.run_folder import RunFolder
 from graphmin_widget.storage.stash import stash_file
 
 
-class CannotWrite(GraphminError, OSError):
-    """The system refused the file."""
-
-
 def require_for_script(name: str, path: Path, own: Path | None) -> None:
     """`name` is the argument's, and `own` is the folder of the run that the script is from."""
     _require_a_file(name, path, "repro.py")
@@ -32,9 +28,9 @@ def writing(path: Path) -> Iterator[None]:
     try:
         yield
     except OSError as error:
-        raise CannotWrite(
-            f"Cannot write {path} ({error}). Fix that, or pass another path."
-        ) from error
+        # It can still be caught as the system's own error, such as PermissionError.
+        kind = type("CannotWrite", (GraphminError, type(error)), {})
+        raise kind(f"Cannot write {path} ({error}). Fix that, or pass another path.") from error
 
 
 def _require_a_file(name: str, path: Path, example: str) -> None:

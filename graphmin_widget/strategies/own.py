@@ -11,6 +11,7 @@ from graphmin_widget.case.case import Case
 from graphmin_widget.case.cuts import cut
 from graphmin_widget.case.restoring import Restorer
 from graphmin_widget.case.to_fx import graph_module
+from graphmin_widget.checks.failure import writable
 from graphmin_widget.errors import GraphminError
 from graphmin_widget.strategies import STRATEGIES
 from graphmin_widget.strategies.strategy import Proposal, Strategy, naming
@@ -25,7 +26,7 @@ _MOST_REPEATS_IN_A_ROW = 1000
 
 class StrategyFailed(GraphminError):
     def __init__(self, name: str, what: str) -> None:
-        super().__init__(f"Your strategy {name} {what} The run has lost nothing.")
+        super().__init__(f"Your strategy {name} {writable(what)} The run has lost nothing.")
         self.name = name
 
 
