@@ -70,6 +70,39 @@ def growth() -> str:
     return f"{large / small:.1f}x the time"
 
 
+def _wide(width: int) -> fx.GraphModule:
+    """Every call is an output, and has a constant for the page to hide."""
+    graph = fx.Graph()
+    x = graph.placeholder("x")
+    calls = [
+        graph.create_node("call_function", torch.mul, (x, index + 0.5), name=f"n{index}")
+        for index in range(width)
+    ]
+    graph.output(tuple(calls))
+    return fx.GraphModule({}, graph)
+
+
+def page_growth() -> str:
+    """`write_html` on ten times the nodes, in CPU time."""
+
+    def seconds(module: fx.GraphModule) -> float:
+        with tempfile.TemporaryDirectory() as folder:
+            m = gw.Minimizer(module, torch.ones(4), check=lambda *_: True, run_dir=folder)
+            times = []
+            for _ in range(3):
+                start = time.process_time()
+                m.result.write_html(Path(folder, "run.html"))
+                times.append(time.process_time() - start)
+            m.close()
+        return statistics.median(times)
+
+    def ratio(make: Callable[[int], fx.GraphModule]) -> str:
+        small, large = seconds(make(3000)), seconds(make(30_000))
+        return f"{large / small:.1f}x the time ({large:.2f} s against {small:.2f} s)"
+
+    return f"{ratio(_wide)} on a wide graph, {ratio(_chain)} on a chain"
+
+
 def isolation() -> str:
     """The same Inductor queries in both places, with their C++ already in the cache."""
 
@@ -165,7 +198,7 @@ def import_time() -> str:
 
 MEASURES: dict[str, Callable[[], str]] = {
     measure.__name__: measure
-    for measure in (isolation, second_worker, own_time, growth, memory, import_time)
+    for measure in (isolation, second_worker, own_time, growth, page_growth, memory, import_time)
 }
 
 
