@@ -15,6 +15,7 @@ from graphmin_widget.sources.files.pt2_graph import spec_from
 
 LARGEST_UNPACKED = 16 * 2**30
 LARGEST_JSON = 256 * 2**20
+_SPARE_ITEMS, _ITEMS_PER_NODE = 2_000_000, 1000  # of JSON
 _MOST_INFLATION = 200  # torch stores members as they are, so only a bomb comes near this
 _FLAT_PROGRAM = "serialized_exported_program.json"  # the layout up to torch 2.7
 
@@ -106,7 +107,14 @@ class Archive:
         if self._info(name).file_size > LARGEST_JSON:
             limit = f"{LARGEST_JSON // 2**20} MiB"
             raise GraphminError(f"{name} is over the limit of {limit}. Export a part of the model.")
-        return json.loads(self._bytes(name))
+        text = self._bytes(name)
+        allowed = _SPARE_ITEMS + _ITEMS_PER_NODE * text.count(b'"target"')
+        if sum(map(text.count, (b",", b"[", b"{"))) > allowed:  # each would become an object
+            raise GraphminError(
+                f"{name} is over the limit of {allowed:,} items for a graph of its size. Load it "
+                "with torch.export.load, and pass the program itself."
+            )
+        return json.loads(text)
 
     def _info(self, name: str) -> zipfile.ZipInfo:
         return self._packed.getinfo(self._root + name)

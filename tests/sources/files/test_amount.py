@@ -1,9 +1,11 @@
 import ast
+import zipfile
+from pathlib import Path
 
 import pytest
 
 from graphmin_widget.errors import GraphminError
-from graphmin_widget.sources.files import limits
+from graphmin_widget.sources.files import limits, read
 from tests.sources.files.scripts import by_hand, opened
 
 
@@ -62,3 +64,10 @@ def test_an_error_does_not_quote_all_of_a_huge_name():
     with pytest.raises(GraphminError, match="is not defined") as caught:
         opened(by_hand("return " + "a" * 100_000))
     assert len(str(caught.value)) < 2000
+
+
+def test_an_archive_whose_program_is_one_long_list_is_refused():
+    with zipfile.ZipFile("list.pt2", "w", zipfile.ZIP_DEFLATED) as archive:
+        archive.writestr("models/model.json", f"[{'[],' * 1_100_000}[]]")
+    with pytest.raises(GraphminError, match="limit of 2,000,000 items"):
+        read(Path("list.pt2"))
