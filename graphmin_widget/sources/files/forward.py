@@ -208,8 +208,13 @@ class Forward:
             self._nodes[value.name] = replace(node, facts=facts)
 
     def _reads_a_node(self, expression: ast.expr) -> bool:
-        variables = (n.id for n in ast.walk(expression) if isinstance(n, ast.Name))
-        return any(name in self._scope or name == "self" for name in variables)
+        return any(map(self._is_node, ast.walk(expression)))
+
+    def _is_node(self, part: ast.AST) -> bool:
+        if isinstance(part, ast.Call):  # such as `torch.ones(2)`, which reads no other
+            is_torchs = self._names.path(part.func).startswith("torch.")
+            return is_torchs and not self._names.is_literal_call(part)
+        return isinstance(part, ast.Name) and (part.id in self._scope or part.id == "self")
 
     def _vetted(self, returns: Any, statement: ast.Return, grad: bool) -> Graph:
         if leaves(returns, Function):

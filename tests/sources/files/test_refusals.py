@@ -26,6 +26,8 @@ def loader(storage="None, 16", shape="(4,)"):
         "y = torch.save(x, 'ran')",
         "y = torch.ops.load_library('ran')",
         "y = x.numpy().tofile('ran')",
+        "y = torch.ones(1).numpy().tofile('ran')",
+        "y = torch.load('ran').sin()",
         "y = x.__class__",
         "y = x.apply_(exec)",
         "y = torch.ops.higher_order.wrap(eval, 'ran')",
