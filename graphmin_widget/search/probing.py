@@ -11,7 +11,7 @@ from graphmin_widget.checks.failure import Failure
 from graphmin_widget.checks.rate import Rate
 from graphmin_widget.errors import GraphminError
 from graphmin_widget.search import repeating
-from graphmin_widget.search.history import Attempt, Checkpoint, Rerun
+from graphmin_widget.search.history import Attempt, Checkpoint
 from graphmin_widget.search.recovery import CannotRun
 from graphmin_widget.search.runner import Runner
 
@@ -79,17 +79,3 @@ def on_device(point: Checkpoint, device: str, runner: Runner, rate: Rate) -> tup
         f"The failure does not show on {device}: {what}. Staying on {runner.device}; "
         f'to look for failures on {device}, start a new run with device="{device}".'
     )
-
-
-def rerun(point: Checkpoint, runner: Runner, rate: Rate) -> Rerun:
-    """The checkpoint run in full, on the runner's device and with this torch."""
-    case = devices.moved(point.case, runner.device)
-    if case is not point.case or not point.confirmed:
-        case = runner.surveyed(case, statistics=False)
-    query = runner.query(case, point.failure if point.confirmed else None)
-    with runner.totals.uncounted():
-        outcome = repeating.insisting(runner, replace(query, in_full=True), rate)
-    found, verdict = outcome.failure, query.verdict(outcome)
-    if found and point.confirmed and not outcome.broken:  # perhaps with another torch
-        verdict = "same" if found.resembles(point.failure) else "other"
-    return Rerun(point.number, runner.device, verdict, found, outcome.seconds)
