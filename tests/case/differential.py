@@ -118,13 +118,15 @@ def check_tracer(model, *inputs):
         outputs = _tensors(model(*inputs))
         for tensor in outputs:
             _returned(tensor)
+    if not outputs:
+        raise NoReference("it returns no tensor")
     case = traced_case(Report(events, "finished", 0), Settings(None))
     nodes = case.graph.nodes
     returns = tuple(node.args[0] for node in nodes if node.operator == "_returned")
     graph = replace(case.graph, returns=returns)
     expected["output"] = _tensors(expected["output"])
     case = _prepared(replace(case, graph=graph), backward)
-    _check_case(case, expected, len(expected["input"]))
+    _check_case(case, expected, len({id(tensor) for tensor in _tensors(inputs)}))
 
 
 def _returned(tensor):
@@ -171,7 +173,7 @@ def _reference(function, inputs):
         returned = function(*arguments)
         if backward:
             run_backward(tree_leaves(returned))
-        tensors = _tensors(arguments)
+        tensors = [tensor for tensor in _tensors(arguments) if tensor.layout == torch.strided]
         roots = [getattr(t, "leaf", t) for t in tensors if t.requires_grad and backward]
         gradients = [torch.zeros_like(t) if t.grad is None else t.grad for t in roots]
         return {"output": leaves(returned), "input": tensors, "gradient": gradients}
@@ -251,4 +253,11 @@ def assert_same(ours, theirs):
         assert (type(ours), repr(ours)) == (type(theirs), repr(theirs)), f"{ours!r}, {theirs!r}"
         return
     assert ours.requires_grad == theirs.requires_grad, "requires_grad"
-    torch.testing.assert_close(ours, theirs, rtol=0, atol=0, equal_nan=True)
+    torch.testing.assert_close(ours, theirs, rtol=0, atol=_last_bits(theirs), equal_nan=True)
+
+
+def _last_bits(tensor):
+    """LAPACK's rounding depends on where in memory its operands lie."""
+    if tensor.dtype != torch.float32 or tensor.layout != torch.strided or not tensor.numel():
+        return 0
+    return 2e-6 * tensor.detach().nan_to_num(0, 0, 0).abs().max().item()

@@ -67,10 +67,12 @@ def programs(op, count, choose):
 
 def sweep(way, operators, samples):
     with torch.backends.__allow_nonbracketed_mutation():
-        from torch.testing._internal.common_methods_invocations import op_db
+        from torch.testing._internal import common_methods_invocations as database
 
+    # Random operators set a seed of their own there, which is no part of any graph.
+    database.wrapper_set_seed = lambda function, *args, **kwargs: function(*args, **kwargs)
     choose, agreed, skipped, failures = random.Random(way), 0, 0, {}
-    for op in choose.sample(op_db, min(operators, len(op_db))):
+    for op in choose.sample(database.op_db, min(operators, len(database.op_db))):
         for name, model, inputs in programs(op, samples, choose):
             try:
                 WAYS[way](model, *inputs)

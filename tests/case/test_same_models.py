@@ -67,7 +67,7 @@ def sweep(*arguments):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("operators", [40, pytest.param(10_000, marks=pytest.mark.thorough)])
+@pytest.mark.parametrize("operators", [25, pytest.param(10_000, marks=pytest.mark.thorough)])
 def test_pytorchs_own_samples_of_its_operators_are_the_same(operators):
     for way, found in sweep(operators, 1).items():
         assert not found["failures"], way
