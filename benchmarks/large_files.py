@@ -68,7 +68,6 @@ FILES: dict[str, Callable[[], str]] = {
 def measure(path: Path) -> str:
     """Importing torch counts towards the memory, and not the time."""
     import graphmin_widget as gw
-    from graphmin_widget.sources.files import log, script  # noqa: F401
 
     load, start, processor = gw.load, time.perf_counter(), time.process_time()
     try:

@@ -6,16 +6,15 @@ from typing import TYPE_CHECKING, Any
 
 import graphmin_widget.checks as checks  # noqa: F401
 import graphmin_widget.examples as examples  # noqa: F401
-from graphmin_widget import progress_bar
-from graphmin_widget.checks import arguments
+from graphmin_widget import arguments, progress_bar
+from graphmin_widget.capture.caught import Caught
 from graphmin_widget.checks.failure import Failure as Failure
 from graphmin_widget.errors import GraphminError as GraphminError
 from graphmin_widget.errors import NothingFails as NothingFails
+from graphmin_widget.history.attempts import Attempt as Attempt
 from graphmin_widget.minimizer import Minimizer
+from graphmin_widget.pytorch_minifier import minifier as minifier
 from graphmin_widget.result import Result
-from graphmin_widget.search import Attempt as Attempt
-from graphmin_widget.search.minifier import minifier as minifier
-from graphmin_widget.sources.caught import Caught
 
 if TYPE_CHECKING:
     from graphmin_widget.widget import Debugger

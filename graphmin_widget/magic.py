@@ -28,7 +28,7 @@ class GraphminMagics(Magics):
         The widget is the cell's value, so `_` is the widget afterwards.
         """
         from graphmin_widget import api
-        from graphmin_widget.sources.caught import Caught
+        from graphmin_widget.capture.caught import Caught
 
         keywords = _keywords(line)
         known = {key for f in (api.debug, api.Minimizer) for key in inspect.signature(f).parameters}

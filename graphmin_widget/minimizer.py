@@ -8,14 +8,11 @@ from typing import TYPE_CHECKING, Any
 
 import torch
 
-from graphmin_widget.checks import arguments
+from graphmin_widget import arguments
 from graphmin_widget.checks.check import Check, Predicate
 from graphmin_widget.errors import GraphminError
 from graphmin_widget.examples.example import Example
-from graphmin_widget.result import Result
-from graphmin_widget.search import by_hand, confirming, probing, starting
-from graphmin_widget.search.explain.explanation import Explanation
-from graphmin_widget.search.history import (
+from graphmin_widget.history.attempts import (
     Attempt,
     Checkpoint,
     OtherFailure,
@@ -23,8 +20,12 @@ from graphmin_widget.search.history import (
     Rerun,
     Trial,
 )
-from graphmin_widget.search.request import Request
-from graphmin_widget.search.search import Choice
+from graphmin_widget.history.explanation import Explanation
+from graphmin_widget.reduce import by_hand
+from graphmin_widget.reduce.reducer import Choice
+from graphmin_widget.result import Result
+from graphmin_widget.session import confirming, recheck, starting
+from graphmin_widget.session.request import Request
 from graphmin_widget.strategies.own import OwnStrategy, strategies_of
 from graphmin_widget.workers.site import Here, site_of
 
@@ -276,7 +277,7 @@ class Minimizer:
             self._run.get_ready()
             self._run.publish(activity="Confirming the other failure")
             with runner.on(runner.site.checked(attempt.base.case.settings.device)):
-                self._search.restate(*probing.other_failure(attempt, runner), attempt.base)
+                self._search.restate(*recheck.other_failure(attempt, runner), attempt.base)
             runner.use_device(self._state.current.case.settings.device)
 
     def move_to(self, device: str | torch.device) -> None:
@@ -292,7 +293,7 @@ class Minimizer:
                 self._run.get_ready()
                 self._run.publish(activity=f"Checking that it fails on {name}")
                 self._search.restate(
-                    *probing.on_device(point, name, runner, self._state.rate), point
+                    *recheck.on_device(point, name, runner, self._state.rate), point
                 )
             runner.use_device(name)
 

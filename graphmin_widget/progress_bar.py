@@ -7,8 +7,8 @@ import sys
 import time
 from collections.abc import Callable, Iterator
 
+from graphmin_widget.history.attempts import Progress
 from graphmin_widget.minimizer import Minimizer
-from graphmin_widget.search.history import Progress
 
 _LONGEST_SILENCE = 30  # seconds
 _ROOM_BESIDE_TITLE = 50  # columns

@@ -9,19 +9,19 @@ from typing import TYPE_CHECKING, Any
 
 from torch import fx
 
-from graphmin_widget.case import devices
-from graphmin_widget.case.atomic import write_whole
+from graphmin_widget import arguments
 from graphmin_widget.case.case import Case
 from graphmin_widget.case.to_dot import to_dot
 from graphmin_widget.case.to_fx import to_fx
-from graphmin_widget.checks import arguments
+from graphmin_widget.diagnose.bug_report import bug_report
 from graphmin_widget.errors import GraphminError
-from graphmin_widget.search.explain.bug_report import bug_report
-from graphmin_widget.search.explain.explanation import Explanation
-from graphmin_widget.search.run import Run
-from graphmin_widget.storage import destination
-from graphmin_widget.storage.repro import Repro
+from graphmin_widget.history.explanation import Explanation
+from graphmin_widget.repro.writer import Repro
+from graphmin_widget.session import output_paths
+from graphmin_widget.session.session import Run
+from graphmin_widget.system.atomic_write import write_whole
 from graphmin_widget.view.page import page
+from graphmin_widget.workers import devices
 
 if TYPE_CHECKING:
     import graphviz
@@ -59,9 +59,9 @@ class Result:
         Warns, and says so in the script, if it could not be seen to reproduce the failure.
         """
         path = arguments.path("path", path)
-        destination.require_for_script("path", path, self.run_dir)
+        output_paths.require_for_script("path", path, self.run_dir)
         point, case, writer = self._checkpoint, self._case(), self._run.ledger.writer
-        with destination.writing(path):
+        with output_paths.writing(path):
             if point.confirmed:
                 repro = writer.write(path, point.failing_line())
             else:
@@ -76,9 +76,9 @@ class Result:
         It holds no tensor values unless `values` is true.
         """
         path = arguments.path("path", path)
-        destination.require_for_page("path", path, self.run_dir)
+        output_paths.require_for_page("path", path, self.run_dir)
         text = page(self._run, arguments.flag("values", values))
-        with destination.writing(path):
+        with output_paths.writing(path):
             path.parent.mkdir(parents=True, exist_ok=True)
             write_whole(path, text.encode())
         return path

@@ -30,7 +30,7 @@ def _own_folder_and_seed(tmp_path, monkeypatch):
 @pytest.fixture
 def no_script_check(monkeypatch):
     """It can take a new interpreter, and has tests of its own."""
-    monkeypatch.setattr("graphmin_widget.storage.repro.reproduces", lambda *_: False)
+    monkeypatch.setattr("graphmin_widget.repro.writer.reproduces", lambda *_: False)
 
 
 @pytest.fixture(scope="session")

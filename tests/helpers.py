@@ -10,10 +10,10 @@ import psutil
 import torch
 from torch import fx
 
+from graphmin_widget.capture import fx_graphs
+from graphmin_widget.capture.call import call_of
 from graphmin_widget.checks.check import Check
-from graphmin_widget.search.runner import Runner
-from graphmin_widget.sources import graphs
-from graphmin_widget.sources.call import call_of
+from graphmin_widget.workers.executor import Runner
 
 ROOT = Path(__file__).parents[1]
 
@@ -49,7 +49,7 @@ def chain(length):
 
 def case_of(model, *inputs):
     gm = model if isinstance(model, fx.GraphModule) else fx.symbolic_trace(model)
-    return Runner(Check()).surveyed(graphs.case_of(call_of(gm, inputs, None), None))
+    return Runner(Check()).surveyed(fx_graphs.case_of(call_of(gm, inputs, None), None))
 
 
 def rejects_relu(gm, example_inputs):

@@ -8,7 +8,7 @@ import torch
 
 import graphmin_widget as gw
 from tests.helpers import chain, has, has_nodes, rejects_relu
-from tests.sources.files.scripts import by_hand, saved
+from tests.importers.scripts import by_hand, saved
 
 pytestmark = pytest.mark.usefixtures("no_script_check")
 

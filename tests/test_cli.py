@@ -17,7 +17,7 @@ import graphmin_widget as gw
 from graphmin_widget import cli
 from graphmin_widget.cli import viewing
 from tests.helpers import has
-from tests.sources.files.scripts import by_hand, saved
+from tests.importers.scripts import by_hand, saved
 
 GRAPHMIN = str(Path(sys.executable).with_name("graphmin"))
 MODEL = """\

@@ -1,1 +1,1 @@
-"""A case is a graph, its inputs and its settings. Everything here is immutable data."""
+"""A case is a graph, its inputs and its settings. It is immutable, and edits make new ones."""

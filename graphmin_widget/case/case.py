@@ -5,7 +5,6 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from graphmin_widget.case.blobs import Blob
 from graphmin_widget.case.graph import Graph
 from graphmin_widget.case.settings import Settings
 from graphmin_widget.case.structure import leaves, map_leaves
@@ -17,6 +16,7 @@ from graphmin_widget.case.values import (
     TensorValue,
     tensor_values,
 )
+from graphmin_widget.system.blobs import Blob
 
 
 class Size(NamedTuple):

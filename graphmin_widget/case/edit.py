@@ -5,15 +5,15 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field, fields, is_dataclass
 from typing import Any
 
-from graphmin_widget.case.blobs import Blob
 from graphmin_widget.case.case import Case
-from graphmin_widget.case.digest import digest
 from graphmin_widget.case.functions import Function
 from graphmin_widget.case.graph import Facts, Graph, Node, Ref
 from graphmin_widget.case.settings import Settings
 from graphmin_widget.case.specs import CONSTANT_TYPES
 from graphmin_widget.case.structure import leaves
 from graphmin_widget.case.values import ObjectValue, Pending
+from graphmin_widget.system.blobs import Blob
+from graphmin_widget.system.digest import digest
 
 
 class Malformed(Exception):

@@ -7,12 +7,12 @@ from typing import Any
 import torch
 from torch import fx
 
-from graphmin_widget.case.bulk import collector_paused
 from graphmin_widget.case.functions import Function
 from graphmin_widget.case.graph import Facts, Graph, Node, Ref
 from graphmin_widget.case.recording import Recorder
 from graphmin_widget.case.specs import CONSTANT_TYPES
 from graphmin_widget.case.structure import map_leaves
+from graphmin_widget.system.gc_pause import collector_paused
 
 _FRAME = re.compile(r'File "(.+)", line (\d+), in .*\n(?: {4}(.*))?')
 _NO_FACTS = Facts()

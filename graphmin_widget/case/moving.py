@@ -7,12 +7,12 @@ from typing import Any
 
 import torch
 
-from graphmin_widget.case.accelerators import is_accelerator
 from graphmin_widget.case.functions import Function
 from graphmin_widget.case.graph import Graph, Mode, Node
 from graphmin_widget.case.specs import TensorSpec
 from graphmin_widget.case.structure import map_leaves
 from graphmin_widget.case.values import ObjectValue, TensorValue
+from graphmin_widget.runtime.accelerators import is_accelerator
 
 _ACCELERATORS = ("cuda", "xpu", "mps", "mtia", "hpu")
 # Elsewhere a string is just a string: "cpu" is also an einsum.

@@ -8,11 +8,11 @@ from typing import Any
 import torch
 from torch.multiprocessing.reductions import StorageWeakRef
 
-from graphmin_widget.case.blobs import Blob
 from graphmin_widget.case.specs import CONSTANT_TYPES, tensor_spec
 from graphmin_widget.case.structure import map_leaves
 from graphmin_widget.case.transforms import is_wrapped
 from graphmin_widget.case.values import ObjectValue, TensorValue, cloned
+from graphmin_widget.system.blobs import Blob
 
 
 def is_plain_tensor(value: Any) -> bool:

@@ -5,7 +5,6 @@ from typing import Any
 
 import torch
 
-from graphmin_widget.case.blobs import Blob
 from graphmin_widget.case.structure import map_leaves
 from graphmin_widget.case.values import (
     DynamicInt,
@@ -15,6 +14,7 @@ from graphmin_widget.case.values import (
     shared_storages,
     tensor_values,
 )
+from graphmin_widget.system.blobs import Blob
 
 SEED = 0
 

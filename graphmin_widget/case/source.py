@@ -8,9 +8,9 @@ from graphmin_widget.case import modes, numpy_calls
 from graphmin_widget.case.case import Case
 from graphmin_widget.case.functions import Function
 from graphmin_widget.case.graph import Graph, Node, Ref, fresh_name
+from graphmin_widget.case.higher_order_ops import REGION, SPELLINGS
 from graphmin_widget.case.literals import Printer, identifier, is_plain_name
 from graphmin_widget.case.operators import AUGMENTED, BINARY, UNARY, without_idle_assignment
-from graphmin_widget.case.spellings import REGION, SPELLINGS
 from graphmin_widget.case.values import DynamicInt
 
 _INDENT = "    "

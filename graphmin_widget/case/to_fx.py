@@ -8,7 +8,6 @@ import torch
 from torch import fx
 from torch.fx._lazy_graph_module import _LazyGraphModule
 
-from graphmin_widget.case.bulk import collector_paused
 from graphmin_widget.case.case import Case
 from graphmin_widget.case.functions import Function
 from graphmin_widget.case.graph import Graph, Node, Ref, fresh_name
@@ -17,6 +16,7 @@ from graphmin_widget.case.operators import without_idle_assignment
 from graphmin_widget.case.restoring import Restorer
 from graphmin_widget.case.specs import CONSTANT_TYPES
 from graphmin_widget.case.structure import map_leaves
+from graphmin_widget.system.gc_pause import collector_paused
 
 _MOST_NODES_TO_GENERATE = 200
 _WRITTEN_BY_FX = (*CONSTANT_TYPES, enum.Enum, torch._ops.OpOverload, torch._ops.HigherOrderOperator)

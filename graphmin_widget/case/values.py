@@ -7,9 +7,9 @@ from typing import Any, Literal
 
 import torch
 
-from graphmin_widget.case.blobs import Blob
 from graphmin_widget.case.specs import TensorSpec
 from graphmin_widget.case.structure import leaves
+from graphmin_widget.system.blobs import Blob
 
 Fill = Literal["randn", "zeros", "ones"]
 COMMON_DTYPES = (torch.float32, torch.int64, torch.bool)

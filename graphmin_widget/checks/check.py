@@ -5,7 +5,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
-from graphmin_widget.checks import arguments
+from graphmin_widget import arguments
 from graphmin_widget.checks.failure import UNWRITABLE, Failure, Kind, Verdict, writable
 
 Predicate = Callable[[Any, list[Any]], Any]

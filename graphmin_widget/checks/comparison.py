@@ -14,8 +14,8 @@ from graphmin_widget.case.specs import OtherSpec, TensorSpec, tensor_spec
 from graphmin_widget.checks.check import Check
 from graphmin_widget.checks.evidence import first_indices, picture
 from graphmin_widget.checks.failure import Difference, Failure
-from graphmin_widget.checks.observation import Observation, Place
 from graphmin_widget.checks.rounding import precise_runs
+from graphmin_widget.runtime.observation import Observation, Place
 
 # Smaller differences are never looked into.
 _TOLERANCES = {torch.float64: 1e-7, torch.float32: 1e-4, torch.float16: 4e-3, torch.bfloat16: 2e-2}

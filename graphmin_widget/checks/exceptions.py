@@ -14,8 +14,8 @@ from torch._ops import OperatorBase, OpOverloadPacket
 from graphmin_widget.case.functions import Function
 from graphmin_widget.case.graph import family_of
 from graphmin_widget.checks.failure import Failure, Stage, shortened, skeleton
-from graphmin_widget.checks.program import FILENAME, Program
 from graphmin_widget.checks.suspects import locals_of, pointed_at
+from graphmin_widget.runtime.program import FILENAME, Program
 
 _OUR_FOLDER = str(Path(__file__).parents[1])
 _EXAMPLES = str(Path(_OUR_FOLDER, "examples"))  # they stand for a user's code

@@ -9,7 +9,7 @@ from graphmin_widget.case.case import Case
 from graphmin_widget.case.restoring import Restorer
 from graphmin_widget.checks.evidence import first_indices, picture
 from graphmin_widget.checks.failure import Difference, Failure
-from graphmin_widget.checks.observation import Observation
+from graphmin_widget.runtime.observation import Observation
 
 
 def find(case: Case, seen: Observation) -> Failure | None:

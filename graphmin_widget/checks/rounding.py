@@ -16,8 +16,8 @@ from graphmin_widget.case.restoring import Restorer, widened
 from graphmin_widget.case.specs import TensorSpec
 from graphmin_widget.case.structure import map_leaves
 from graphmin_widget.case.values import TensorValue, tensor_values
-from graphmin_widget.checks.interpreter import Interpreter
-from graphmin_widget.checks.observation import Observation, observe
+from graphmin_widget.runtime.interpreter import Interpreter
+from graphmin_widget.runtime.observation import Observation, observe
 
 _SAMPLES = 3
 _NARROWING_METHODS = ("half", "bfloat16", "float")

@@ -9,7 +9,7 @@ from typing import Any
 from torch import fx
 
 from graphmin_widget.case.graph import Graph
-from graphmin_widget.checks.program import Program
+from graphmin_widget.runtime.program import Program
 
 _PLAIN_WORDS = {"to", "size", "type", "all", "any", "where", "index", "float", "dim"}
 _KERNEL = re.compile(r"\b(?:cpp|triton\w*?)_fused(_\w+)")

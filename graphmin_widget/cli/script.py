@@ -8,9 +8,9 @@ import types
 from pathlib import Path
 from typing import Any
 
+from graphmin_widget.capture.caught import Caught
 from graphmin_widget.cli.output import say
 from graphmin_widget.errors import GraphminError, NothingFails
-from graphmin_widget.sources.caught import Caught
 
 _keep_alive: list[types.ModuleType] = []
 

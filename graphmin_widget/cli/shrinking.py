@@ -5,14 +5,13 @@ import warnings
 from collections.abc import Callable
 from pathlib import Path
 
-from graphmin_widget import api, progress_bar
+from graphmin_widget import api, importers, progress_bar
 from graphmin_widget.cli import script, summary
 from graphmin_widget.cli.keywords import Keywords
 from graphmin_widget.cli.output import STOPPED, Report, UsageError, say
 from graphmin_widget.errors import GraphminError
 from graphmin_widget.minimizer import Minimizer
-from graphmin_widget.sources import files
-from graphmin_widget.storage import destination
+from graphmin_widget.session import output_paths
 from graphmin_widget.storage.run_folder import RunFolder
 
 
@@ -25,7 +24,7 @@ def run(
     report: Report,
 ) -> None:
     is_python = path.is_file() and path.suffix == ".py"
-    if not is_python or RunFolder.holding(path) or files.recognises(path):
+    if not is_python or RunFolder.holding(path) or importers.recognises(path):
         if path.exists() and (unused := [*arguments, *["--call"] * bool(call)]):
             raise UsageError(
                 f"{path} is read and not run, so it has no use for {shlex.join(unused)}."
@@ -77,7 +76,7 @@ def _script_path(output: Path | None, run_dir: Path | None) -> Path | None:
     if output is None:
         return None
     path = output / "repro.py" if output.is_dir() else output
-    destination.require_for_script("--output", path, run_dir and run_dir.expanduser())
+    output_paths.require_for_script("--output", path, run_dir and run_dir.expanduser())
     return path
 
 

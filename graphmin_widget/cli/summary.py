@@ -4,8 +4,8 @@ import textwrap
 from typing import Any
 
 from graphmin_widget.case.source import function_source
+from graphmin_widget.history.attempts import Checkpoint
 from graphmin_widget.minimizer import Minimizer
-from graphmin_widget.search.history import Checkpoint
 from graphmin_widget.storage.run_folder import RunFolder
 
 _MOST_CALLS_SHOWN = 20

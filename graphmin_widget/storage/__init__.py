@@ -1,1 +1,1 @@
-"""The run folder, and repro scripts."""
+"""The run folder, its journal and its format, and what an opened run may be trusted to do."""

@@ -8,13 +8,12 @@ from typing import Any
 
 import torch
 
-from graphmin_widget.case import vetting
-from graphmin_widget.case.blobs import KEY_LENGTH, Blob
 from graphmin_widget.case.functions import Function
 from graphmin_widget.case.settings import Backend
 from graphmin_widget.case.values import TensorValue
-from graphmin_widget.storage import forms, own_code
+from graphmin_widget.storage import allowlist, field_types, pickled_objects
 from graphmin_widget.storage.encoding import COLLECTIONS, LAYERS, STRUCTURES
+from graphmin_widget.system.blobs import KEY_LENGTH, Blob
 
 _KEY = re.compile(f"[0-9a-f]{{{KEY_LENGTH}}}")
 
@@ -40,7 +39,7 @@ class Decoder:
             return COLLECTIONS[tag](map(self, content))
         if tag not in self._structures:
             return self._rare(tag, content)
-        value = forms.checked(self._structures[tag], {k: self(v) for k, v in content.items()})
+        value = field_types.checked(self._structures[tag], {k: self(v) for k, v in content.items()})
         # A module finds its tensors by identity.
         return self._values.setdefault(value, value) if type(value) is TensorValue else value
 
@@ -71,7 +70,7 @@ class Decoder:
             case "module", [str(name), list(pairs)] if name in LAYERS:
                 return _module(name, dict(self(pairs)))
             case "backend", str():
-                return self._backend or own_code.absent(content)
+                return self._backend or pickled_objects.absent(content)
             case "callable", str():
                 return self._callable(content)
             case "pickle", [str(name), str() | None as text]:
@@ -79,7 +78,7 @@ class Decoder:
         raise ValueError(f"{tag!r} is not a kind of value, or does not hold one")
 
     def _callable(self, path: str) -> Any:
-        if self._trust or not vetting.objection_to_function(path):
+        if self._trust or not allowlist.objection_to_function(path):
             return Function(path).resolve()
         return self._stand_in(path, "")
 
@@ -90,14 +89,14 @@ class Decoder:
             return self._stand_in(name, "")
         try:
             if text not in self._unsealed:
-                self._unsealed[text] = own_code.unsealed(text, self)
+                self._unsealed[text] = pickled_objects.unsealed(text, self)
         except Exception as error:
             return self._stand_in(name, f"{type(error).__name__}: {error}")
         return self._unsealed[text]
 
-    def _stand_in(self, name: str, reason: str) -> own_code.Absent:
+    def _stand_in(self, name: str, reason: str) -> pickled_objects.Absent:
         self.unopened[name] = reason
-        return own_code.absent(name)
+        return pickled_objects.absent(name)
 
 
 def _module(name: str, state: dict[str, Any]) -> torch.nn.Module:

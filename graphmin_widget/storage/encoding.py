@@ -10,7 +10,6 @@ from typing import Any
 
 import torch
 
-from graphmin_widget.case.blobs import Blob
 from graphmin_widget.case.case import Size
 from graphmin_widget.case.edit import Edit
 from graphmin_widget.case.functions import Function
@@ -20,7 +19,8 @@ from graphmin_widget.case.specs import OtherSpec, TensorSpec
 from graphmin_widget.case.values import DynamicInt, ObjectValue, TensorValue
 from graphmin_widget.checks.check import Check
 from graphmin_widget.checks.failure import Difference, Failure
-from graphmin_widget.storage import own_code
+from graphmin_widget.storage import pickled_objects
+from graphmin_widget.system.blobs import Blob
 
 # These are written field by field, so their names and their fields' are part of the format.
 STRUCTURES: tuple[type, ...] = (
@@ -75,7 +75,7 @@ class Encoder:
 
     def _field(self, holder: Any, name: str, value: Any) -> Any:
         if isinstance(holder, Settings) and name == "backend" and callable(value):
-            return {"backend": own_code.name_of(value)}
+            return {"backend": pickled_objects.name_of(value)}
         return self(value)
 
     def _pairs(self, mapping: Mapping[Any, Any]) -> list[list[Any]]:
@@ -104,7 +104,7 @@ class Encoder:
             return {"ellipsis": None}
         if callable(value) and not (function := Function.of(value)).foreign:
             return {"callable": function.path}
-        return {"pickle": [own_code.name_of(value), own_code.sealed(value, self)]}
+        return {"pickle": [pickled_objects.name_of(value), pickled_objects.sealed(value, self)]}
 
 
 @cache

@@ -15,9 +15,9 @@ from pathlib import Path
 import filelock
 import torch
 
-from graphmin_widget.case.atomic import write_whole
-from graphmin_widget.case.blobs import KEY_LENGTH
 from graphmin_widget.errors import GraphminError
+from graphmin_widget.system.atomic_write import write_whole
+from graphmin_widget.system.blobs import KEY_LENGTH
 
 FORMAT = 1
 DEFAULT_PARENT = Path("graphmin_runs")

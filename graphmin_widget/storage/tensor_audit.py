@@ -4,7 +4,7 @@ import contextlib
 from collections.abc import Iterable
 from pathlib import Path
 
-from graphmin_widget.case.blobs import Blob
+from graphmin_widget.system.blobs import Blob
 
 _Stamp = tuple[int, int, int]
 

@@ -4,12 +4,12 @@ from dataclasses import replace
 
 import torch
 
-from graphmin_widget.case.blobs import Blob
 from graphmin_widget.case.case import Case
 from graphmin_widget.case.edit import Edit
 from graphmin_widget.case.restoring import Restorer
 from graphmin_widget.case.specs import contiguous_stride
 from graphmin_widget.case.values import TensorValue
+from graphmin_widget.system.blobs import Blob
 
 
 def tensor_inputs(case: Case) -> dict[str, TensorValue]:

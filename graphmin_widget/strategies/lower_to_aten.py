@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from graphmin_widget.case.case import Case
 from graphmin_widget.case.graph import Node
-from graphmin_widget.checks.lowering import lower
+from graphmin_widget.jobs.to_aten import lower
 from graphmin_widget.strategies.strategy import Proposal, Strategy
 
 

@@ -6,7 +6,6 @@ from typing import Any
 
 import torch
 
-from graphmin_widget.case.blobs import Blob
 from graphmin_widget.case.case import Case
 from graphmin_widget.case.edit import Edit
 from graphmin_widget.case.graph import Graph, Node
@@ -15,6 +14,7 @@ from graphmin_widget.case.structure import map_leaves
 from graphmin_widget.case.values import TensorValue, shared_storages
 from graphmin_widget.strategies.inputs import contents, holding, tensor_inputs, with_values
 from graphmin_widget.strategies.strategy import Proposal, Strategy
+from graphmin_widget.system.blobs import Blob
 
 _TAKES_SIZES = {
     "view",

@@ -5,11 +5,11 @@ from dataclasses import replace
 
 import torch
 
-from graphmin_widget.case.blobs import Blob
 from graphmin_widget.case.case import Case
 from graphmin_widget.case.values import COMMON_DTYPES, MOST_IN_A_LITERAL, Fill, TensorValue
 from graphmin_widget.strategies.inputs import contents, holding, tensor_inputs, with_values
 from graphmin_widget.strategies.strategy import Proposal, Strategy, all_then_windows, naming
+from graphmin_widget.system.blobs import Blob
 
 
 def propose(case: Case, granularity: int) -> Iterator[Proposal]:

@@ -3,12 +3,12 @@
 from collections.abc import Iterable, Sequence
 from typing import Any
 
-from graphmin_widget.case.bulk import collector_paused
 from graphmin_widget.case.graph import Graph, Node
 from graphmin_widget.case.source import function_source
 from graphmin_widget.case.specs import TensorSpec
 from graphmin_widget.checks.failure import Difference, Failure
-from graphmin_widget.search import Attempt, Checkpoint, Trial
+from graphmin_widget.history.attempts import Attempt, Checkpoint, Trial
+from graphmin_widget.system.gc_pause import collector_paused
 from graphmin_widget.view.teaching import lesson
 from graphmin_widget.view.viewed import Viewed
 

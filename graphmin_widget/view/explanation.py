@@ -4,7 +4,7 @@ import difflib
 import functools
 from dataclasses import asdict
 
-from graphmin_widget.search.explain.explanation import Explanation, NearestPassing
+from graphmin_widget.history.explanation import Explanation, NearestPassing
 from graphmin_widget.view.details import Json
 
 _LINES_OF_CONTEXT = 6

@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterable
 from typing import Any
 
 from graphmin_widget.errors import GraphminError
-from graphmin_widget.search import Attempt
+from graphmin_widget.history.attempts import Attempt
 from graphmin_widget.view.details import HISTORY_PAGE, Json, detail
 from graphmin_widget.view.masking import Mask
 from graphmin_widget.view.provenance import Provenance

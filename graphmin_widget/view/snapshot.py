@@ -3,13 +3,8 @@
 from collections.abc import Sequence
 
 from graphmin_widget.checks.rate import Rate
-from graphmin_widget.search import (
-    Attempt,
-    Checkpoint,
-    Progress,
-    Rerun,
-    largest_granularity,
-)
+from graphmin_widget.history.attempts import Attempt, Checkpoint, Progress, Rerun
+from graphmin_widget.reduce.schedules import largest_granularity
 from graphmin_widget.strategies import STRATEGIES
 from graphmin_widget.view.details import (
     HISTORY_PAGE,

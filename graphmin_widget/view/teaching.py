@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 from typing import Any
 
-from graphmin_widget.search import Trial
-from graphmin_widget.search.tactics import POLISH, TACTICS, Tactic
+from graphmin_widget.history.attempts import Trial
+from graphmin_widget.reduce.tactics import POLISH, TACTICS, Tactic
 from graphmin_widget.strategies import STRATEGIES
 from graphmin_widget.strategies.strategy import Strategy
 

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Protocol
 
-from graphmin_widget.search.history import Attempt, Checkpoint, OtherFailure, Progress
+from graphmin_widget.history.attempts import Attempt, Checkpoint, OtherFailure, Progress
 
 
 class Viewed(Protocol):

@@ -9,7 +9,7 @@ from typing import Any
 
 from graphmin_widget.errors import GraphminError, NothingFails
 from graphmin_widget.minimizer import Minimizer
-from graphmin_widget.search.search import Choice
+from graphmin_widget.reduce.reducer import Choice
 from graphmin_widget.view.viewed import DriverState
 
 _SECONDS_TO_WAIT_ON_CLOSE = 10

@@ -6,7 +6,7 @@ import uuid
 from IPython.display import display, update_display
 
 from graphmin_widget.case.source import function_source
-from graphmin_widget.search import Progress
+from graphmin_widget.history.attempts import Progress
 from graphmin_widget.view.details import node_count
 
 _MAX_LINES = 200

@@ -23,9 +23,9 @@ import numpy.random
 import torch
 from tqdm import tqdm
 
-from graphmin_widget.case import ambient
-from graphmin_widget.checks import strays
-from graphmin_widget.workers import mailbox, warmth
+from graphmin_widget.runtime import global_state
+from graphmin_widget.system import orphan_processes
+from graphmin_widget.workers import mailbox, warmup
 
 RUN, WARM_DYNAMO, WARM_INDUCTOR = b"r", b"d", b"i"
 _TIME_TO_DUMP = 0.2
@@ -55,8 +55,8 @@ class _Server:
     def __init__(self, control: socket.socket, threads: int) -> None:
         self._control, self._threads = control, threads
         self._children: dict[int, _Child] = {}
-        self._from_setup = strays.children()
-        strays.adopt_orphans()
+        self._from_setup = orphan_processes.children()
+        orphan_processes.adopt_orphans()
         self._selector = selectors.PollSelector()
         self._selector.register(control, selectors.EVENT_READ)
         self._wakeup, notify = os.pipe()
@@ -70,7 +70,7 @@ class _Server:
             while self._turn():
                 self._reap()
         finally:
-            strays.kill_children()
+            orphan_processes.kill_children()
 
     def _turn(self) -> bool:
         deadlines = [child.deadline - time.monotonic() for child in self._children.values()]
@@ -80,7 +80,7 @@ class _Server:
                 if command == RUN:
                     self._fork(Connection(descriptors[0]))
                 elif command in (WARM_DYNAMO, WARM_INDUCTOR):
-                    warmth.warm("inductor" if command == WARM_INDUCTOR else "aot_eager")
+                    warmup.warm("inductor" if command == WARM_INDUCTOR else "aot_eager")
                 else:
                     return False
             elif key.fileobj == self._wakeup:
@@ -100,7 +100,7 @@ class _Server:
             connection.close()
             return
         if modules:
-            warmth.preload(modules)
+            warmup.preload(modules)
         output, theirs = os.pipe()
         pid = os.fork()
         if pid == 0:
@@ -119,8 +119,8 @@ class _Server:
     def _become_worker(self, connection: Connection, folder: Path, cwd: str, output: int) -> None:
         try:
             os.setpgid(0, 0)
-            strays.die_with_parent()
-            strays.adopt_orphans()  # or the end of another job would take them
+            orphan_processes.die_with_parent()
+            orphan_processes.adopt_orphans()  # or the end of another job would take them
             signal.set_wakeup_fd(-1)
             signal.signal(signal.SIGCHLD, signal.SIG_DFL)
             self._control.close()
@@ -143,7 +143,7 @@ class _Server:
             if pid:
                 _kill(pid)  # whatever it left running
                 del self._children[pid]
-                strays.kill_children(spared={*self._children, *self._from_setup})
+                orphan_processes.kill_children(spared={*self._children, *self._from_setup})
                 self._send_ending(child, os.waitstatus_to_exitcode(status), now - child.start)
             elif now > child.deadline and child.timed_out:
                 _kill(child.pid)
@@ -175,10 +175,10 @@ def main() -> None:
     # its own. A job killed while holding it, or forked while that thread does, would never get it.
     tqdm.monitor_interval = 0
     tqdm.set_lock(threading.RLock())
-    warmth.import_compiler()
+    warmup.import_compiler()
     if setup := pickle.loads((folder / "setup").read_bytes()):
-        warmth.warm("inductor")  # first, since `setup` may break what that compiles
-        ambient.run_setup(setup)
+        warmup.warm("inductor")  # first, since `setup` may break what that compiles
+        global_state.run_setup(setup)
         threads = threads if torch.get_num_threads() == 1 else torch.get_num_threads()
     gc.freeze()
     (folder / "ready").touch()

@@ -10,9 +10,10 @@ from typing import Any
 
 import numpy as np
 
+from graphmin_widget._torch import dynamo_cleanup
 from graphmin_widget.checks import exceptions
 from graphmin_widget.checks.report import Job, Report
-from graphmin_widget.workers import forgetting, private_cache
+from graphmin_widget.workers import private_cache
 from graphmin_widget.workers.pool import Cancelled
 
 
@@ -41,7 +42,7 @@ class InProcess:
             with (
                 self._own_random_numbers(),
                 private_cache.kept_in(self._folder),
-                forgetting.afterwards(),
+                dynamo_cleanup.afterwards(),
             ):
                 job(lambda key, value: events.append((key, value)))
         except KeyboardInterrupt:

@@ -11,8 +11,8 @@ from typing import Any
 
 import psutil
 
-from graphmin_widget.checks import strays
 from graphmin_widget.errors import GraphminError
+from graphmin_widget.system import orphan_processes
 
 _PACKAGE_ROOT = str(Path(__file__).parents[2])
 _marks = weakref.WeakKeyDictionary[object, str]()  # what each process's descendants inherit
@@ -40,7 +40,7 @@ def python(
     with log.open("ab") as output:
         process = subprocess.Popen(
             [sys.executable, "-P", "-u", "-c", program, *arguments],
-            env=environment() | (variables or {}) | {strays.MARK: mark},
+            env=environment() | (variables or {}) | {orphan_processes.MARK: mark},
             start_new_session=True,
             creationflags=getattr(subprocess, "CREATE_NEW_PROCESS_GROUP", 0),  # the same on Windows
             **{"stdin": subprocess.DEVNULL, "stdout": output, "stderr": output, **options},
@@ -67,4 +67,4 @@ def kill_tree(process: "subprocess.Popen[bytes]") -> None:
         process.kill()
     process.wait()
     if mark := _marks.pop(process, None):
-        strays.kill_marked(mark)
+        orphan_processes.kill_marked(mark)

@@ -11,10 +11,10 @@ import tempfile
 from pathlib import Path
 from typing import Any
 
-from graphmin_widget.case import pickling
-from graphmin_widget.checks import exceptions, faults
+from graphmin_widget.checks import exceptions
 from graphmin_widget.checks.report import Job, Report
-from graphmin_widget.workers import private_cache
+from graphmin_widget.runtime import pickling
+from graphmin_widget.workers import machine_faults, private_cache
 from graphmin_widget.workers.pool import CannotSend, WorkerLost
 
 KEPT_OUTPUT = 20_000
@@ -102,7 +102,7 @@ def collect(folder: Path, status: int, seconds: float, timed_out: bool, printed:
     if not folder.exists():
         raise WorkerLost("A worker's temporary folder was deleted.")
     if status == _CANNOT_REPORT:
-        raise faults.full_disk(f"a worker could not write to {folder.parent}")
+        raise machine_faults.full_disk(f"a worker could not write to {folder.parent}")
     if timed_out:
         return Report(events, "timeout", seconds, status, output, stack)
     if -status in FROM_OUTSIDE or status == _NO_MEMORY_TO_REPORT:

@@ -2,7 +2,7 @@
 
 from collections import Counter
 
-from graphmin_widget.case.cards import Card
+from graphmin_widget.workers.gpu_info import Card
 
 # Torch does not count its context and libraries, and a candidate can need more than the original.
 _CONTEXT, _MARGIN = 1 << 30, 1.5

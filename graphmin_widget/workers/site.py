@@ -4,9 +4,9 @@ from typing import Any
 
 import torch
 
-from graphmin_widget.case import devices
-from graphmin_widget.workers.cluster.line import is_client
-from graphmin_widget.workers.cluster.roster import Roster
+from graphmin_widget.workers import devices
+from graphmin_widget.workers.cluster.worker_registry import Roster
+from graphmin_widget.workers.cluster.worker_rpc import is_client
 
 
 class Here:

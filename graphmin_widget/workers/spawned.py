@@ -10,10 +10,10 @@ from collections.abc import Callable
 from concurrent.futures import CancelledError, ThreadPoolExecutor
 from pathlib import Path
 
-from graphmin_widget.case.cards import Card
-from graphmin_widget.checks import floods
 from graphmin_widget.checks.report import Job, Report
+from graphmin_widget.system import output_limit
 from graphmin_widget.workers import launch, mailbox, spawned_worker
+from graphmin_widget.workers.gpu_info import Card
 from graphmin_widget.workers.placement import Placement
 from graphmin_widget.workers.pool import Cancelled, NeverStarted, Setup, WorkerLost
 
@@ -51,7 +51,10 @@ class _Worker:
             requests.write(f"{folder.name} {device}\n".encode())
             requests.flush()
         # A worker that is unfit for another job ends instead of answering, so it never gets one.
-        with (folder / "output").open("a+b") as file, floods.drained(file.fileno()) as printed:
+        with (
+            (folder / "output").open("a+b") as file,
+            output_limit.drained(file.fileno()) as printed,
+        ):
             answer = answers.readline()
         status = 0 if answer else self.process.wait()
         timer.cancel()

@@ -12,9 +12,9 @@ from pathlib import Path
 import psutil
 import torch
 
-from graphmin_widget.case import accelerators, ambient
-from graphmin_widget.checks import strays
-from graphmin_widget.workers import mailbox, warmth
+from graphmin_widget.runtime import accelerators, global_state
+from graphmin_widget.system import orphan_processes
+from graphmin_widget.workers import mailbox, warmup
 
 
 def main() -> None:
@@ -28,17 +28,17 @@ def main() -> None:
     os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
     requests: queue.SimpleQueue[str] = queue.SimpleQueue()
     threading.Thread(target=_listen, args=(pipe, requests, folder), daemon=True).start()
-    strays.adopt_orphans()
-    warmth.import_compiler()
+    orphan_processes.adopt_orphans()
+    warmup.import_compiler()
     if backend := (folder / "warm").read_text():
-        warmth.warm(backend)
+        warmup.warm(backend)
     if setup := pickle.loads((folder / "setup").read_bytes()):
-        ambient.run_setup(setup)
+        global_state.run_setup(setup)
     accelerators.start(device)  # a device that cannot start is no verdict on a candidate
     while True:
         answers.write(b"%d\n" % accelerators.release_memory(device))
         name, device = requests.get().split()
-        with strays.killed_afterwards():
+        with orphan_processes.killed_afterwards():
             mailbox.work(folder / name)
         if accelerators.is_poisoned(device):
             _end_children()

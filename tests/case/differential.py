@@ -13,22 +13,23 @@ from torch import fx
 from torch.fx.experimental.proxy_tensor import make_fx
 from torch.utils._pytree import tree_leaves
 
-from graphmin_widget.case import ambient, config
+from graphmin_widget._torch import config
+from graphmin_widget.capture import fx_graphs
+from graphmin_widget.capture.call import call_of
+from graphmin_widget.capture.dynamo_graph import DynamoGraph
+from graphmin_widget.capture.tracer import Tracer, traced_case
 from graphmin_widget.case.restoring import SEED, Restorer
 from graphmin_widget.case.settings import Settings
 from graphmin_widget.case.source import function_source
 from graphmin_widget.case.structure import leaves
 from graphmin_widget.case.to_fx import graph_module
 from graphmin_widget.checks.check import Check
-from graphmin_widget.checks.interpreter import Interpreter
-from graphmin_widget.checks.observation import observe, run_backward
-from graphmin_widget.checks.program import Program
 from graphmin_widget.checks.report import Report
-from graphmin_widget.search.runner import Runner
-from graphmin_widget.sources import graphs
-from graphmin_widget.sources.call import call_of
-from graphmin_widget.sources.dynamo_graph import DynamoGraph
-from graphmin_widget.sources.tracer import Tracer, traced_case
+from graphmin_widget.runtime import global_state
+from graphmin_widget.runtime.interpreter import Interpreter
+from graphmin_widget.runtime.observation import observe, run_backward
+from graphmin_widget.runtime.program import Program
+from graphmin_widget.workers.executor import Runner
 
 
 class NoReference(Exception):
@@ -46,7 +47,7 @@ def check_dynamo(model, *inputs, dynamic=None, retrace=False):
 
         def run(*arguments):
             settings = Settings(
-                "eager", dynamic=dynamic, config=changes, state=ambient.read_state()
+                "eager", dynamic=dynamic, config=changes, state=global_state.read_state()
             )
             case = graph.case(arguments, settings)
             captured.append((*_of_tensors(module, arguments, are_floats), case))
@@ -66,7 +67,7 @@ def check_dynamo(model, *inputs, dynamic=None, retrace=False):
     if not captured:
         raise NoReference("Dynamo captured no graph")
     for function, arguments, case in captured:
-        with ambient.applied(case.settings):
+        with global_state.applied(case.settings):
             expected, backward = _reference(function, arguments)
             case = _prepared(case, backward)
             _check_case(case, expected)
@@ -103,7 +104,7 @@ def check_make_fx(model, *inputs):
 
 def check_graph_module(module, *inputs):
     expected, backward = _reference(by_nodes(module), inputs)
-    case = graphs.case_of(call_of(module, copies(inputs), None), None)
+    case = fx_graphs.case_of(call_of(module, copies(inputs), None), None)
     _check_case(_prepared(case, backward), expected)
 
 

@@ -5,7 +5,6 @@ import torch
 from torch import fx, nn
 
 import graphmin_widget as gw
-from graphmin_widget.case import cards, devices
 from graphmin_widget.case.case import Case
 from graphmin_widget.case.functions import Function
 from graphmin_widget.case.graph import Facts, Graph, Mode, Node, Ref
@@ -15,8 +14,9 @@ from graphmin_widget.case.source import case_source
 from graphmin_widget.case.to_fx import to_fx
 from graphmin_widget.checks.check import Check
 from graphmin_widget.checks.failure import Failure
-from graphmin_widget.storage.repro import ReproWriter
-from graphmin_widget.storage.script import Recipe
+from graphmin_widget.repro.script import Recipe
+from graphmin_widget.repro.writer import ReproWriter
+from graphmin_widget.workers import devices, gpu_info
 from tests.helpers import chain
 
 X = Ref("x")
@@ -148,17 +148,17 @@ def gpus(monkeypatch):
     def pretend(count, *names, **variables):
         rows = [f"GPU-{i}abc, {1000 * (i + 1)}, Default, {name}" for i, name in enumerate(names)]
         by_torch = ["A banner", *(f"Card {index}" for index in range(count))]
-        monkeypatch.setattr(cards, "_output", lambda c: rows if "nvidia-smi" in c else by_torch)
+        monkeypatch.setattr(gpu_info, "_output", lambda c: rows if "nvidia-smi" in c else by_torch)
         monkeypatch.setattr(torch.cuda, "device_count", lambda: count)
         monkeypatch.setattr(torch.cuda, "is_initialized", lambda: False)
         for name in ("CUDA_VISIBLE_DEVICES", "CUDA_DEVICE_ORDER"):
             monkeypatch.delenv(name, raising=False)
         for name, value in variables.items():
             monkeypatch.setenv(name, value)
-        cards.names.cache_clear()
+        gpu_info.names.cache_clear()
 
     yield pretend
-    cards.names.cache_clear()
+    gpu_info.names.cache_clear()
 
 
 def test_every_gpu_is_offered_by_index_and_name_and_an_absent_one_is_refused(gpus):
@@ -186,7 +186,7 @@ def test_every_gpu_is_offered_by_index_and_name_and_an_absent_one_is_refused(gpu
 )
 def test_cards_are_numbered_as_torch_does_or_not_at_all(gpus, count, names, variables, expected):
     gpus(count, *names, **variables)
-    found = [(card.uuid, card.free >> 20) for card in cards.nvidia_cards()]
+    found = [(card.uuid, card.free >> 20) for card in gpu_info.nvidia_cards()]
     assert found == [(f"GPU-{index}abc", 1000 * (index + 1)) for index in expected]
 
 

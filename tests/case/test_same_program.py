@@ -14,7 +14,7 @@ from torch import fx
 from graphmin_widget.case.graph import Graph, Ref, substitute
 from graphmin_widget.case.settings import Settings
 from graphmin_widget.case.structure import map_leaves
-from graphmin_widget.checks.program import Program
+from graphmin_widget.runtime.program import Program
 from tests.case import differential
 from tests.helpers import case_of
 

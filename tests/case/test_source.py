@@ -9,7 +9,7 @@ from torch.fx.experimental.proxy_tensor import make_fx
 
 from graphmin_widget.case.graph import Graph, Ref
 from graphmin_widget.case.source import function_source
-from graphmin_widget.checks.program import Program
+from graphmin_widget.runtime.program import Program
 from tests.helpers import case_of
 
 MODELS = {

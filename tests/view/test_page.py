@@ -16,7 +16,7 @@ from graphmin_widget.view.details import detail
 from graphmin_widget.view.masking import Mask
 from graphmin_widget.view.provenance import Provenance
 from tests.helpers import breaks_relu, chain, has, has_nodes
-from tests.sources.files.scripts import by_hand, saved
+from tests.importers.scripts import by_hand, saved
 
 pytestmark = pytest.mark.usefixtures("no_script_check")
 TELLTALE = 7351.25  # "7351" is what survives rounding to four digits

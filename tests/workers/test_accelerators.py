@@ -6,12 +6,13 @@ import time
 import pytest
 import torch
 
-from graphmin_widget.case import accelerators, cards
-from graphmin_widget.case.cards import Card
-from graphmin_widget.checks import exceptions, survey
+from graphmin_widget.checks import exceptions
 from graphmin_widget.checks.check import Check
-from graphmin_widget.search.runner import Runner
-from graphmin_widget.workers import choice
+from graphmin_widget.jobs import survey
+from graphmin_widget.runtime import accelerators
+from graphmin_widget.workers import choice, gpu_info
+from graphmin_widget.workers.executor import Runner
+from graphmin_widget.workers.gpu_info import Card
 from graphmin_widget.workers.placement import Placement
 from graphmin_widget.workers.spawned import Spawned
 from tests.helpers import case_of
@@ -50,7 +51,7 @@ def test_workers_go_round_like_cards_while_they_fit():
 
 def test_a_number_of_workers_is_honoured_and_the_default_is_careful(monkeypatch):
     for visible in (CARDS, []):
-        monkeypatch.setattr(cards, "nvidia_cards", visible.copy)
+        monkeypatch.setattr(gpu_info, "nvidia_cards", visible.copy)
         assert [choice.pool_for(n, "cuda:1", None).size for n in (None, 7)] == [1, 7]
 
 

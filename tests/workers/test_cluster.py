@@ -16,13 +16,13 @@ import torch
 from distributed import Client, LocalCluster
 
 import graphmin_widget as gw
-from graphmin_widget.case.blobs import Blob
 from graphmin_widget.cli.keywords import Keywords
-from graphmin_widget.workers.cluster import cargo
-from graphmin_widget.workers.cluster.depot import Depot
-from graphmin_widget.workers.cluster.line import Line
+from graphmin_widget.system.blobs import Blob
+from graphmin_widget.workers.cluster import transfer
 from graphmin_widget.workers.cluster.pool import Cluster
-from graphmin_widget.workers.cluster.roster import Roster
+from graphmin_widget.workers.cluster.tensor_locations import Depot
+from graphmin_widget.workers.cluster.worker_registry import Roster
+from graphmin_widget.workers.cluster.worker_rpc import Line
 from graphmin_widget.workers.pool import Cancelled, WorkerLost
 from tests.helpers import chain, has_nodes, operators, rejects_relu
 
@@ -113,7 +113,7 @@ def jobs():
 
 
 def test_tensors_cross_once_and_each_job_is_isolated(client, pool, sent, tmp_path, monkeypatch):
-    monkeypatch.setattr(cargo, "_PARCEL_BYTES", 150_000)
+    monkeypatch.setattr(transfer, "_PARCEL_BYTES", 150_000)
     (double, hang), tensor = jobs(), torch.randn(100_000)
     blob = Blob.of(tensor.untyped_storage(), tmp_path)
     tickets = [pool.submit(partial(double, blob, tmp_path), 60) for _ in range(2)]
@@ -156,7 +156,7 @@ def test_a_model_from_a_module_that_the_cluster_lacks_shrinks_as_it_does_here(
     assert result.write_repro().verified
     assert not leftovers(client)
 
-    monkeypatch.setattr("graphmin_widget.storage.repro.reproduces", lambda *_: False)
+    monkeypatch.setattr("graphmin_widget.repro.writer.reproduces", lambda *_: False)
     here = gw.Minimizer(model, x, backend=rejects_relu, workers=1)
     here.run()
     assert [(a.explanation, a.verdict) for a in there.history] == [
@@ -182,7 +182,7 @@ def test_the_devices_and_the_torch_are_the_clusters(client, local_model, monkeyp
         waiting.close()
 
         pid = os.getpid()
-        monkeypatch.setattr(cargo, "own_modules", dict)  # as for a package installed only here
+        monkeypatch.setattr(transfer, "own_modules", dict)  # as for a package installed only here
         elsewhere = gw.Minimizer(*local_model, check=lambda *_: os.getpid() != pid, workers=client)
         elsewhere.close()
         assert elsewhere.checkpoints[0].terms.torch == "2.11.7"

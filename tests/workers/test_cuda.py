@@ -4,7 +4,7 @@ import pytest
 import torch
 
 import graphmin_widget as gw
-from graphmin_widget.case import cards, devices
+from graphmin_widget.workers import devices, gpu_info
 from graphmin_widget.workers.choice import pool_for
 from graphmin_widget.workers.placement import Placement
 from tests.helpers import breaks_relu, operators, run_python, run_script
@@ -74,7 +74,7 @@ def test_a_poisoned_worker_is_replaced_before_the_next_job():
 def test_cards_are_named_and_swapped_as_torch_sees_them(monkeypatch):
     for index in range(torch.cuda.device_count()):
         assert torch.cuda.get_device_name(index) in devices.label(f"cuda:{index}")
-    if not (visible := cards.nvidia_cards()):
+    if not (visible := gpu_info.nvidia_cards()):
         pytest.skip("nvidia-smi does not settle the order of the cards")
     for name, value in Placement(visible, 0).variables(visible[-1]).items():
         monkeypatch.setenv(name, value)

@@ -77,7 +77,7 @@ def test_workers_and_their_server_killed_at_random_change_nothing(tmp_path):
 @pytest.mark.thorough
 def test_a_spawned_worker_that_is_killed_changes_nothing(tmp_path, monkeypatch):
     calm = story(finished(WANTED))
-    monkeypatch.setattr("graphmin_widget.search.runner.pool_for", lambda *_: Spawned(1, None))
+    monkeypatch.setattr("graphmin_widget.workers.executor.pool_for", lambda *_: Spawned(1, None))
     disturbed = finished(killer({3: ("worker", signal.SIGKILL)}, tmp_path), workers=1)
     assert story(disturbed) == calm
 

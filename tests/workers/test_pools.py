@@ -7,10 +7,10 @@ import time
 
 import pytest
 
-from graphmin_widget.case import devices
 from graphmin_widget.checks.check import Check
 from graphmin_widget.errors import GraphminError
-from graphmin_widget.search.runner import Runner
+from graphmin_widget.workers import devices
+from graphmin_widget.workers.executor import Runner
 from graphmin_widget.workers.forked import Forked
 from graphmin_widget.workers.pool import Cancelled, WorkerLost
 from graphmin_widget.workers.spawned import Spawned

@@ -65,7 +65,7 @@ def test_a_mismatch_is_shrunk_by_two_workers():
 )
 @pytest.mark.thorough
 def test_a_failure_that_costs_a_worker_each_time_is_shrunk(kind, act, timeout, monkeypatch):
-    monkeypatch.setattr("graphmin_widget.search.repeating._CONFIRMING_QUERIES", 1)
+    monkeypatch.setattr("graphmin_widget.reduce.flakiness._CONFIRMING_QUERIES", 1)
     gm = fx.symbolic_trace(lambda x: torch.relu(x).sin())
     inputs, backend = torch.tensor(3.0), when_relu_gets_a_three(act)
     result = gw.minimize(gm, inputs, backend=backend, workers=1, timeout=timeout)

@@ -18,13 +18,13 @@ from typing import Any
 import torch
 from distributed import get_worker, secede
 
-from graphmin_widget.case import devices
 from graphmin_widget.checks.report import Report
 from graphmin_widget.errors import GraphminError
+from graphmin_widget.workers import devices
 from graphmin_widget.workers.choice import pool_for
-from graphmin_widget.workers.cluster import cargo
-from graphmin_widget.workers.cluster.away import set_up, work
-from graphmin_widget.workers.cluster.line import our_version
+from graphmin_widget.workers.cluster import transfer
+from graphmin_widget.workers.cluster.remote_jobs import set_up, work
+from graphmin_widget.workers.cluster.worker_rpc import our_version
 from graphmin_widget.workers.pool import Cancelled, Pool, Ticket, WorkerLost
 
 _LEASE_SECONDS = 2
@@ -85,15 +85,15 @@ def leave(leases: list[str]) -> None:
             shutil.rmtree(stay.folder, ignore_errors=True)
 
 
-def read(lease: str, parcel: list[cargo.Piece]) -> bytes:
+def read(lease: str, parcel: list[transfer.Piece]) -> bytes:
     tensors = _stay(lease).tensors
     with _own_disk():
-        return cargo.read(parcel, {key: tensors / key for key, *_ in parcel})
+        return transfer.read(parcel, {key: tensors / key for key, *_ in parcel})
 
 
-def write(lease: str, parcel: list[cargo.Piece], content: bytes) -> None:
+def write(lease: str, parcel: list[transfer.Piece], content: bytes) -> None:
     with _own_disk():
-        cargo.write(parcel, content, _stay(lease).tensors)
+        transfer.write(parcel, content, _stay(lease).tensors)
 
 
 def held(lease: str) -> set[str]:

@@ -12,10 +12,10 @@ from dataclasses import replace
 from pathlib import Path
 
 from graphmin_widget.checks.report import Job, Report
-from graphmin_widget.workers.cluster import cargo
-from graphmin_widget.workers.cluster.depot import Check, Depot, Post
-from graphmin_widget.workers.cluster.line import TICK
-from graphmin_widget.workers.cluster.roster import Roster
+from graphmin_widget.workers.cluster import transfer
+from graphmin_widget.workers.cluster.tensor_locations import Check, Depot, Post
+from graphmin_widget.workers.cluster.worker_registry import Roster
+from graphmin_widget.workers.cluster.worker_rpc import TICK
 from graphmin_widget.workers.pool import Cancelled, Setup, WorkerLost
 
 # Looking further ahead gained nothing in recorded runs; docs/clusters.md has the figures.
@@ -85,7 +85,7 @@ class _Shift:
 class _Errand:
     def __init__(self, pool: Cluster, shift: _Shift, job: Job, timeout: float, device: str) -> None:
         self._pool, self._shift, self._timeout, self._device = pool, shift, timeout, device
-        self._job, self._blobs = cargo.pack(job, pool.folder)
+        self._job, self._blobs = transfer.pack(job, pool.folder)
         self._made: dict[str, int] = {}
         self._cancelled = self._awaited = False
         self._result: Future[tuple[Post, Report]] = Future()
@@ -110,7 +110,7 @@ class _Errand:
             self.cancel()
             raise
         events = [
-            (value[0], cargo.unpack(value[1], self._pool.folder, self._blobs))
+            (value[0], transfer.unpack(value[1], self._pool.folder, self._blobs))
             if key == "packed"
             else (key, value)
             for key, value in report.events

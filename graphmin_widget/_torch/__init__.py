@@ -1,0 +1,1 @@
+"""Every use of torch's private APIs. Each has a contract test in tests/_torch."""

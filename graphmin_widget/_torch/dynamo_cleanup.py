@@ -1,0 +1,63 @@
+"""Drops what torch remembers of our graphs, without `torch._dynamo.reset()` for the user's."""
+
+import contextlib
+import linecache
+import sys
+import weakref
+from collections.abc import Iterator
+from typing import Any
+
+from torch.fx import graph_module
+
+from graphmin_widget.runtime.program import FILENAME
+
+_method_from_src = graph_module._method_from_src
+
+
+@contextlib.contextmanager
+def afterwards() -> Iterator[None]:
+    backends = set(_table("eval_frame", "cached_backends"))
+    graph_module._method_from_src = _method_that_takes_its_source
+    try:
+        yield
+    finally:
+        graph_module._method_from_src = _method_from_src
+        cached = _table("eval_frame", "cached_backends")
+        for key in set(cached) - backends:
+            cached.pop(key, None)
+        if "torch._dynamo.convert_frame" in sys.modules:
+            _forget_compiled_code()
+
+
+def _method_that_takes_its_source(*args: Any, **kwargs: Any) -> Any:
+    """fx keeps the source of every `GraphModule` for ever."""
+    method = _method_from_src(*args, **kwargs)
+    if (name := method.__code__.co_filename).startswith("<eval_with_key>"):
+        weakref.finalize(method.__code__, _forget_source, name).atexit = False
+    return method
+
+
+def _forget_source(name: str) -> None:
+    graph_module._loader.eval_cache.pop(name, None)
+    linecache.cache.pop(name, None)
+
+
+def _forget_compiled_code() -> None:
+    from torch._dynamo import convert_frame, eval_frame
+
+    with convert_frame.compile_lock:
+        for tracker in (convert_frame.input_codes, convert_frame.output_codes):
+            for code in filter(None, [reference() for reference in tracker.seen]):
+                if FILENAME.match(code.co_filename) and code.co_filename not in linecache.cache:
+                    eval_frame.reset_code(code)
+            tracker.seen[:] = [reference for reference in tracker.seen if reference()]
+        for table in (_table("pgo", "_CODE_STATE"), _table("funcname_cache", "cache")):
+            for key in list(table):
+                name = getattr(key, "filename", key)
+                if FILENAME.match(name) and name not in linecache.cache:  # or it is still running
+                    del table[key]
+
+
+def _table(module: str, name: str) -> dict[Any, Any]:
+    """Empty if Dynamo is not loaded, or has no such table in this version."""
+    return getattr(sys.modules.get(f"torch._dynamo.{module}"), name, None) or {}

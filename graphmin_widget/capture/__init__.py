@@ -1,0 +1,1 @@
+"""Gets cases out of the user's own code."""

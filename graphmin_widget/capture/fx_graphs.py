@@ -1,0 +1,69 @@
+"""An `fx.GraphModule` or an `ExportedProgram` is a case as it stands."""
+
+import inspect
+from pathlib import Path
+from typing import Any
+
+from torch import fx
+from torch.fx import _pytree
+
+from graphmin_widget.capture.call import Call
+from graphmin_widget.case.case import Case
+from graphmin_widget.case.from_fx import from_fx
+from graphmin_widget.case.graph import Graph
+from graphmin_widget.case.recording import Recorder
+from graphmin_widget.case.structure import map_leaves
+from graphmin_widget.errors import GraphminError
+
+
+def is_graph(call: Call) -> bool:
+    """False if it has to be captured like any other model."""
+    model = call.model
+    if not isinstance(model, fx.GraphModule):
+        return type(model).__name__ == "ExportedProgram"
+    # A scripted function cannot be given modules, and capture turns them into plain calls.
+    has_modules = any(node.op == "call_module" for node in model.graph.nodes)
+    return not (has_modules and call.settings.backend == "torchscript")
+
+
+def case_of(call: Call, folder: Path | None) -> Case:
+    module = call.model
+    if not isinstance(module, fx.GraphModule):
+        module = module.module(check_guards=False)
+    recorder = Recorder(folder)
+    graph = from_fx(module, recorder)
+    try:
+        pairs = list(zip(graph.placeholders, _flat_inputs(module, call), strict=True))
+    except (TypeError, ValueError, KeyError, IndexError, RuntimeError) as error:
+        raise GraphminError(
+            f"The inputs do not fit the graph ({error}). "
+            f"Pass values for forward{inspect.signature(module.forward)}."
+        ) from None
+    inputs = {name: recorder.record(value, name) for name, value in pairs}
+    return Case(_with_real_outputs(graph, module), inputs, call.settings)
+
+
+def _flat_inputs(module: fx.GraphModule, call: Call) -> list[Any]:
+    """One value for each placeholder."""
+    codegen = module.graph._codegen
+    if type(codegen).__name__ == "_BoxedCodeGen":
+        return list(call.args)
+    bound = inspect.signature(module.forward).bind(*call.args, **call.kwargs)
+    bound.apply_defaults()
+    values = list(bound.arguments.values())
+    info = getattr(codegen, "pytree_info", None)
+    if info is None:
+        return values
+    parts = info.in_spec.children() if info.in_spec.type is tuple else []
+    if [part.type for part in parts] != [tuple, dict]:
+        return list(module.graph.process_inputs(*values))
+    count = parts[0].num_children
+    keywords = dict(zip(parts[1].context, values[count:], strict=True))
+    return _pytree.tree_flatten_spec((tuple(values[:count]), keywords), info.in_spec)
+
+
+def _with_real_outputs(graph: Graph, module: fx.GraphModule) -> Graph:
+    """fx can return a flat list and rebuild the structure outside the graph."""
+    rebuilt = map_leaves(lambda leaf: leaf, module.graph.process_outputs(graph.returns))
+    nested = Graph(graph.nodes, rebuilt)
+    return nested if nested.outputs == graph.outputs else graph

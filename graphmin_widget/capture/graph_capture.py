@@ -1,0 +1,112 @@
+"""Jobs that run the user's own code to get its graphs: with Dynamo, or by tracing eager mode."""
+
+import contextlib
+import faulthandler
+import os
+import traceback
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from graphmin_widget._torch import compiled, config
+from graphmin_widget.capture import fidelity
+from graphmin_widget.capture.call import Call, overridden
+from graphmin_widget.capture.dynamo_graph import DynamoGraph
+from graphmin_widget.capture.packed_call import PackedCall, opened
+from graphmin_widget.capture.tracer import Tracer
+from graphmin_widget.case.from_fx import users_line
+from graphmin_widget.case.settings import Settings
+from graphmin_widget.checks.report import Emit
+from graphmin_widget.runtime import global_state
+from graphmin_widget.runtime.program import ALWAYS_COMPILE
+
+# Importing and tracing a model take time that a limit meant for one candidate does not allow for.
+TIME_TO_TRACE = 60
+_MOST_CALLS_PER_GRAPH = 64
+_CAPTURING = ALWAYS_COMPILE | {
+    "torch._inductor.config.freezing": False,  # it would fold the weights into the graph
+    "torch._dynamo.config.recompile_limit": 10_000,
+    "torch._dynamo.config.accumulated_recompile_limit": 10_000,
+}
+
+
+def capture(source: Call | PackedCall, folder: Path | None, timeout: float, emit: Emit) -> None:
+    """Emits ("case", (how often its graph ran before, Case)) just before each graph runs.
+
+    The case has the state that it ran in, and its other settings too if the model is compiled in
+    parts. If our function for it does not compute what Dynamo's graph does, "disagrees" follows.
+    """
+    with opened(source) as (call, watch), config.patched(_CAPTURING), _blaming_a_line(emit):
+
+        def capturing(own: dict[str, Any]) -> dict[str, Any]:
+            """The keywords that capture the graphs of code which was compiled with `own`."""
+            settings = Settings(dynamic=call.settings.dynamic, fullgraph=call.settings.fullgraph)
+            if call.in_parts:
+                blank = replace(call.settings, backend="inductor", options={}, mode=None)
+                settings = overridden(blank, own)
+
+            def backend(module: torch.fx.GraphModule, _: Any) -> Callable[..., Any]:
+                graph, runs = DynamoGraph(module, folder), iter(range(_MOST_CALLS_PER_GRAPH))
+
+                def run(*arguments: Any) -> Any:
+                    for argument in arguments:
+                        watch(argument)
+                    if (count := next(runs, None)) is not None:
+                        case = graph.case(
+                            arguments, replace(settings, state=global_state.read_state())
+                        )
+                        emit("case", (count, case))
+                    rng = global_state.rng_states()
+                    with _watchdog(timeout, isinstance(source, PackedCall)):
+                        returned = module(*arguments)
+                    if count == 0 and (how := fidelity.difference(case, arguments, returned, rng)):
+                        emit("disagrees", how)
+                    return returned
+
+                return run
+
+            flags = {"dynamic": settings.dynamic, "fullgraph": settings.fullgraph}
+            return {"backend": backend, **flags}
+
+        if call.in_parts:
+            with compiled.redirected(capturing):
+                call.model(*call.args, **call.kwargs)
+        else:
+            torch.compile(call.model, **capturing({}))(*call.args, **call.kwargs)
+
+
+def trace(source: Call | PackedCall, folder: Path | None, emit: Emit) -> None:
+    with (
+        opened(source) as (call, watch),
+        compiled.redirected(lambda _: None),
+        _blaming_a_line(emit),
+        Tracer(folder, emit, watch),
+    ):
+        call.model(*call.args, **call.kwargs)
+
+
+@contextlib.contextmanager
+def _blaming_a_line(emit: Emit) -> Iterator[None]:
+    try:
+        yield
+    except Exception as error:
+        own_frames = "".join(traceback.format_tb(error.__traceback__)[2:])
+        emit("line", users_line(str(error)) or users_line(own_frames))
+        raise
+
+
+@contextlib.contextmanager
+def _watchdog(timeout: float, enabled: bool) -> Iterator[None]:
+    """Ends the worker when one graph hangs, without waiting out the time allowed for tracing."""
+    if not enabled:
+        yield
+        return
+    with Path(os.devnull).open("w") as nowhere:
+        faulthandler.dump_traceback_later(timeout, exit=True, file=nowhere)
+        try:
+            yield
+        finally:
+            faulthandler.cancel_dump_traceback_later()

@@ -1,0 +1,61 @@
+"""Takes the user's call to where it runs: pickled for a worker, or protected in this process."""
+
+import contextlib
+import sys
+import types
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+from graphmin_widget._torch import compiled, custom_ops
+from graphmin_widget.capture.call import Call
+from graphmin_widget.capture.protection import Undo, private_copy
+from graphmin_widget.runtime import global_state, pickling
+
+
+@dataclass(frozen=True)
+class PackedCall:
+    """A call as it was at one moment, ready for another process."""
+
+    content: bytes
+    tensors: list[Any]
+    operators: list[custom_ops.CustomOp]
+
+    @staticmethod
+    def of(call: Call, folder: Path | None) -> "PackedCall":
+        # Once unpickled, this function shares its globals with all the others from `__main__`.
+        from_main = types.FunctionType((lambda: None).__code__, vars(sys.modules["__main__"]))
+        content, tensors = pickling.dumps_with_tensors((call, from_main), folder)
+        return PackedCall(content, tensors, custom_ops.all_defined())
+
+    @contextlib.contextmanager
+    def unpacked(self) -> Iterator[Call]:
+        call, from_main = pickling.loads_with_tensors(self.content, self.tensors)
+        for op in self.operators:
+            replace(op, module=None).define()  # the model has imported what it needs
+        # Dynamo looks up the globals of a function that it inlines in the module that they name.
+        main = vars(sys.modules["__main__"])
+        lent = {name: value for name, value in from_main.__globals__.items() if name not in main}
+        main.update(lent)
+        try:
+            yield call
+        finally:
+            for name in lent:
+                main.pop(name, None)
+
+
+@contextlib.contextmanager
+def opened(source: Call | PackedCall) -> Iterator[tuple[Call, Callable[[Any], None]]]:
+    """The call, in its own state, and a function to be told of each tensor that it may change."""
+    with Undo() as undo, contextlib.ExitStack() as stack:
+        watch: Callable[[Any], None] = undo.watch
+        if isinstance(source, PackedCall):
+            call, watch = stack.enter_context(source.unpacked()), lambda _: None
+        else:
+            original = source.model, source.args, source.kwargs
+            model, args, kwargs = copied = original if source.in_parts else private_copy(original)
+            undo.watch_shared(original, copied)
+            call = replace(source, model=model, args=args, kwargs=kwargs)
+        with global_state.applied(call.settings), compiled.remembering(call.seen_shapes):
+            yield call, watch

@@ -1,0 +1,81 @@
+"""Jobs that compile the user's model as a whole, and compare it with eager mode."""
+
+import contextlib
+from typing import Any
+
+import torch
+from torch.utils._pytree import tree_leaves
+
+from graphmin_widget._torch import compiled, config
+from graphmin_widget.capture.call import Call
+from graphmin_widget.capture.packed_call import PackedCall, opened
+from graphmin_widget.case.restoring import SEED
+from graphmin_widget.checks.check import Check
+from graphmin_widget.checks.comparison import plain_difference
+from graphmin_widget.checks.report import Emit
+from graphmin_widget.runtime import global_state
+from graphmin_widget.runtime.observation import run_backward
+from graphmin_widget.runtime.program import ALWAYS_COMPILE
+
+# Rounding adds up over a whole model, and there is no float64 run to measure it by.
+_ROUNDING = 0.05
+_TRACED_ONLY = {"backend": "eager", "options": None, "mode": None}
+_NOT_COMPILED = {"disable": True}
+
+
+def find_difference(source: Call | PackedCall, check: Check, emit: Emit) -> None:
+    """For what no single graph shows. Emits "differs" with the difference, if there is one."""
+    expected = _reference(source) if "mismatch" in check.kinds else None
+    # Tracing alone runs the same kernels as eager mode, so it must give the same numbers.
+    if expected is not None and (
+        difference := _difference(_outputs(source, _TRACED_ONLY), expected, check)
+    ):
+        emit("differs", f'mismatch, even with backend="eager": {difference}')
+        return
+    actual = _outputs(source, {})
+    has_tolerances = check.rtol is not None or check.atol is not None
+    if expected and has_tolerances and (difference := _difference(actual, expected, check)):
+        emit("differs", f"mismatch: {difference}")
+
+
+def compare(source: Call | PackedCall, check: Check, emit: Emit) -> None:
+    """Emits "differs" if the compiled model's result is far from eager mode's."""
+    expected, actual = _reference(source), _outputs(source, {})
+    if expected is not None:
+        emit("differs", _difference(actual, expected, check, _ROUNDING))
+
+
+def _reference(source: Call | PackedCall) -> list[Any] | None:
+    """None for a model with state or randomness of its own, which disagrees even with itself."""
+    first, second = _outputs(source, _NOT_COMPILED), _outputs(source, _NOT_COMPILED)
+    return None if _difference(second, first, Check()) else first
+
+
+def _outputs(source: Call | PackedCall, overrides: dict[str, Any]) -> list[Any]:
+    with (
+        opened(source) as (call, _),
+        config.patched(ALWAYS_COMPILE),
+        contextlib.ExitStack() as stack,
+    ):
+        model = call.model
+        if overrides is _NOT_COMPILED:
+            stack.enter_context(compiled.redirected(lambda _: None))
+        elif call.in_parts:
+            stack.enter_context(compiled.redirected(lambda own: own | overrides))
+        else:
+            model = torch.compile(model, **call.settings.compile_keywords | overrides)
+        global_state.seed(SEED, call.settings.device)
+        returned = tree_leaves(model(*call.args, **call.kwargs))
+        if call.settings.backward:
+            run_backward(returned)
+        # Copied here, since an output can be a view of what is put back afterwards.
+        return [value.detach().clone() if torch.is_tensor(value) else value for value in returned]
+
+
+def _difference(actual: list[Any], expected: list[Any], check: Check, least: float = 0) -> str:
+    if len(actual) != len(expected):
+        return f"{len(actual)} outputs, expected {len(expected)}"
+    for index, pair in enumerate(zip(actual, expected, strict=True)):
+        if difference := plain_difference(*pair, check.rtol, check.atol, least):
+            return f"output {index}: {difference}"
+    return ""

@@ -1,0 +1,35 @@
+"""Describes a worker that died or ran out of time."""
+
+import re
+import signal
+
+from graphmin_widget.checks.failure import Failure, shortened
+from graphmin_widget.checks.report import Report
+from graphmin_widget.runtime.program import FILENAME, Program
+
+
+def describe(report: Report, program: Program | None = None) -> Failure:
+    stack = FILENAME.sub("<graph>", _users_part(report.stack))
+    nodes = program.nodes_in(stack) if program else []
+    where = f" in {nodes[0].operator}" if nodes else ""
+    suspects, stage = tuple(node.name for node in nodes), report.last("stage", "eager")
+    details = f"\n\nPython stack (most recent call first):\n{stack}" if stack else ""
+    if report.ending == "timeout":
+        text = f"hang: still running after {report.seconds:.0f} s{details}"
+        return Failure("hang", shortened(text), f"Hang{where}", (), suspects, stage)
+    cause = cause_of(report.status)
+    last_words = "\n".join(report.output.strip().splitlines()[-10:])
+    text = f"crash: {cause}\n{last_words}".rstrip() + details
+    return Failure("crash", shortened(text), f"{cause}{where}", (cause,), suspects, stage)
+
+
+def cause_of(status: int) -> str:
+    return signal.Signals(-status).name if status < 0 else f"exit status {status}"
+
+
+def _users_part(dump: str) -> str:
+    """The frames of the thread that was running the job, down to our own."""
+    thread = dump.rpartition("Current thread")[2]
+    frames = re.findall(r'^  File ".*', thread.partition("\n\n")[0], re.MULTILINE)
+    ours = (index for index, frame in enumerate(frames) if "graphmin_widget" in frame)
+    return "\n".join(frames[: next(ours, None)])

@@ -1,0 +1,85 @@
+"""Collects warnings, from Python and from whatever writes to stderr, each once with its count."""
+
+import contextlib
+import os
+import re
+import tempfile
+import warnings
+from collections.abc import Iterator
+from dataclasses import replace
+from pathlib import Path
+
+import torch
+
+from graphmin_widget.checks.failure import Failure, shortened, skeleton
+from graphmin_widget.runtime.program import FILENAME, Program
+from graphmin_widget.system import output_limit
+
+_STDERR = 2
+_NATIVE_PLACE = re.compile(r"([\w.-]+\.(?:cpp|cc|cu|h|py):\d+)[\].)]")
+_LOG_PREFIX = re.compile(r"^\[?[DIWE]\d{3,4} [^\]]*\] ?(\[\d+/\d+\] )?")
+
+
+@contextlib.contextmanager
+def collecting(program: Program) -> Iterator[list[Failure]]:
+    """The list is filled when the block ends."""
+    found: list[Failure] = []
+    with warnings.catch_warnings(record=True) as caught, _stderr() as lines, _every_time():
+        warnings.simplefilter("always")
+        # torch's use of its own deprecated parts says nothing about the graph.
+        warnings.filterwarnings("ignore", category=DeprecationWarning, module=r"torch\.")
+        yield found
+    every = [*(_from_python(warning, program) for warning in caught), *map(_from_stderr, lines)]
+    groups: dict[tuple[str, ...], list[Failure]] = {}
+    for failure in every:
+        groups.setdefault(failure.identity, []).append(failure)
+    for first, *rest in groups.values():
+        count = f"\n(repeated {len(rest) + 1} times)" if rest else ""
+        found.append(replace(first, text=shortened(first.text + count)))
+
+
+def _from_python(warning: warnings.WarningMessage, program: Program) -> Failure:
+    category, message = warning.category.__name__, str(warning.message)
+    place = f"{Path(warning.filename).name}:{warning.lineno}"
+    nodes = program.nodes_in(f"{warning.filename}:{warning.lineno}")
+    headline = skeleton(message.partition("\n")[0])
+    if native := _NATIVE_PLACE.search(message):
+        place = native[1]
+    elif FILENAME.match(warning.filename) or warning.filename.startswith("<eval_with_key>"):
+        place = headline  # generated lines move as the graph shrinks
+    suspects = tuple(node.name for node in nodes)
+    text = f"{category}: {message}"
+    return Failure("warning", text, category, (category, place), suspects, headline=headline)
+
+
+def _from_stderr(line: str) -> Failure:
+    native, text = _NATIVE_PLACE.search(line), _LOG_PREFIX.sub("", line)
+    identity = ("stderr", native[1] if native else skeleton(text))
+    return Failure("warning", text, "Warning on stderr", identity, headline=skeleton(text))
+
+
+@contextlib.contextmanager
+def _every_time() -> Iterator[None]:
+    """Some of torch's warnings are otherwise given once in a process."""
+    before = torch.is_warn_always_enabled()
+    torch.set_warn_always(True)
+    try:
+        yield
+    finally:
+        torch.set_warn_always(before)
+
+
+@contextlib.contextmanager
+def _stderr() -> Iterator[list[str]]:
+    lines: list[str] = []
+    with tempfile.TemporaryFile("a+", errors="replace", buffering=1) as file:
+        saved = os.dup(_STDERR)
+        os.dup2(file.fileno(), _STDERR)
+        try:
+            with output_limit.drained(file.fileno()) as printed, contextlib.redirect_stderr(file):
+                yield lines
+                file.flush()
+        finally:
+            os.dup2(saved, _STDERR)
+            os.close(saved)
+        lines += filter(None, map(str.strip, printed.decode(errors="replace").splitlines()))

@@ -1,0 +1,49 @@
+"""A bug report under the headings of PyTorch's issue form for torch.compile."""
+
+import contextlib
+import os
+import platform
+import subprocess
+
+import torch
+
+from graphmin_widget.checks.failure import Failure, shortened, writable
+from graphmin_widget.history.explanation import Explanation, as_code, fenced
+from graphmin_widget.workers.executor import Runner
+
+# GitHub refuses an issue of more than 65,536 characters.
+_LONGEST_LOG = 20_000
+
+
+def bug_report(failure: Failure, script: str, explanation: Explanation, runner: Runner) -> str:
+    parts = ["### 🐛 Describe the bug", as_code(failure.title), fenced(script, "python")]
+    if "_inputs.pt" in script:
+        parts.append("The script reads its inputs from the `.pt` file beside it: attach that too.")
+    parts += [str(explanation), "### Error logs", fenced(shortened(failure.text, _LONGEST_LOG))]
+    parts += ["### Versions", fenced(_versions(runner))]
+    return writable("\n\n".join(filter(None, parts))) + "\n"
+
+
+def _versions(runner: Runner) -> str:
+    """`torch.utils.collect_env` would start CUDA in this process, and takes seconds."""
+    site = runner.site
+    lines = {
+        "PyTorch version": site.torch_version,
+        "Device": dict(site.offered()).get(runner.device, runner.device),
+    }
+    if not runner.cluster:
+        lines |= {
+            "CUDA used to build PyTorch": str(torch.version.cuda),
+            "CPU capability": torch.backends.cpu.get_cpu_capability(),
+            "C++ compiler": _compiler(),
+            "Python version": platform.python_version(),
+            "Python platform": platform.platform(),
+        }
+    return "\n".join(f"{name}: {value}" for name, value in lines.items())
+
+
+def _compiler() -> str:
+    with contextlib.suppress(OSError, subprocess.SubprocessError):
+        command = [os.environ.get("CXX", "g++"), "--version"]
+        return subprocess.check_output(command, text=True, timeout=10).partition("\n")[0]
+    return "none found"

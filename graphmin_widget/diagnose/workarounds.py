@@ -1,0 +1,72 @@
+"""An option that mends the smallest graph counts only once it has mended the user's model too."""
+
+from dataclasses import replace
+
+from graphmin_widget.capture import whole_model
+from graphmin_widget.capture.call import Call
+from graphmin_widget.capture.user_call import UserCall
+from graphmin_widget.checks.check import Check
+from graphmin_widget.checks.rate import Rate
+from graphmin_widget.diagnose.options import Option
+from graphmin_widget.history.attempts import Checkpoint
+from graphmin_widget.history.explanation import Workaround
+from graphmin_widget.reduce import flakiness
+from graphmin_widget.workers.executor import Runner
+from graphmin_widget.workers.retries import CannotRun
+
+_MOST_OPTIONS = 3  # each compiles the whole model
+
+
+def first_that_works(
+    options: list[Option],
+    backends: list[Option],
+    original: Checkpoint,
+    call: Call | None,
+    runner: Runner,
+    rate: Rate,
+) -> Workaround | None:
+    """Another backend gives up the compiler's speed, so it is the last resort."""
+    settings = original.case.settings
+    is_compiled = settings.backend not in (None, "torchscript")
+    if call and not (
+        is_compiled
+        and not call.in_parts
+        and runner.site.full_name(call.settings.device) == runner.device
+    ):
+        call = None
+    for option in [*options[:_MOST_OPTIONS], *backends]:
+        if not _mends_graph(option, original, runner, rate):
+            continue
+        fixes_model = call and _mends_model(option, call, original, runner)
+        if fixes_model is not False:
+            seen_on = "the whole model" if fixes_model else "the original graph"
+            return Workaround(option.advice, seen_on)
+    return None
+
+
+def _mends_graph(option: Option, original: Checkpoint, runner: Runner, rate: Rate) -> bool:
+    """Any failure counts against it, not only the one that was chased."""
+    case, chased = original.case, original.failure
+    query = runner.query(replace(case, settings=option.applied_to(case.settings)))
+    match = runner.check.match if chased.kind == "warning" else None
+    check = replace(runner.check, kinds=(*Check().kinds, chased.kind), match=match)
+    found = flakiness.insisting(runner, replace(query, check=check), rate).failure
+    return not found or (found.kind == "warning" and not found.is_same_as(chased))
+
+
+def _mends_model(option: Option, call: Call, original: Checkpoint, runner: Runner) -> bool | None:
+    """The model may have other graphs, and Dynamo may capture it differently now.
+
+    Returns None if it cannot be tried, since it would have to be compiled in the user's process.
+    """
+    call = replace(call, settings=option.applied_to(call.settings))
+    user = UserCall.of(call, runner)
+    if runner.pool.isolated and not user.packed:
+        return None
+    try:
+        report = user.run(runner, whole_model.compare, runner.check)
+    except CannotRun:
+        return False
+    # Compilers draw their own random numbers.
+    is_random = any(node.facts.random for node in original.case.graph.nodes)
+    return report.ending == "finished" and (is_random or not report.last("differs"))

@@ -1,0 +1,132 @@
+"""What a search knows, and the events that change it. A saved run is its list of events."""
+
+from dataclasses import dataclass, field
+
+from graphmin_widget.checks.failure import Failure
+from graphmin_widget.checks.rate import ALWAYS, Rate
+from graphmin_widget.history.attempts import Attempt, Checkpoint
+from graphmin_widget.history.explanation import Explanation
+from graphmin_widget.reduce.moves import Lead
+
+# Earlier rejections stand until they rest on this much fewer tries than are needed.
+_MARGIN = 1.5
+
+
+@dataclass(frozen=True)
+class Reached:
+    """A checkpoint that no attempt made: the original, or a case under new conditions."""
+
+    checkpoint: Checkpoint
+    notes: tuple[str, ...] = ()
+    rate: Rate | None = None
+
+
+@dataclass(frozen=True)
+class Tried:
+    attempt: Attempt
+    key: int | None  # what the gate knows the candidate by
+    checkpoint: Checkpoint | None = None  # if the search follows it
+    lead: Lead = field(default_factory=Lead)
+
+
+@dataclass(frozen=True)
+class Moved:
+    number: int
+    lead: Lead | None = None
+
+
+@dataclass(frozen=True)
+class Pinned:
+    names: frozenset[str]
+
+
+@dataclass(frozen=True)
+class Measured:
+    """How often the current checkpoint fails."""
+
+    rate: Rate
+
+
+@dataclass(frozen=True)
+class Explained:
+    number: int  # of a checkpoint
+    explanation: Explanation
+
+
+@dataclass(frozen=True)
+class Finished:
+    notes: tuple[str, ...] = ()
+
+
+Event = Reached | Tried | Moved | Pinned | Measured | Explained | Finished
+
+
+class State:
+    best: Checkpoint
+    # The same as `best`, but for a second search that has not yet got below the first.
+    current: Checkpoint
+
+    def __init__(self) -> None:
+        self.checkpoints: list[Checkpoint] = []
+        self.attempts: list[Attempt] = []
+        self.leads: dict[Checkpoint, Lead] = {}
+        self.rejected: set[int] = set()
+        self.pinned = frozenset[str]()
+        self.notes: tuple[str, ...] = ()
+        self.measured: Checkpoint | None = None
+        self.explanations: dict[Checkpoint, Explanation] = {}
+        self.done = False
+        self._rates: dict[object, Rate] = {}
+
+    def rate_of(self, failure: Failure) -> Rate:
+        return self._rates.get((failure.kind, failure.identity), ALWAYS)
+
+    @property
+    def rate(self) -> Rate:
+        return self.rate_of(self.current.failure) if self.checkpoints else ALWAYS
+
+    def apply(self, event: Event) -> None:
+        """Other threads read as it goes, so a checkpoint is complete before it is listed."""
+        only_pins_more = isinstance(event, Pinned) and event.names >= self.pinned
+        self.done &= only_pins_more or isinstance(event, Explained)
+        match event:
+            case Reached(checkpoint, notes, rate):
+                self._go_to(checkpoint, is_best=True)
+                if rate:
+                    self._learn(rate)
+                self._note(notes)
+            case Tried(attempt, key, checkpoint, lead):
+                if checkpoint:
+                    self.leads[checkpoint] = lead
+                    self._go_to(checkpoint, attempt.accepted)
+                elif key is not None and attempt.verdict != "same":
+                    self.rejected.add(key)
+                self.attempts.append(attempt)
+            case Moved(number, lead):
+                self.current = self.best = self.checkpoints[number]
+                self.leads |= {self.current: lead} if lead else {}
+            case Pinned(names):
+                self.pinned = names
+            case Measured(rate):
+                self._learn(rate)
+            case Explained(number, explanation):
+                self.explanations[self.checkpoints[number]] = explanation
+            case Finished(notes):
+                self.done = True
+                self._note(notes)
+
+    def _go_to(self, checkpoint: Checkpoint, is_best: bool) -> None:
+        self.current = checkpoint
+        if is_best:
+            self.best = checkpoint
+        self.checkpoints.append(checkpoint)
+
+    def _learn(self, rate: Rate) -> None:
+        point = self.measured = self.current
+        if rate.tries > _MARGIN * self.rate.tries:
+            self.rejected.clear()
+            self.leads.clear()
+        self._rates[point.failure.kind, point.failure.identity] = rate
+
+    def _note(self, notes: tuple[str, ...]) -> None:
+        self.notes = tuple(dict.fromkeys([*self.notes, *notes]))

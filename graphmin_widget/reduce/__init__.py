@@ -1,0 +1,1 @@
+"""Shrinks a case: the schedules choose edits, the gate filters them, and the oracle tests them."""

@@ -1,0 +1,90 @@
+"""Which moves to try, in which order."""
+
+import itertools
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+
+from graphmin_widget.case.case import Case
+from graphmin_widget.checks.failure import Failure
+from graphmin_widget.reduce import bisection
+from graphmin_widget.reduce.moves import Lead, Move, power_of_two_within
+from graphmin_widget.reduce.tactics import POLISH
+from graphmin_widget.strategies import CLASSIC, lower_to_aten, truncate_suffix
+from graphmin_widget.strategies.strategy import Strategy
+
+
+def largest_granularity(case: Case) -> int:
+    return power_of_two_within(len(case.graph.calls))
+
+
+def granularities(case: Case, most: int | None = None) -> list[int]:
+    """From the largest power of two that fits, halving."""
+    largest = min(largest_granularity(case), most or len(case.graph.nodes) + 1)
+    return [largest >> shift for shift in range(largest.bit_length())]
+
+
+def alone(case: Case, strategy: Strategy, granularity: int) -> Iterator[Move]:
+    for proposal in strategy.propose(case, granularity):
+        yield Move(strategy.name, granularity, proposal)
+
+
+def scan(case: Case, strategies: Sequence[Strategy], levels: Sequence[int]) -> Iterator[Move]:
+    """Every strategy at one granularity before any at the next, as PyTorch's minifier does."""
+    for granularity, strategy in itertools.product(levels, strategies):
+        if strategy.granular or granularity == levels[0]:
+            yield from alone(case, strategy, granularity)
+
+
+def automatic(
+    case: Case,
+    failure: Failure,
+    lead: Lead,
+    strategies: Sequence[Strategy],
+    own: Sequence[Strategy] = (),
+) -> Iterator[Move]:
+    """Reads the error, searches by halves, then polishes until no single edit keeps the failure.
+
+    The user's `own` strategies know the model, so they go first for as long as they succeed.
+    """
+    graph = case.graph
+    if lead.turn is None and not lead.heard_the_error:
+        yield from (replace(move, lead=lead) for move in scan(case, own, granularities(case)))
+    if lead.turn is None:
+        named = () if lead.heard_the_error else failure.suspects
+        moves = itertools.chain(
+            bisection.around_the_error(graph, named, lead), bisection.by_halves(graph, lead)
+        )
+        yield from (move for move in moves if move.granularity)
+    lowering = lower_to_aten.STRATEGY
+    yield from _polish(
+        case, lead, [strategy for strategy in strategies if strategy is not lowering], own
+    )
+    if lowering in strategies and not lead.lowered:
+        yield from (replace(move, lead=Lead(lowered=True)) for move in alone(case, lowering, 1))
+
+
+def _polish(
+    case: Case, lead: Lead, strategies: list[Strategy], own: Sequence[Strategy]
+) -> Iterator[Move]:
+    """Goes round all the passes once, starting from the last success."""
+    # Nearly every truncation is rejected by now, so they wait until the case has settled.
+    passes = [(strategy, 1) for strategy in strategies if strategy is not truncate_suffix.STRATEGY]
+    passes += [(truncate_suffix.STRATEGY, 1)]
+    passes += [(s, level) for level in granularities(case)[::-1][1:] for s in CLASSIC]
+    passes += [(s, level) for level in granularities(case) for s in own]
+    first, skipped = lead.turn or (0, 0)
+    first = min(first, len(passes) - 1)
+
+    def moves(number: int, start: int = 0, stop: int | None = None) -> Iterator[Move]:
+        for index, move in itertools.islice(enumerate(alone(case, *passes[number])), start, stop):
+            resume = index if move.strategy in _RESUMED else 0
+            then = Lead(turn=(number, resume), lowered=lead.lowered)
+            yield replace(move, lead=then, tactic=POLISH.name)
+
+    yield from moves(first, skipped)
+    for number in (*range(first + 1, len(passes)), *range(first)):
+        yield from moves(number)
+    yield from moves(first, 0, skipped)
+
+
+_RESUMED = {strategy.name for strategy in CLASSIC}

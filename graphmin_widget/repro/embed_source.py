@@ -1,0 +1,199 @@
+"""Carries the user's own functions into a script: as source, by import, or as a marked gap."""
+
+import ast
+import inspect
+import sys
+import textwrap
+import types
+from typing import Any
+
+from torch._library.custom_ops import CustomOpDef
+
+from graphmin_widget._torch.custom_ops import CustomOp
+from graphmin_widget.case.literals import Printer, identifier, quoted
+
+_PACKAGE = __name__.partition(".")[0]
+
+
+class _CannotCarry(Exception):
+    pass
+
+
+class UserCode:
+    def __init__(self, imports: set[str]) -> None:
+        self.blocks: list[str] = []
+        self.missing: list[str] = []
+        self._imports = imports
+        self._bound: dict[str, Any] = {}
+
+    @property
+    def names(self) -> set[str]:
+        return set(self._bound)
+
+    def bind(self, name: str, value: Any) -> None:
+        """Adds what makes `name` stand for `value`."""
+        if self._tried(lambda: self._carry(name, value)):
+            return
+        if statement := _import_of(name, value):
+            self.blocks.append(statement)
+        else:
+            self._mark(name)
+
+    def define(self, op: CustomOp) -> None:
+        if op.implementation and self._tried(lambda: self._carry_operator(op)):
+            return
+        if op.module:
+            self.blocks.append(f"import {op.module}  # defines {op.name}")
+        else:
+            self._mark(op.name)
+
+    def _mark(self, name: str) -> None:
+        self.missing.append(name)
+        self.blocks.append(
+            f"# TODO: define {name} here. It is your own code, and could not be copied."
+        )
+
+    def _tried(self, carry: Any) -> bool:
+        blocks, bound = list(self.blocks), dict(self._bound)
+        try:
+            carry()
+        except (_CannotCarry, OSError, TypeError, SyntaxError, ValueError):
+            self.blocks, self._bound = blocks, bound
+            return False
+        return True
+
+    def _carry_operator(self, op: CustomOp) -> None:
+        made = identifier(op.name.replace("::", "_"))
+        names = {}
+        for role in ("implementation", "fake", "setup_context", "backward"):
+            if function := getattr(op, role):
+                names[role] = f"{made}_{role}"
+                self._carry_source(names[role], function, rename=True)
+        keywords = {"mutates_args": op.written, "schema": op.schema}
+        arguments = (
+            f"{quoted(op.name)}, {names['implementation']}, {Printer().arguments((), keywords)}"
+        )
+        lines = [f"{made} = torch.library.custom_op(\n    {arguments}\n)"]
+        if op.fake:
+            lines.append(f"{made}.register_fake({names['fake']})")
+        if op.backward:
+            context = names.get("setup_context")
+            lines.append(f"{made}.register_autograd({names['backward']}, setup_context={context})")
+        self.blocks.append("\n".join(lines))
+
+    def _carry(self, name: str, value: Any) -> None:
+        if name in self._bound:
+            if self._bound[name] is not value:
+                raise _CannotCarry
+            return
+        self._bound[name] = value
+        home = (
+            value.__name__
+            if isinstance(value, types.ModuleType)
+            else getattr(value, "__module__", "")
+        )
+        if str(home).partition(".")[0] == _PACKAGE and not is_example(value):
+            raise _CannotCarry
+        if isinstance(value, types.ModuleType):
+            if home == name:
+                self._imports.add(name)
+            else:
+                self.blocks.append(f"import {home} as {name}")
+        elif isinstance(value, CustomOpDef):
+            operator = f"torch.ops.{value._qualname.replace('::', '.')}"
+            self.blocks.append(f"def {name}(*args):\n    return {operator}(*args)")
+        elif _is_library(home) and not is_example(value) and (statement := _import_of(name, value)):
+            self.blocks.append(statement)
+        elif isinstance(value, types.FunctionType | type):
+            self._carry_source(name, value, rename=False)
+        else:
+            printer = Printer()
+            text = printer(value)
+            for inner, held in printer.foreign.items():
+                if held is value:
+                    raise _CannotCarry
+                self._carry(inner, held)
+            self._imports.update(printer.imports)
+            self.blocks.append(f"{name} = {text}")
+
+    def _carry_source(self, name: str, value: Any, rename: bool) -> None:
+        """`rename` also drops decorators, for functions that the caller registers itself."""
+        tree = _definition(value)
+        if isinstance(tree, ast.FunctionDef) and (rename or _only_registers(tree)):
+            tree.decorator_list = []
+            tree.name = name if rename else tree.name
+        own_name = getattr(tree, "name", None)
+        scope = _scope_of(value)
+        for free in _free_names(tree):
+            if free in scope and free != own_name:
+                self._carry(free, scope[free])
+        text = ast.unparse(tree)
+        if own_name != name:
+            text = f"{text}\n\n\n{name} = {own_name}" if own_name else f"{name} = {text}"
+        self.blocks.append(text)
+
+
+def is_example(value: Any) -> bool:
+    """An example's backend is copied as a user's would be, and is known to need only torch."""
+    return str(getattr(value, "__module__", "")).startswith(f"{_PACKAGE}.examples.")
+
+
+def _definition(value: Any) -> ast.AST:
+    if value.__name__ != "<lambda>":
+        return ast.parse(textwrap.dedent(inspect.getsource(value))).body[0]
+    code = value.__code__
+    found = [
+        node
+        for node in ast.walk(ast.parse("".join(inspect.findsource(value)[0])))
+        if isinstance(node, ast.Lambda)
+        and node.lineno == code.co_firstlineno
+        and tuple(arg.arg for arg in node.args.args) == code.co_varnames[: code.co_argcount]
+    ]
+    if len(found) != 1:
+        raise _CannotCarry
+    return found[0]
+
+
+def _only_registers(tree: ast.FunctionDef) -> bool:
+    return all("register_backend" in ast.unparse(decorator) for decorator in tree.decorator_list)
+
+
+def _scope_of(value: Any) -> dict[str, Any]:
+    members = vars(value).values() if isinstance(value, type) else [inspect.unwrap(value)]
+    scope: dict[str, Any] = {}
+    for function in (getattr(member, "__func__", member) for member in members):
+        if isinstance(function, types.FunctionType):
+            scope |= function.__globals__ | dict(inspect.getclosurevars(function).nonlocals)
+    return scope
+
+
+def _free_names(tree: ast.AST) -> list[str]:
+    loaded, bound = [], set()
+    for node in ast.walk(tree):
+        if isinstance(node, ast.Nonlocal | ast.Global):
+            raise _CannotCarry
+        if isinstance(node, ast.Name) and isinstance(node.ctx, ast.Load):
+            loaded.append(node.id)
+        elif isinstance(node, ast.Name):
+            bound.add(node.id)
+        elif isinstance(node, ast.arg):
+            bound.add(node.arg)
+        elif isinstance(node, ast.alias):
+            bound.add(node.asname or node.name.partition(".")[0])
+    return [name for name in dict.fromkeys(loaded) if name not in bound]
+
+
+def _is_library(module: str | None) -> bool:
+    top = (module or "").partition(".")[0]
+    file = getattr(sys.modules.get(top), "__file__", None) or ""
+    return top in sys.stdlib_module_names or top == "torch" or "site-packages" in file
+
+
+def _import_of(name: str, value: Any) -> str | None:
+    module, own_name = getattr(value, "__module__", None), getattr(value, "__name__", "")
+    if (
+        module in (None, "__main__")
+        or getattr(sys.modules.get(module), own_name, None) is not value
+    ):
+        return None
+    return f"from {module} import {own_name}" + f" as {name}" * (name != own_name)

@@ -1,0 +1,322 @@
+"""A case as a script that reads like one written for a bug report."""
+
+import itertools
+import re
+import textwrap
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+
+from graphmin_widget._torch import config, custom_ops
+from graphmin_widget.case.case import Case
+from graphmin_widget.case.graph import Ref, fresh_name
+from graphmin_widget.case.literals import quoted
+from graphmin_widget.case.restoring import SEED
+from graphmin_widget.case.source import case_source
+from graphmin_widget.case.specs import TensorSpec
+from graphmin_widget.case.values import ObjectValue, TensorValue, tensor_values
+from graphmin_widget.checks.check import Check
+from graphmin_widget.checks.failure import Failure
+from graphmin_widget.checks.rate import ALWAYS, Rate
+from graphmin_widget.repro.embed_source import UserCode, is_example
+from graphmin_widget.repro.repro_data import Stash
+from graphmin_widget.repro.script_inputs import InputWriter
+from graphmin_widget.runtime import global_state
+from graphmin_widget.runtime.program import TORCHSCRIPT_RUNS
+
+# A new process imports and warms up the compiler, which a worker had already done.
+_TIME_TO_START = 15
+# A script is run by people who do not yet believe in the bug, so it tries longer than the search.
+_PATIENCE = 3
+_MISMATCH = '"mismatch: {}".format'
+_NO_CACHES = {
+    "torch._inductor.config.fx_graph_cache": False,
+    "torch._functorch.config.enable_autograd_cache": False,
+}
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """What a script needs to know besides the case."""
+
+    check: Check
+    setup: Callable[[], Any] | None
+    timeout: float
+    rate: Rate = ALWAYS
+    torch_version: str = str(torch.__version__)
+
+
+@dataclass(frozen=True)
+class Script:
+    title: str
+    body: str
+    stash: Stash
+    missing: list[str]  # the user's own code that it has only a gap for
+    is_pure_torch: bool
+    torch_version: str
+
+    def text(self, note: str = "") -> str:
+        # Wrapping folds every kind of line break, so a message cannot leave its comment.
+        sentences = (f"{self.title}, with torch {self.torch_version}.", note)
+        lines = (line for text in sentences for line in textwrap.wrap(_printable(text), 98))
+        return "".join(f"# {line}\n" for line in lines) + self.body
+
+
+def script_for(case: Case, failure: Failure, recipe: Recipe, stash: Stash) -> Script:
+    return _Composer(case, failure, recipe, stash).script()
+
+
+class _Composer:
+    def __init__(self, case: Case, failure: Failure, recipe: Recipe, stash: Stash) -> None:
+        self._case, self._failure, self._recipe, self._stash = case, failure, recipe, stash
+        self._source = case_source(case)
+        self._print = self._source.printer
+        self._across_devices = failure.kind == "mismatch" and case.settings.backend is None
+        self._inputs = InputWriter(case, self._print, stash, "device" * self._across_devices)
+        self._out = fresh_name("out", self._print.taken)
+
+    def script(self) -> Script:
+        case, printer, function = self._case, self._print, self._source.text
+        for name, node in self._source.parameters.items():
+            self._inputs.assign(name, case.inputs.get(node.name, node.attribute))
+        settings, ending = self._settings(), self._repeated(self._ending())
+        if self._across_devices:
+            function = function.replace(printer(torch.device(case.settings.device)), "device")
+
+        own = UserCode(printer.imports)
+        paths = dict.fromkeys(node.path for node in case.graph.walk())
+        operators = {op.name: op for op in map(custom_ops.behind, paths) if op}
+        for op in () if self._recipe.setup else operators.values():
+            own.define(op)
+        for name, value in list(printer.foreign.items()):
+            own.bind(name, value)
+        clashes = (own.names - printer.foreign.keys()) & printer.taken
+        if clashes and self._failure.kind != "mismatch":  # whose inputs are local already
+            ending = ["def main():", *_indented(ending), "", "", "main()"]
+        preamble = self._stash.preamble(printer.imports)
+
+        imports = sorted(
+            {"torch", *printer.imports}, key=lambda name: (name.startswith("torch"), name)
+        )
+        head = "\n".join(f"import {name}" for name in imports)
+        parts = [head, *own.blocks, "\n".join(settings), function, "\n".join([*preamble, *ending])]
+        blocks = [part.strip("\n") for part in parts if part]
+        body = blocks[0]
+        for before, block in itertools.pairwise(blocks):
+            has_def = any(
+                re.search(r"^(def|class) ", text, re.MULTILINE) for text in (before, block)
+            )
+            body += "\n" * (3 if has_def else 2) + block
+        return Script(
+            self._failure.title,
+            body + "\n",
+            self._stash,
+            own.missing,
+            not own.blocks or (not operators and all(map(is_example, printer.foreign.values()))),
+            self._recipe.torch_version,
+        )
+
+    def _settings(self) -> list[str]:
+        settings, printer, setup = self._case.settings, self._print, self._recipe.setup
+        lines = [f"{printer(setup)}()"] if setup else []
+        must_compile = settings.backend == "inductor" and (
+            setup or self._failure.kind == "warning" or self._compiles_again
+        )
+        for path, value in (settings.config | (_NO_CACHES if must_compile else {})).items():
+            printer.imports.add(config.split(path)[0])
+            lines.append(f"{path} = {printer(value)}")
+        return lines + self._switches(block=False)
+
+    def _switches(self, block: bool) -> list[str]:
+        state = self._case.settings.state
+        switches = {
+            name: s
+            for name, s in global_state.SWITCHES.items()
+            if name in state and s.block == block
+        }
+        return [switch.source.format(self._print(state[name])) for name, switch in switches.items()]
+
+    @property
+    def _compiles_again(self) -> bool:
+        rate = self._recipe.rate
+        is_compiled = self._case.settings.backend not in (None, "torchscript")
+        return (
+            rate.is_flaky and is_compiled and not (rate.at_run_time or self._recipe.check.predicate)
+        )
+
+    def _repeated(self, ending: list[str]) -> list[str]:
+        rate = self._recipe.rate
+        if not rate.is_flaky:
+            return ending
+        body = ["torch.compiler.reset()"] * self._compiles_again + ending
+        return [f"# {rate}", f"for _ in range({_PATIENCE * rate.tries}):", *_indented(body)]
+
+    def _ending(self) -> list[str]:
+        """From the inputs to the line that fails."""
+        failure, imports = self._failure, self._print.imports
+        if failure.kind == "custom":
+            imports.add("sys")
+            arguments = ", ".join(self._source.parameters)
+            predicate = self._print(self._recipe.check.predicate)
+            check = f"{predicate}(torch.fx.symbolic_trace(fn), [{arguments}])"
+            return [
+                *self._inputs.lines,
+                "",
+                *self._in_blocks([f"if {check}:", '    sys.exit("the check fails")']),
+            ]
+        if failure.kind == "mismatch":
+            return self._comparison()
+        if self._case.settings.backend == "torchscript":
+            run = [*self._inputs.lines, *self._call("scripted")]
+            lines = [
+                f"scripted = {self._compiled()}",
+                f"for _ in range({TORCHSCRIPT_RUNS}):",
+                *_indented(run),
+            ]
+        else:
+            lines = [
+                *self._inputs.lines,
+                *[""] * bool(self._inputs.lines),
+                *self._call(self._compiled()),
+            ]
+        if failure.kind == "nan":
+            return [
+                *lines,
+                f'assert {self._looked_at()}.isfinite().all(), "nan or infinity came out"',
+            ]
+        if failure.kind == "hang":
+            imports.add("faulthandler")
+            seconds = round(self._recipe.timeout + _TIME_TO_START)
+            return [f"faulthandler.dump_traceback_later({seconds}, exit=True)  # it hangs", *lines]
+        if failure.kind == "warning" and failure.identity[0] != "stderr":
+            imports.update(["re", "sys", "warnings"])
+            pattern = quoted(".*".join(failure.headline.split()[:6]))
+            return [
+                "with warnings.catch_warnings(record=True) as caught:",
+                *_indented(['warnings.simplefilter("always")', *lines]),
+                "for warning in caught:",
+                f"    if re.search({pattern}, str(warning.message)):",
+                '        sys.exit(f"{warning.category.__name__}: {warning.message}")',
+            ]
+        return lines
+
+    def _comparison(self) -> list[str]:
+        where, settings = self._failure.difference, self._case.settings
+        assert where
+        f = fresh_name("f", self._print.taken)
+        body = [*self._inputs.lines, *self._call(f), f"return {self._looked_at()}"]
+        if self._across_devices:
+            runs = [
+                'device = "cpu"',
+                "expected = run(fn)",
+                f"device = {quoted(settings.device)}",
+                "actual = run(fn).cpu()",
+            ]
+        elif settings.backend == "torchscript":
+            runs = [
+                "expected = run(fn)",
+                f"scripted = {self._compiled()}",
+                f"for _ in range({TORCHSCRIPT_RUNS}):",
+                "    actual = run(scripted)",
+            ]
+        else:
+            runs = ["expected = run(fn)", f"actual = run({self._compiled()})"]
+        check = self._recipe.check
+        is_measured = bool(where.rtol or where.atol) or (check.rtol, check.atol) != (None, None)
+        tolerances = f"rtol={where.rtol:g}, atol={where.atol:g}, " * is_measured
+        return [
+            f"def run({f}):",
+            *_indented(body),
+            "",
+            "",
+            *runs,
+            "torch.testing.assert_close(",
+            f"    actual, expected, {tolerances}equal_nan=True, msg={_MISMATCH}",
+            ")",
+        ]
+
+    def _compiled(self) -> str:
+        settings = self._case.settings
+        if settings.backend in (None, "torchscript"):
+            return "torch.jit.script(fn)" if settings.backend else "fn"
+        keywords = self._print.arguments((), settings.compile_keywords)
+        return f"torch.compile(fn{', ' * bool(keywords)}{keywords})"
+
+    def _call(self, function: str) -> list[str]:
+        case, out, where = self._case, self._out, self._failure.difference
+        is_read = case.settings.backward or (where and where.place == "output")
+        lines = [f"torch.manual_seed({SEED})"] * any(node.facts.random for node in case.graph.nodes)
+        lines.append(
+            f"{out} = " * bool(is_read) + f"{function}({', '.join(self._source.parameters)})"
+        )
+        if case.settings.backward:
+            returns = case.graph.returns
+            is_flat = isinstance(returns, tuple | list) and all(
+                isinstance(r, Ref) and isinstance(case.graph[r.name].facts.spec, TensorSpec)
+                for r in returns
+            )
+            if is_flat:
+                outputs = f"[o for o in {out} if o.requires_grad]"
+            else:
+                members = f"torch.utils._pytree.tree_leaves({out})"
+                outputs = f'[o for o in {members} if getattr(o, "requires_grad", False)]'
+            lines += [
+                f"outputs = {outputs}",
+                "seeds = [torch.arange(o.numel()).cos().view(o.shape).to(o) for o in outputs]",
+                "torch.autograd.backward(outputs, seeds)",
+            ]
+        return self._in_blocks(lines)
+
+    def _in_blocks(self, lines: list[str]) -> list[str]:
+        blocks = self._switches(block=True)
+        return [f"with {', '.join(blocks)}:", *_indented(lines)] if blocks else lines
+
+    def _looked_at(self) -> str:
+        """The expression for the value that is wrong."""
+        where, case = self._failure.difference, self._case
+        assert where
+        if where.place == "output":
+            path = _path_to(where.name, case.graph.returns) or []
+            return self._out + "".join(f"[{self._print(key)}]" for key in path)
+        node = case.graph[where.name]
+        name = next(
+            n
+            for n, p in self._source.parameters.items()
+            if p.name == node.name or (p.target or None) == node.target
+        )
+        value = case.inputs.get(node.name, node.attribute)
+        if isinstance(value, ObjectValue):
+            if where.place == "input":
+                return f"{name}.state_dict()"
+            return f"[p.grad for p in {name}.parameters()]"
+        if where.place == "input":
+            return name
+        grads = [
+            f"{self._inputs.grad_leaves[v]}.grad"
+            for v in tensor_values(value)
+            if v.spec.requires_grad
+        ]
+        return grads[0] if isinstance(value, TensorValue) else f"[{', '.join(grads)}]"
+
+
+def _path_to(name: str, returns: Any) -> list[Any] | None:
+    if isinstance(returns, Ref):
+        return [] if returns.name == name else None
+    if isinstance(returns, dict | list | tuple):
+        for key, item in returns.items() if isinstance(returns, dict) else enumerate(returns):
+            if (rest := _path_to(name, item)) is not None:
+                return [key, *rest]
+    return None
+
+
+def _indented(lines: list[str]) -> list[str]:
+    return [f"    {line}" if line else line for line in lines]
+
+
+def _printable(text: str) -> str:
+    """Also breaks up what Python would read as a declaration of the file's encoding."""
+    return re.sub(
+        r"coding(?=[:=])", "coding ", "".join(c if c.isprintable() else " " for c in text)
+    )

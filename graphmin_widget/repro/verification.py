@@ -1,0 +1,73 @@
+"""Runs a script in a new process, and says whether it failed as the search did."""
+
+import os
+import runpy
+import secrets
+import subprocess
+import sys
+import tempfile
+import traceback
+from collections.abc import Callable
+from pathlib import Path
+
+from graphmin_widget.checks.crashes import cause_of
+from graphmin_widget.checks.failure import Failure, skeleton
+from graphmin_widget.checks.report import Emit
+from graphmin_widget.system import orphan_processes, output_limit
+
+TIME_TO_START = 120
+# Runs the script at a path; returns its exit status and what it printed.
+Launcher = Callable[[Path], tuple[int, str]]
+
+
+def in_new_interpreter(timeout: float, path: Path) -> tuple[int, str]:
+    # With this process's search path, for a script that imports the user's own module.
+    paths = os.pathsep.join(str(Path(entry).absolute()) for entry in sys.path)
+    mark = secrets.token_hex(8)
+    with tempfile.TemporaryFile("a+b") as log, output_limit.drained(log.fileno()) as printed:
+        try:
+            status = subprocess.run(
+                [sys.executable, path.name],
+                cwd=path.parent,
+                env=os.environ | {"PYTHONPATH": paths, orphan_processes.MARK: mark},
+                stdin=subprocess.DEVNULL,
+                stdout=log,
+                stderr=log,
+                timeout=timeout + TIME_TO_START,
+            ).returncode
+        except subprocess.TimeoutExpired:
+            return 0, ""
+        finally:
+            orphan_processes.kill_marked(mark)
+    return status, printed.decode(errors="replace")
+
+
+def in_workers_interpreter(timeout: float, path: Path, emit: Emit) -> None:
+    """The job that does the same on a cluster."""
+    emit("ending", in_new_interpreter(timeout, path))
+
+
+def as_main(path: Path, emit: Emit) -> None:
+    """The job that runs a script in a new fork of the server, with none of the user's state."""
+    os.chdir(path.parent)
+    try:
+        runpy.run_path(str(path), run_name="__main__")
+    except SystemExit as stop:
+        print(stop.code, file=sys.stderr)
+        emit("status", int(bool(stop.code)))
+    except Exception:
+        emit("traceback", traceback.format_exc())
+        emit("status", 1)
+
+
+def reproduces(path: Path, failure: Failure, launch: Launcher) -> bool:
+    status, output = launch(path)
+    if failure.kind == "crash":
+        return failure.identity == (cause_of(status),)
+    if failure.kind == "hang":
+        return status != 0 and "Timeout (" in output
+    # A traceback quotes the script, and the script holds the words that are looked for.
+    own_lines = {line.strip() for line in path.read_text(encoding="utf-8").splitlines()}
+    said = "\n".join(line for line in output.splitlines() if line.strip() not in own_lines)
+    has_failed = status != 0 or failure.identity[:1] == ("stderr",)
+    return has_failed and failure.headline in skeleton(said)

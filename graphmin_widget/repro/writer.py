@@ -1,0 +1,138 @@
+"""Writes scripts, and runs the final one in a new process before saying that it reproduces."""
+
+import tempfile
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field, replace
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from graphmin_widget.case.case import Case
+from graphmin_widget.case.structure import map_leaves
+from graphmin_widget.case.values import MOST_IN_A_LITERAL, TensorValue
+from graphmin_widget.checks.failure import Failure
+from graphmin_widget.checks.rate import Rate
+from graphmin_widget.repro.repro_data import Stash
+from graphmin_widget.repro.script import Recipe, Script, script_for
+from graphmin_widget.repro.verification import Launcher, in_new_interpreter, reproduces
+from graphmin_widget.system.atomic_write import write_whole
+from graphmin_widget.system.blobs import Blob
+
+_CHECKED = "It reproduced in a new process."
+
+
+@dataclass(frozen=True)
+class Repro:
+    """A script that was written. `note` says what is unusual about it, if anything."""
+
+    path: Path
+    verified: bool
+    note: str
+    text: str = field(repr=False)
+
+    def __fspath__(self) -> str:
+        return str(self.path)
+
+
+@dataclass(frozen=True)
+class _Version:
+    case: Case
+    failure: Failure
+    note: str = ""
+    verified: bool = True
+
+
+class ReproWriter:
+    def __init__(self, recipe: Callable[[], Recipe], fresh: Launcher | None = None) -> None:
+        """`fresh` runs a script in a new interpreter, if that may be on another machine."""
+        self._recipe, self._fresh = recipe, fresh
+        self._chosen: dict[tuple[Case, Rate], _Version] = {}
+
+    def preview(self, case: Case, failure: Failure) -> str:
+        script = script_for(
+            _with_random_inputs(case, failure), failure, self._recipe(), Stash(Path("repro.py"))
+        )
+        return script.text("Not verified: this script has not been run.")
+
+    def write_unchecked(self, path: Path, case: Case, failure: Failure) -> Repro:
+        note = "This script is not verified: its graph has not been seen to fail here."
+        script = script_for(case, failure, self._recipe(), Stash(path))
+        return Repro(path, False, note, _save(script, path, note))
+
+    def save_checkpoint(self, path: Path, case: Case, failure: Failure, tensors: Path) -> None:
+        _save(script_for(case, failure, self._recipe(), Stash(path, tensors)), path)
+
+    def write(
+        self, path: Path, line: list[tuple[Case, Failure]], quick: Launcher | None = None
+    ) -> Repro:
+        """`line` is the result, then the checkpoints before it.
+
+        `quick` starts a process that has torch loaded already. It is not used on the user's own
+        code, which may depend on what has been imported.
+        """
+        best = line[0][0], self._recipe().rate
+        if best not in self._chosen:
+            self._chosen[best] = self._choose(line, quick)
+        version = self._chosen[best]
+        script = script_for(version.case, version.failure, self._recipe(), Stash(path))
+        text = _save(
+            script, path, " ".join(filter(None, [_CHECKED * version.verified, version.note]))
+        )
+        return Repro(path, version.verified, version.note, text)
+
+    def _choose(self, line: list[tuple[Case, Failure]], quick: Launcher | None) -> _Version:
+        reason = "it did not fail in the same way in a new process"
+        for version in _versions(line):
+            with tempfile.TemporaryDirectory(prefix="graphmin-") as folder:
+                path = Path(folder, "repro.py")
+                script = script_for(version.case, version.failure, self._recipe(), Stash(path))
+                if script.missing:
+                    reason = (
+                        f"it needs your own {', '.join(script.missing)}, at the place marked TODO"
+                    )
+                    break
+                _save(script, path)
+                fresh = self._fresh or partial(in_new_interpreter, self._recipe().timeout)
+                if reproduces(
+                    path, version.failure, quick if quick and script.is_pure_torch else fresh
+                ):
+                    return version
+        return _Version(*line[0], f"This script is not verified: {reason}.", verified=False)
+
+
+def _versions(line: list[tuple[Case, Failure]]) -> Iterator[_Version]:
+    """From the most readable to the most faithful."""
+    case, failure = line[0]
+    if (random := _with_random_inputs(case, failure)) is not case:
+        yield _Version(random, failure)
+    yield _Version(case, failure)
+    # A predicate that rejects the script's graph will reject the earlier ones too.
+    earlier = [] if failure.kind == "custom" else line[1:]
+    for index in sorted({0, len(earlier) // 2, len(earlier) - 1}) if earlier else ():
+        nodes = earlier[index][0].size.nodes
+        note = f"The smallest graph did not, so this is an earlier checkpoint, with {nodes} nodes."
+        yield _Version(*earlier[index], note)
+
+
+def _with_random_inputs(case: Case, failure: Failure) -> Case:
+    """For a search that stopped before it had tried that itself."""
+    if failure.difference:  # a script cannot tell this wrong value from rounding, or from another
+        return case
+
+    def random(value: Any) -> Any:
+        is_recorded = isinstance(value, TensorValue) and isinstance(value.content, Blob)
+        is_large = is_recorded and value.storage_numel > MOST_IN_A_LITERAL
+        if is_large and value.spec.dtype.is_floating_point and value.spec.dtype.itemsize > 1:
+            return replace(value, content="randn")
+        return value
+
+    inputs = map_leaves(random, case.inputs)
+    return case if inputs == case.inputs else replace(case, inputs=inputs)
+
+
+def _save(script: Script, path: Path, note: str = "") -> str:
+    text = script.text(note)
+    path.parent.mkdir(parents=True, exist_ok=True)
+    script.stash.save()
+    write_whole(path, text.encode())
+    return text

@@ -1,0 +1,189 @@
+"""The state around a call: read it where the user is, set it where a candidate runs, print it."""
+
+import contextlib
+import ctypes
+import functools
+import operator
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+
+from graphmin_widget._torch import config
+from graphmin_widget.case import transforms
+from graphmin_widget.case.settings import Settings
+from graphmin_widget.runtime.accelerators import is_accelerator
+
+
+@dataclass(frozen=True)
+class Switch:
+    default: Any  # None if it depends on the machine
+    read: Callable[[], Any]
+    write: Callable[[Any], Any]  # for a block, returns a context manager
+    source: str  # with {} for the value
+    block: bool = False
+
+
+def _setter(default: Any, getter: str, setter: str) -> Switch:
+    read, write = operator.attrgetter(getter, setter)(torch)
+    return Switch(default, read, write, f"torch.{setter}({{}})")
+
+
+def _flag(default: Any, path: str) -> Switch:
+    holder_path, _, name = path.rpartition(".")
+    holder = operator.attrgetter(holder_path)(torch)
+    read, write = functools.partial(getattr, holder, name), functools.partial(setattr, holder, name)
+    return Switch(default, read, write, f"torch.{path} = {{}}")
+
+
+def _autocast(device: str) -> Switch:
+    return Switch(
+        False,
+        lambda: torch.is_autocast_enabled(device) and torch.get_autocast_dtype(device),
+        lambda dtype: torch.autocast(device, dtype=dtype or None, enabled=bool(dtype)),
+        f'torch.autocast("{device}", dtype={{}})',
+        block=True,
+    )
+
+
+def _matmul_precision() -> str:
+    try:
+        return torch.get_float32_matmul_precision()
+    except RuntimeError:  # set through `fp32_precision`, which the old getter refuses to read
+        return "high" if torch.backends.cuda.matmul.fp32_precision == "tf32" else "highest"
+
+
+SWITCHES: dict[str, Switch] = {
+    "threads": _setter(None, "get_num_threads", "set_num_threads"),
+    "default_dtype": _setter(torch.float32, "get_default_dtype", "set_default_dtype"),
+    "matmul_precision": Switch(
+        "highest",
+        _matmul_precision,
+        torch.set_float32_matmul_precision,
+        "torch.set_float32_matmul_precision({})",
+    ),
+    "deterministic": _setter(0, "get_deterministic_debug_mode", "set_deterministic_debug_mode"),
+    **{
+        name: _setter(True, f"backends.cuda.{name}_enabled", f"backends.cuda.enable_{name}")
+        for name in ("flash_sdp", "mem_efficient_sdp", "math_sdp", "cudnn_sdp")
+    },
+    "mha_fastpath": _setter(
+        True, "backends.mha.get_fastpath_enabled", "backends.mha.set_fastpath_enabled"
+    ),
+    "mkldnn": _flag(True, "backends.mkldnn.enabled"),
+    "cudnn": _flag(True, "backends.cudnn.enabled"),
+    "cudnn_benchmark": _flag(False, "backends.cudnn.benchmark"),
+    "cudnn_deterministic": _flag(False, "backends.cudnn.deterministic"),
+    "jit_cpu_fusion": _setter(
+        torch._C._jit_can_fuse_on_cpu(),
+        "_C._jit_can_fuse_on_cpu",
+        "_C._jit_override_can_fuse_on_cpu",
+    ),
+    "jit_needs_llvm": _setter(
+        True, "_C._jit_get_te_must_use_llvm_cpu", "_C._jit_set_te_must_use_llvm_cpu"
+    ),
+    # Inference mode sets grad mode too, so it comes first.
+    "inference_mode": Switch(
+        False, torch.is_inference_mode_enabled, torch.inference_mode, "torch.inference_mode()", True
+    ),
+    "no_grad": Switch(
+        False,
+        lambda: not torch.is_grad_enabled() and not torch.is_inference_mode_enabled(),
+        lambda off: torch.set_grad_enabled(not off),
+        "torch.no_grad()",
+        block=True,
+    ),
+    **{f"autocast_{device}": _autocast(device) for device in ("cpu", "cuda", "mps", "xpu")},
+}
+
+
+def read_state() -> dict[str, Any]:
+    """The switches of this thread that are not at their defaults."""
+    values = {name: switch.read() for name, switch in SWITCHES.items()}
+    return {name: value for name, value in values.items() if value != SWITCHES[name].default}
+
+
+_from_setup = Settings()
+
+
+def run_setup(setup: Callable[[], Any]) -> None:
+    """In a worker. What `setup` switches then holds wherever a case does not say otherwise."""
+    setup()
+    _from_setup.config.update(config.changes())
+    _from_setup.state.update({k: v for k, v in read_state().items() if k != "threads"})
+
+
+@contextlib.contextmanager
+def applied(settings: Settings) -> Iterator[None]:
+    """Runs the block in exactly the state of `settings`, then puts everything back."""
+    state = _from_setup.state | settings.state
+    with contextlib.ExitStack() as stack:
+        stack.enter_context(config.exactly(_from_setup.config | settings.config))
+        stack.enter_context(torch.random.fork_rng(devices=[]))
+        stack.enter_context(transforms.left_afterwards())
+        if is_accelerator(settings.device):
+            stack.enter_context(_on(torch.device(settings.device)))
+        # A graph can hold a bare switch whose partner was cut, so all of them are put back.
+        stack.callback(torch.set_grad_enabled, torch.is_grad_enabled())
+        stack.callback(torch.set_autocast_enabled, "cpu", torch.is_autocast_enabled("cpu"))
+        for name, switch in SWITCHES.items():
+            wanted, current = state.get(name, switch.default), switch.read()
+            if not switch.block:
+                stack.callback(_put_back, switch, current)
+            if wanted is None or wanted == current:
+                continue
+            if switch.block:
+                stack.enter_context(switch.write(wanted))
+            else:
+                switch.write(wanted)
+        yield
+
+
+def _put_back(switch: Switch, value: Any) -> None:
+    if switch.read() != value:
+        switch.write(value)
+
+
+@contextlib.contextmanager
+def _on(device: torch.device) -> Iterator[None]:
+    """Makes it the current device, which is the one that `seed` and a bare "cuda" mean."""
+    module, stack = torch.get_device_module(device.type), contextlib.ExitStack()
+    try:
+        stack.enter_context(torch.accelerator.device_index(device.index))
+        stack.callback(module.set_rng_state, module.get_rng_state(device), device)
+        yield
+    finally:
+        # A poisoned device raises its error again here, which must not hide what the block found.
+        with contextlib.suppress(RuntimeError):
+            stack.close()
+
+
+def seed(value: int, device: str) -> None:
+    """Seeds only the generators that `applied` puts back."""
+    torch.default_generator.manual_seed(value)
+    if is_accelerator(device):
+        torch.get_device_module(device).manual_seed(value)
+
+
+def rng_states() -> dict[str, torch.Tensor]:
+    """The state of the CPU's generator, and of each GPU's if CUDA has been started."""
+    states = {"cpu": torch.get_rng_state()}
+    for index in range(torch.cuda.device_count() if torch.cuda.is_initialized() else 0):
+        states[f"cuda:{index}"] = torch.cuda.get_rng_state(index)
+    return states
+
+
+def set_rng_states(states: dict[str, torch.Tensor]) -> None:
+    for device, state in states.items():
+        if device == "cpu":
+            torch.set_rng_state(state)
+        else:
+            torch.cuda.set_rng_state(state, device)
+
+
+def rng_state(device: str) -> bytes:
+    states = [torch.default_generator.get_state()]
+    if is_accelerator(device):
+        states.append(torch.get_device_module(device).get_rng_state(device))
+    return b"".join([ctypes.string_at(state.data_ptr(), state.numel()) for state in states])

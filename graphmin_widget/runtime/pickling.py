@@ -1,0 +1,119 @@
+"""Pickles what users hand us, for our own workers."""
+
+import importlib
+import io
+import linecache
+import marshal
+import operator
+import pickle
+import types
+from pathlib import Path
+from typing import Any
+
+import cloudpickle
+import torch
+from torch._library.custom_ops import CustomOpDef
+from torch._ops import OpOverload, OpOverloadPacket
+
+from graphmin_widget._torch import custom_ops
+from graphmin_widget.case.functions import Function
+from graphmin_widget.case.recording import Recorder, is_plain_tensor
+from graphmin_widget.case.restoring import Everything, Restorer
+
+
+class Pickler(cloudpickle.Pickler):
+    def reducer_override(self, value: Any) -> Any:
+        if isinstance(value, Function) and (op := custom_ops.behind(value.path)):
+            return _after_defining, (op, value.path)
+        if isinstance(value, OpOverload | OpOverloadPacket):
+            return Function.resolve, (Function.of(value),)
+        if isinstance(value, types.ModuleType) and type(value).__module__.startswith("torch"):
+            return _torch_module, (value.__name__,)  # torch.ops and the configs are odd modules
+        if isinstance(value, types.CodeType):  # cloudpickle would drop the file name
+            name = value.co_filename
+            lines = None if Path(name).is_file() else linecache.getlines(name)
+            return _code, (marshal.dumps(value), lines)
+        if isinstance(value, CustomOpDef):
+            return _caller_of, tuple(value._qualname.split("::"))
+        if isinstance(value, types.FunctionType) and value.__code__.co_name == "compile_wrapper":
+            return _itself, (vars(value)["_torchdynamo_orig_callable"],)
+        return super().reducer_override(value)
+
+
+class _TensorPickler(Pickler):
+    """Puts tensors in the run's folder, where each is stored once."""
+
+    def __init__(self, file: io.BytesIO, folder: Path | None) -> None:
+        super().__init__(file)
+        self._recorder = Recorder(folder)
+        self._seen: dict[int, tuple[Any, Any]] = {}
+        self.values: list[Any] = []
+
+    def persistent_id(self, value: Any) -> Any:
+        if not is_plain_tensor(value):
+            return None
+        if id(value) not in self._seen:
+            grad = value.grad if value.is_leaf else None
+            self._seen[id(value)] = value, (len(self.values), vars(value), grad)
+            self.values.append(self._recorder.record(value, "tensor"))
+        return self._seen[id(value)][1]
+
+
+class _TensorUnpickler(pickle.Unpickler):
+    def __init__(self, content: bytes, values: list[Any]) -> None:
+        super().__init__(io.BytesIO(content))
+        self._restorer, self._values = Restorer((), Everything()), values
+
+    def persistent_load(self, pid: Any) -> Any:
+        index, attributes, grad = pid
+        tensor = self._restorer.restore(self._values[index])
+        vars(tensor).update(attributes)
+        if grad is not None:
+            tensor.grad = grad
+        return tensor
+
+
+def dumps(value: Any) -> bytes:
+    file = io.BytesIO()
+    Pickler(file).dump(value)
+    return file.getvalue()
+
+
+def dumps_with_tensors(value: Any, folder: Path | None) -> tuple[bytes, list[Any]]:
+    """The tensors' values stay outside the pickle, where whoever carries it can see them."""
+    file = io.BytesIO()
+    pickler = _TensorPickler(file, folder)
+    pickler.dump(value)
+    return file.getvalue(), pickler.values
+
+
+def loads_with_tensors(content: bytes, values: list[Any]) -> Any:
+    return _TensorUnpickler(content, values).load()
+
+
+def _after_defining(op: custom_ops.CustomOp, path: str) -> Function:
+    op.define()
+    return Function(path)
+
+
+def _code(content: bytes, lines: list[str] | None) -> types.CodeType:
+    """`lines` is the source of a notebook cell, for tracebacks."""
+    code = marshal.loads(content)
+    if lines:
+        linecache.cache[code.co_filename] = (0, None, lines, code.co_filename)
+    return code
+
+
+def _torch_module(name: str) -> Any:
+    if name.startswith("torch.ops"):
+        return operator.attrgetter(name.removeprefix("torch."))(torch)
+    return importlib.import_module(name)
+
+
+def _itself(value: Any) -> Any:
+    return value
+
+
+def _caller_of(namespace: str, name: str) -> Any:
+    """Finds the operator only when called, since its own functions may refer to it."""
+    return lambda *args, **kwargs: getattr(getattr(torch.ops, namespace), name)(*args, **kwargs)

@@ -1,1 +1,0 @@
-"""Says what a failure needs, by changing one thing at a time."""

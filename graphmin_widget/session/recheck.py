@@ -1,0 +1,81 @@
+"""Queries that ask about a checkpoint, and do not try to shrink it."""
+
+from dataclasses import replace
+
+from graphmin_widget.case.case import Case
+from graphmin_widget.case.cuts import only_outputs
+from graphmin_widget.case.graph import Graph, Ref
+from graphmin_widget.case.specs import TensorSpec
+from graphmin_widget.checks.failure import Failure
+from graphmin_widget.checks.rate import Rate
+from graphmin_widget.errors import GraphminError
+from graphmin_widget.history.attempts import Attempt, Checkpoint
+from graphmin_widget.reduce import flakiness
+from graphmin_widget.workers import devices
+from graphmin_widget.workers.executor import Runner
+from graphmin_widget.workers.retries import CannotRun
+
+# A smaller graph is searched sooner than it is compiled once more.
+_WORTH_A_PROBE = 12
+# Above this, only every few values are returned: all the activations may not fit in memory.
+_MOST_EXPOSED_BYTES = 1 << 28
+
+
+def with_first_difference(case: Case, failure: Failure, runner: Runner) -> Failure:
+    """`failure`, pointing at the first wrong value among those that the wrong output needs.
+
+    Returning every value changes what is fused, which can hide the bug. So this is only a hint.
+    """
+    where = failure.difference
+    if not where or where.place != "output":
+        return failure
+    upstream = only_outputs(case.graph, [where.name]).apply(case)
+    graph = upstream.graph
+    if len(graph.calls) < _WORTH_A_PROBE:
+        return failure
+    sizes = {
+        node.name: spec.numel * spec.dtype.itemsize
+        for node in map(graph.__getitem__, graph.calls)
+        if isinstance(spec := node.facts.spec, TensorSpec)
+        and not node.facts.wrapped
+        and (node.facts.writes or node.name in node.facts.aliases)
+    }
+    made = list(sizes)[:: 1 + sum(sizes.values()) // _MOST_EXPOSED_BYTES]
+    exposed = Graph(graph.nodes, tuple(map(Ref, dict.fromkeys([*made, *graph.outputs]))))
+    probe = replace(upstream, graph=exposed, settings=replace(case.settings, backward=False))
+    try:
+        found = runner.ask(runner.query(probe)).failure
+    except CannotRun:
+        found = None
+    if not (found and found.kind == failure.kind and found.suspects):
+        return replace(failure, suspects=())
+    first = graph[found.suspects[0]]
+    text = f"{failure.text}\nThe first value seen to be wrong is {first.name} ({first.operator})."
+    return replace(failure, text=text, suspects=found.suspects)
+
+
+def other_failure(attempt: Attempt, runner: Runner) -> tuple[Case, Failure]:
+    """The attempt's candidate, with its values, if it still fails as it did."""
+    if attempt.failure is None or attempt.verdict == "invalid":
+        raise GraphminError("That attempt has no failure to chase. Pick one from other_failures.")
+    candidate = attempt.candidate()
+    outcome = runner.ask(runner.query(candidate, attempt.failure, attempt.base.case))
+    case, found = replace(outcome.case, origin=candidate.origin), outcome.failure
+    if not (found and found.is_same_as(attempt.failure)):
+        raise GraphminError(f"{attempt.failure.title} did not show this time. Try it again.")
+    return case, found
+
+
+def on_device(point: Checkpoint, device: str, runner: Runner, rate: Rate) -> tuple[Case, Failure]:
+    """The checkpoint on `device`, if the failure shows there."""
+    with runner.on(device):
+        query = runner.query(devices.moved(point.case, device), point.failure, point.case)
+        outcome = flakiness.insisting(runner, query, rate)
+    found = outcome.failure
+    if found and query.verdict(outcome) == "same":
+        return outcome.case, found
+    what = f"it fails differently there ({found.title})" if found else "the graph passes there"
+    raise GraphminError(
+        f"The failure does not show on {device}: {what}. Staying on {runner.device}; "
+        f'to look for failures on {device}, start a new run with device="{device}".'
+    )

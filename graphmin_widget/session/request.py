@@ -1,0 +1,37 @@
+"""The keywords that a user passes, once they have been checked."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from graphmin_widget.checks.check import Check
+from graphmin_widget.history.attempts import Totals
+from graphmin_widget.workers.executor import Runner
+from graphmin_widget.workers.pool import Setup
+from graphmin_widget.workers.site import Here, Site
+
+
+@dataclass(frozen=True)
+class Request:
+    """None leaves a choice to the model or the file."""
+
+    settings: dict[str, Any]  # only those that were given
+    device: str | None
+    check: Check | None
+    workers: Any  # a count, None, or the Dask client that `site` speaks to
+    site: Site
+    timeout: float | None
+    setup: Setup
+    run_dir: Path | None
+    trust: bool
+
+    def runner(self, check: Check, device: str, tensors: Path, totals: Totals) -> Runner:
+        if self.workers == 0 and check.is_fatal:
+            raise ValueError("A crash or a hang would take this process down. Leave out workers=0.")
+        workers = 0 if self.workers is None and check.predicate else self.workers
+        if self.setup and workers == 0:
+            self.setup()
+        count = workers if isinstance(self.site, Here) else None
+        runner = Runner(check, count, self.timeout, self.setup, tensors, totals, self.site)
+        runner.use_device(self.device or device)
+        return runner

@@ -1,1 +1,0 @@
-"""Turns the user's code, or someone's file, into cases."""

@@ -1,0 +1,109 @@
+"""Events as the journal's records, and back. docs/run-format.md describes them."""
+
+from collections.abc import Callable
+from typing import Any, get_args
+
+from graphmin_widget.case.case import Case
+from graphmin_widget.case.edit import linted
+from graphmin_widget.case.graph import Graph
+from graphmin_widget.checks.rate import Rate
+from graphmin_widget.history.attempts import Attempt, Checkpoint, Terms
+from graphmin_widget.history.explanation import (
+    Explanation,
+    Finding,
+    NearestPassing,
+    Workaround,
+)
+from graphmin_widget.history.state import Event, State, Tried
+from graphmin_widget.reduce.moves import Lead
+from graphmin_widget.storage import field_types
+from graphmin_widget.storage.journal import Record
+
+STRUCTURES = (Lead, Rate, Terms, Explanation, Finding, NearestPassing, Workaround)
+Convert = Callable[[Any], Any]
+_EVENTS = {kind.__name__.lower(): kind for kind in get_args(Event)}
+
+
+def record_of(event: Event, encode: Convert) -> Record:
+    record: Record = {"event": type(event).__name__.lower()}
+    for name, value in vars(event).items():
+        if isinstance(value, Checkpoint):
+            record[name] = _checkpoint_record(value, isinstance(event, Tried), encode)
+        elif isinstance(value, Attempt):
+            parts = vars(value) | {"base": value.base.number}
+            record[name] = {key: encode(part) for key, part in parts.items()}
+        else:
+            record[name] = encode(value)
+    return record
+
+
+def event_in(record: Record, state: State, decode: Convert) -> Event:
+    """`state` holds the events before this one."""
+    parts = dict(record)
+    kind, attempt, point = (parts.pop(key, None) for key in ("event", "attempt", "checkpoint"))
+    parts = {name: decode(part) for name, part in parts.items()}
+    if attempt:
+        fields = {name: decode(part) for name, part in attempt.items()}
+        fields |= {"base": state.checkpoints[attempt["base"]], "number": len(state.attempts) + 1}
+        parts["attempt"] = attempt = field_types.checked(Attempt, fields)
+    if point:
+        parts["checkpoint"] = _checkpoint_in(point, attempt, state, decode)
+    return field_types.checked(_EVENTS[kind], parts)
+
+
+def _checkpoint_record(point: Checkpoint, has_attempt: bool, encode: Convert) -> Record:
+    """What is as it was in the parent is left out, or given by name alone."""
+    case, parent = point.case, point.parent
+    old = parent.case if parent else None
+    old_nodes, old_inputs = (set(old.graph.nodes), old.inputs) if old else (set(), {})
+    record = {
+        "parent": parent and parent.number,
+        "nodes": [node.name if node in old_nodes else encode(node) for node in case.graph.nodes],
+        "returns": encode(case.graph.returns),
+        "inputs": {
+            name: encode(value)
+            for name, value in case.inputs.items()
+            if name not in old_inputs or old_inputs[name] is not value
+        },
+        "revision": case.revision,
+        "origin": next((p.number for p in point.lineage() if p.case is case.origin), None),
+        "label": point.label,
+    }
+    if not (old and old.settings is case.settings):
+        record["settings"] = encode(case.settings)
+    if not (parent and parent.terms is point.terms):
+        record["terms"] = encode(point.terms)
+    return record if has_attempt else record | {"failure": encode(point.failure)}
+
+
+def _checkpoint_in(
+    record: Record, attempt: Attempt | None, state: State, decode: Convert
+) -> Checkpoint:
+    def earlier(key: str) -> Any:
+        return None if record[key] is None else state.checkpoints[record[key]]
+
+    parent, origin = earlier("parent"), earlier("origin")
+    nodes = (parent.case.graph[n] if isinstance(n, str) else decode(n) for n in record["nodes"])
+    graph = field_types.checked(
+        Graph, {"nodes": tuple(nodes), "returns": decode(record["returns"])}
+    )
+    new_inputs = record["inputs"]
+    case = {
+        "graph": linted(graph),
+        "inputs": {
+            name: decode(new_inputs[name]) if name in new_inputs else parent.case.inputs[name]
+            for name in graph.placeholders
+        },
+        "settings": decode(record["settings"]) if "settings" in record else parent.case.settings,
+        "revision": record["revision"],
+        "origin": origin and origin.case,
+    }
+    point = {
+        "number": len(state.checkpoints),
+        "case": field_types.checked(Case, case),
+        "failure": attempt.failure if attempt else decode(record["failure"]),
+        "parent": parent,
+        "terms": decode(record["terms"]) if "terms" in record else parent.terms,
+        "label": record["label"],
+    }
+    return field_types.checked(Checkpoint, point)

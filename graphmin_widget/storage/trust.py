@@ -1,0 +1,74 @@
+"""Viewing an opened run needs nothing. This says what running it still needs."""
+
+from dataclasses import replace
+
+from graphmin_widget.case.case import Case
+from graphmin_widget.case.settings import Backend
+from graphmin_widget.case.values import blobs_in
+from graphmin_widget.errors import GraphminError
+from graphmin_widget.history.state import Event, Reached, Tried
+from graphmin_widget.storage import allowlist
+from graphmin_widget.storage.pickled_objects import Absent
+from graphmin_widget.storage.tensor_audit import TensorAudit
+
+
+class Permit:
+    def __init__(self, trust: bool = False, backend: Backend = None) -> None:
+        self.trust, self.backend = trust, backend
+        self.missing: dict[str, str] = {}  # keywords to pass again, with what they were
+        self.unopened: dict[str, str] = {}
+        self.tensors = TensorAudit()
+        self._unvetted: list[Reached | Tried] = []
+
+    def notice(self, event: Event) -> None:
+        """For an event that was read from a file."""
+        if isinstance(event, Reached | Tried):
+            self._unvetted.append(event)
+            backend = event.checkpoint and event.checkpoint.case.settings.backend
+            if isinstance(backend, Absent):
+                self.missing["backend"] = backend.__name__
+
+    def to_build(self) -> None:
+        """Raises unless the run's graphs and tensors may be made live."""
+        for name, reason in self.unopened.items():
+            if reason:
+                raise GraphminError(
+                    f"The run holds your own {name}, which cannot be loaded: {reason}. Make it "
+                    "importable and load the run again, or start again from the model."
+                )
+            raise _needs_trust(f"it holds the object {name}, and opening that can run any code")
+        while self._unvetted:
+            if case := _case_in(self._unvetted[-1]):
+                self._vet(case)
+            self._unvetted.pop()
+        self.tensors.require_unchanged()
+
+    def to_run(self) -> None:
+        if self.missing:
+            wanted = " and ".join(f"{key}={name}" for key, name in self.missing.items())
+            raise GraphminError(
+                f"This run used your own {' and '.join(self.missing)}, which a run does not store. "
+                f"To go on, load it again with {wanted}."
+            )
+        self.to_build()
+
+    def _vet(self, case: Case) -> None:
+        if callable(case.settings.backend):  # the caller's own, or a stand-in
+            case = replace(case, settings=replace(case.settings, backend="eager"))
+        if not self.trust and (objections := allowlist.objections(case)):
+            raise _needs_trust(objections[0].rstrip("."))
+        self.tensors.require(blobs_in(case.values))
+
+
+def _case_in(event: Reached | Tried) -> Case | None:
+    if event.checkpoint:
+        return event.checkpoint.case
+    can_be_chased = isinstance(event, Tried) and event.attempt.verdict == "other"
+    return event.attempt.candidate() if can_be_chased else None  # type: ignore[union-attr]
+
+
+def _needs_trust(reason: str) -> GraphminError:
+    return GraphminError(
+        f"This run can be viewed, but not run: {reason}. If you know where it came from, load it "
+        "with trust=True."
+    )

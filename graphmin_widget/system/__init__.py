@@ -1,0 +1,1 @@
+"""Files, processes and memory. Nothing here knows about graphs."""

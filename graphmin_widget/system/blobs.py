@@ -1,0 +1,90 @@
+"""The bytes of tensor storages, named by their hash.
+
+Small ones are held in memory. Large ones are files that each reader maps copy-on-write, so all
+processes share one copy of the weights and none of them can spoil it.
+"""
+
+import contextlib
+import ctypes
+import hashlib
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+import torch
+
+from graphmin_widget.errors import GraphminError
+from graphmin_widget.system.atomic_write import write_whole
+
+LARGEST_IN_MEMORY = 64 * 1024
+KEY_LENGTH = 24
+
+
+@dataclass(frozen=True)
+class Blob:
+    key: str
+    nbytes: int
+    content: bytes | Path = field(compare=False, repr=False)
+
+    @staticmethod
+    def of(storage: torch.UntypedStorage, folder: Path | None) -> "Blob":
+        storage = storage.cpu()
+        view = _view(storage)
+        key = hashlib.sha256(view).hexdigest()[:KEY_LENGTH]
+        if folder is None or len(view) <= LARGEST_IN_MEMORY:
+            return Blob(key, len(view), bytes(view))
+        if not (blob := Blob(key, len(view), folder / key)).is_whole:
+            write_whole(folder / key, view)
+        return blob
+
+    @property
+    def is_whole(self) -> bool:
+        """Reads the whole file, to compare it with the hash that names it."""
+        if isinstance(self.content, bytes):
+            return True
+        with contextlib.suppress(OSError):
+            if _has_size(self.content, self.nbytes):
+                with self.content.open("rb") as file:
+                    return hashlib.file_digest(file, "sha256").hexdigest()[:KEY_LENGTH] == self.key
+        return False
+
+    def damage(self) -> GraphminError:
+        """What to say of a file that is not whole."""
+        assert isinstance(self.content, Path)
+        what = "is missing or cut short"
+        if _has_size(self.content, self.nbytes):
+            what = "is damaged: its content does not match the hash that names it"
+        return GraphminError(
+            f"{self.content} {what}. Copy the whole run folder again, or start again from the "
+            "model."
+        )
+
+    def storage(self) -> torch.UntypedStorage:
+        """A storage that the caller may change."""
+        if isinstance(self.content, Path):
+            # Viewing a run reads small ones too. Large ones are hashed once, before it is run.
+            if self.nbytes <= LARGEST_IN_MEMORY and not self.is_whole:
+                raise self.damage()
+            mapped = torch.from_file(
+                str(self.content), False, self.nbytes, dtype=torch.uint8, device="cpu"
+            )
+            return mapped.untyped_storage()
+        storage = torch.UntypedStorage(self.nbytes, device="cpu")
+        ctypes.memmove(storage.data_ptr(), self.content, self.nbytes)
+        return storage
+
+    def save(self, folder: Path) -> "Blob":
+        """Gives the same bytes, mapped from `folder` if they are many."""
+        file = folder / self.key
+        saved = replace(self, content=file)
+        if not (file.exists() if self.content == file else saved.is_whole):
+            storage = self.storage()
+            write_whole(file, _view(storage))
+        return saved if self.nbytes > LARGEST_IN_MEMORY else self
+
+
+def _view(storage: torch.UntypedStorage) -> memoryview:
+    return memoryview((ctypes.c_char * storage.nbytes()).from_address(storage.data_ptr()))
+
+
+def _has_size(file: Path, nbytes: int) -> bool:
+    return file.is_file() and file.stat().st_size == nbytes

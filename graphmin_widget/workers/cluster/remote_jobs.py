@@ -1,0 +1,61 @@
+"""What runs in the isolated processes that a Dask worker starts."""
+
+import hashlib
+import pickle
+import shutil
+import sys
+import tempfile
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from graphmin_widget.checks.report import Emit, Job
+from graphmin_widget.system.blobs import KEY_LENGTH, Blob
+from graphmin_widget.workers.cluster import transfer
+
+
+def set_up(setup: bytes, modules: Path) -> None:
+    _offer(modules)
+    pickle.loads(setup)()
+
+
+def work(job: bytes, folder: Path, modules: Path, emit: Emit) -> None:
+    """Emits ("packed", (key, pickle, sizes of its blobs)) for each event of the job."""
+
+    def relay(key: str, value: Any) -> None:
+        content, blobs = transfer.pack(value, folder)
+        for blob in blobs.values():
+            blob.save(folder)
+        emit("packed", (key, content, {blob.key: blob.nbytes for blob in blobs.values()}))
+
+    _offer(modules)
+    transfer.unpack(job, folder, {})(relay)
+
+
+def with_files(job: Any, path: Path, folder: Path) -> Job:
+    """A job that calls `job(path, emit)` on a copy of `path` and the files beside it."""
+    files = {file.name: _blob_of(file) for file in path.parent.iterdir() if file.is_file()}
+    return partial(_on_copies, job, path.name, files, folder)
+
+
+def _blob_of(file: Path) -> Blob:
+    with file.open("rb") as content:
+        key = hashlib.file_digest(content, "sha256").hexdigest()[:KEY_LENGTH]
+    nbytes = file.stat().st_size
+    return Blob(key, nbytes, file if nbytes > transfer.LARGEST_INLINE else file.read_bytes())
+
+
+def _on_copies(job: Any, name: str, files: dict[str, Blob], folder: Path, emit: Emit) -> None:
+    copies = Path(tempfile.mkdtemp(dir=folder))
+    for file, blob in files.items():
+        if isinstance(blob.content, Path):
+            shutil.copyfile(blob.content, copies / file)
+        else:
+            (copies / file).write_bytes(blob.content)
+    job(copies / name, emit)
+
+
+def _offer(modules: Path) -> None:
+    """Last, so that what the cluster has itself comes first."""
+    if str(modules) not in sys.path:
+        sys.path.append(str(modules))

@@ -1,0 +1,135 @@
+"""The cluster's workers as they come and go, with their devices and their torch."""
+
+import threading
+import time
+from collections import Counter
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+
+from graphmin_widget.errors import GraphminError
+from graphmin_widget.workers.cluster.worker_rpc import TICK, Line, our_version
+from graphmin_widget.workers.pool import WorkerLost
+
+_TIME_TO_IMPORT = 30
+
+
+@dataclass(frozen=True)
+class _Member:
+    torch: str = ""
+    devices: tuple[str, ...] = ()
+    defect: str = ""
+
+
+class Roster:
+    def __init__(self, client: Any) -> None:
+        self.line = Line(client)
+        self.torch_version = (
+            ""  # verdicts hold for one version, so the first that is settled on stays
+        )
+        self._devices: dict[str, None] = {}  # all that were ever seen: their workers may return
+        self._members: dict[str, _Member] = {}
+        self._asked: dict[str, Any] = {}
+        self._lock = threading.Lock()
+        # A cluster that is still empty is not waited for here, where nothing could show it.
+        self._deadline = time.monotonic() + _TIME_TO_IMPORT
+        while self.refresh() and self._asked and time.monotonic() < self._deadline:
+            time.sleep(TICK)
+
+    def refresh(self) -> dict[str, int]:
+        """Takes in the workers that have answered. Gives the threads of all that are there."""
+        with self._lock:
+            workers = self.line.workers()
+            self._members = {a: member for a, member in self._members.items() if a in workers}
+            self._asked = {a: future for a, future in self._asked.items() if a in workers}
+            for address in workers.keys() - self._members.keys():
+                self._ask(address)
+            usable = [member for member in self._members.values() if not member.defect]
+            if self._members and not (usable or self._asked or self.torch_version):
+                address, member = next(iter(self._members.items()))
+                raise GraphminError(
+                    f"The Dask worker at {address} {member.defect}. Install graphmin-widget "
+                    f"{our_version()} and torch where the cluster's workers run."
+                )
+            if (
+                usable
+                and not self.torch_version
+                and (not self._asked or time.monotonic() > self._deadline)
+            ):
+                counts = Counter(member.torch for member in usable)
+                self.torch_version = max(
+                    counts, key=lambda v: (counts[v], v == torch.__version__, v)
+                )
+            for member in usable:
+                self._devices |= dict.fromkeys(
+                    member.devices if member.torch == self.torch_version else ()
+                )
+            return workers
+
+    def slots(self, device: str) -> dict[str, int]:
+        """How many jobs each worker takes on `device`."""
+        workers, is_host = self.refresh(), device in ("cpu", "meta")
+        return {
+            address: workers[address] if is_host else 1
+            for address, member in list(self._members.items())
+            if address in workers and self.torch_version and member.torch == self.torch_version
+            if is_host or device in member.devices
+        }
+
+    @property
+    def notes(self) -> tuple[str, ...]:
+        notes = []
+        if self.torch_version and self.torch_version != torch.__version__:
+            notes.append(
+                f"The cluster has torch {self.torch_version}, and this process has "
+                f"{torch.__version__}. The verdicts are the cluster's."
+            )
+        for member in list(self._members.values()) if self.torch_version else ():
+            if member.torch != self.torch_version:
+                reason = member.defect or f"has torch {member.torch}"
+                notes.append(f"A worker of the cluster is left out, as it {reason}.")
+        return tuple(dict.fromkeys(notes))
+
+    def offered(self) -> tuple[tuple[str, str], ...]:
+        return tuple((name, f"{name} (cluster)") for name in list(self._devices))
+
+    def full_name(self, device: str | torch.device) -> str | None:
+        """Until a worker has come, any name that torch knows is taken on trust."""
+        try:
+            parsed = torch.device(device)
+        except RuntimeError:
+            return None
+        is_host = parsed.type in ("cpu", "meta") and not parsed.index
+        name = parsed.type if is_host else f"{parsed.type}:{parsed.index or 0}"
+        return name if is_host or name in self._devices or not self.torch_version else None
+
+    def checked(self, device: str | torch.device) -> str:
+        if not self.full_name(device):
+            self.refresh()
+        if name := self.full_name(device):
+            return name
+        raise GraphminError(
+            f"There is no device {str(device)!r} on the cluster. To move the graph, set device to "
+            f"one of: {', '.join(self._devices) or 'cpu'}."
+        )
+
+    def _ask(self, address: str) -> None:
+        if address not in self._asked:
+            self._asked[address] = self.line.send(address, "describe")
+        if not self._asked[address].done():
+            return
+        try:
+            found = self.line.answer(self._asked.pop(address), {address}, lambda: None)
+        except ImportError as error:
+            self._members[address] = _Member(defect=f"cannot import graphmin_widget ({error})")
+        except WorkerLost as error:
+            if cause := error.__cause__:  # otherwise it has only gone
+                self._members[address] = _Member(defect=f"cannot run our code ({cause!r})")
+        else:
+            is_same = len({found["version"], our_version()} - {""}) < 2
+            self._members[address] = (
+                _Member(found["torch"], found["devices"])
+                if is_same
+                else _Member(defect=f"has graphmin-widget {found['version']}")
+            )

@@ -1,0 +1,133 @@
+"""Gets a report that is about the job, whatever happens to the workers or the machine."""
+
+import secrets
+import threading
+import weakref
+from collections.abc import Callable
+from functools import partial
+
+from graphmin_widget.checks import crashes
+from graphmin_widget.checks.failure import Failure
+from graphmin_widget.checks.report import Job, Report
+from graphmin_widget.jobs.query import Query
+from graphmin_widget.workers import machine_faults, private_cache
+from graphmin_widget.workers.pool import Cancelled, NeverStarted, Ticket, WorkerLost
+
+# Enough that kills at random, of half of all jobs, seldom pass for a job that is always killed.
+_MOST_KILLS = 12
+_MOST_FALSE_STARTS = 30
+_DAMAGED_CACHE = (
+    "Inductor's cache holds a damaged file, so this run uses an empty one of its own. To mend "
+    "yours, delete TORCHINDUCTOR_CACHE_DIR and torchinductor_<user> in the temporary folder."
+)
+Submit = Callable[[Job], Ticket]
+
+
+class CannotRun(WorkerLost):
+    """The job is killed or runs out of memory every time."""
+
+
+class Recovery:
+    def __init__(self, stopping: threading.Event, free_memory: Callable[[], None]) -> None:
+        self.notes: tuple[str, ...] = ()
+        self._stopping, self._free_memory = stopping, free_memory
+        self._awaited: Ticket | None = None
+        # Those that are still to be waited for, with the cache that each one uses.
+        self._ahead = weakref.WeakKeyDictionary[Ticket, str]()
+        self._cache = ""  # the name of a private one; empty for the user's
+        self._genuine: set[object] = set()  # failures that show with an empty cache too
+
+    def submit(self, submit: Submit, job: Job) -> Ticket:
+        ticket = submit(_with_cache(job, self._cache))
+        self._ahead[ticket] = self._cache
+        return ticket
+
+    def report(self, submit: Submit, job: Job, ticket: Ticket | None) -> Report:
+        """`ticket` is for a job that was submitted ahead."""
+        if ticket and self._ahead.pop(ticket, None) != self._cache:
+            ticket.cancel()
+            ticket = None
+        report = self._persisting(submit, job, self._cache, ticket)
+        failure = _failure_in(report)
+        if not (failure and machine_faults.may_be_from_the_cache(failure)):
+            return report
+        if _key(failure) in self._genuine:
+            return report
+        empty = secrets.token_hex(4)
+        afresh = self._persisting(submit, job, empty, None)
+        if (again := _failure_in(afresh)) and again.is_same_as(failure):
+            self._genuine.add(_key(failure))
+            return report
+        self._cache, self.notes = empty, (_DAMAGED_CACHE,)
+        return afresh
+
+    def cancel(self) -> None:
+        if ticket := self._awaited:
+            ticket.cancel()
+
+    def recall(self) -> None:
+        """The jobs that were running ahead are submitted again when their turn comes."""
+        for ticket in list(self._ahead):
+            ticket.cancel()
+        self._ahead.clear()
+
+    def _persisting(self, submit: Submit, job: Job, cache: str, ticket: Ticket | None) -> Report:
+        kills = false_starts = 0
+        chased = job.chased if isinstance(job, Query) else None
+        had_no_memory = False
+        while True:
+            try:
+                report = self._wait(ticket or submit(_with_cache(job, cache)))
+            except NeverStarted as error:
+                if (false_starts := false_starts + 1) == _MOST_FALSE_STARTS:
+                    raise WorkerLost(_again_and_again(error, false_starts)) from None
+            except WorkerLost as error:
+                if (kills := kills + 1) == _MOST_KILLS:
+                    raise CannotRun(_again_and_again(error, kills)) from None
+                if kills > 1:
+                    self.recall()
+            else:
+                failure = _failure_in(report)
+                if not machine_faults.is_out_of_memory(failure) or machine_faults.is_out_of_memory(
+                    chased
+                ):
+                    return report
+                if had_no_memory and chased and failure:
+                    raise CannotRun(f"It ran out of memory.\n\n{failure.text}")
+                if had_no_memory:  # it is the user's own graph, so that is its failure
+                    return report
+                had_no_memory = True
+                self.recall()
+                self._free_memory()
+            ticket = None
+
+    def _wait(self, ticket: Ticket) -> Report:
+        self._awaited = ticket
+        try:
+            if self._stopping.is_set():
+                ticket.cancel()
+                raise Cancelled
+            report = machine_faults.screened(ticket.wait())
+        finally:
+            self._awaited = None
+        if machine_faults.is_killed_compiler(report.last("failure")):
+            raise WorkerLost("The C++ compiler was killed from outside.")
+        return report
+
+
+def _with_cache(job: Job, name: str) -> Job:
+    return partial(private_cache.run, name, job) if name else job
+
+
+def _failure_in(report: Report) -> Failure | None:
+    if report.ending == "died":
+        return crashes.describe(report)
+    return report.last("error") or report.last("failure")
+
+
+def _key(failure: Failure) -> object:
+    return failure.kind, failure.identity
+
+
+def _again_and_again(error: WorkerLost, times: int) -> str:
+    return f"{error} That happened {times} times. Free some memory, or pass workers=1."
