@@ -104,7 +104,7 @@ def long_history(notebook: Notebook) -> str:
     notebook.execute(
         "import dataclasses\n"
         "for _ in range(20): widget.minimizer.step()\n"
-        "tried = widget.minimizer._run.state.attempts\n"
+        "tried = widget.minimizer._session.state.attempts\n"
         "tried += [dataclasses.replace(tried[n % 20], number=n + 1) for n in range(20, 2000)]\n"
         "widget.minimizer.set_delay(0)"
     )

@@ -7,8 +7,8 @@ import sys
 import time
 from collections.abc import Callable, Iterator
 
-from graphmin_widget.history.attempts import Progress
 from graphmin_widget.minimizer import Minimizer
+from graphmin_widget.session.progress import Progress
 
 _LONGEST_SILENCE = 30  # seconds
 _ROOM_BESIDE_TITLE = 50  # columns
@@ -40,7 +40,7 @@ def showing(minimizer: Minimizer) -> Iterator[None]:
 def _sizes(progress: Progress) -> tuple[int, int] | None:
     """Nodes at the start and now, once the failure has been seen."""
     first, now = progress.original, progress.checkpoint
-    return (first.size.nodes, now.size.nodes) if first and now and now.confirmed else None
+    return (first.node_count, now.node_count) if first and now and now.confirmed else None
 
 
 def _words(progress: Progress, arrow: str, width: int) -> str:

@@ -11,11 +11,13 @@ from graphmin_widget.capture.call import call_of
 from graphmin_widget.case.specs import spec_of
 from graphmin_widget.case.to_fx import to_fx
 from graphmin_widget.checks.check import Check, Predicate
+from graphmin_widget.checks.report import JobRaised
 from graphmin_widget.errors import GraphminError, NothingFails
-from graphmin_widget.jobs.query import predicate_failure
-from graphmin_widget.reduce.reducer import Choice, Search
+from graphmin_widget.reduce.oracle import Oracle
+from graphmin_widget.reduce.reducer import Choice, Reducer
 from graphmin_widget.strategies import CLASSIC
-from graphmin_widget.workers.executor import Runner
+from graphmin_widget.targets.predicate import predicate_failure
+from graphmin_widget.workers.executor import Executor
 
 
 def print_state(module: fx.GraphModule, inputs: Sequence[Any]) -> None:
@@ -78,21 +80,21 @@ def minifier(
 
     case = fx_graphs.case_of(call_of(fail_f, tuple(inps), None), folder)
     check = Check.of(lambda *candidate: module_fails(*annotated(*candidate)))
-    runner = Runner(check, folder=folder)
-    case = runner.surveyed(case, statistics=False)
+    oracle = Oracle(check, Executor(folder=folder))
+    case = oracle.surveyed(case, statistics=False)
     if not skip_sanity:
-        report = runner.run(runner.query(case))
-        if error := report.last("raised"):
-            raise error
-        if not report.last("failure"):
+        report = oracle.executor.run(oracle.query(case))
+        if (raised := report.last(JobRaised)) and raised.exception:
+            raise raised.exception
+        if not report.failure:
             raise NothingFails(
                 "Input graph did not fail the tester. It must return True for this graph."
             )
 
-    search = Search.unsaved(case, predicate_failure(module_fails), runner, CLASSIC)
+    reducer = Reducer.unsaved(case, predicate_failure(module_fails), oracle, CLASSIC)
     choice = Choice("classic", most=max_granularity) if max_granularity else Choice()
     dump_state(*annotated(*to_fx(case)))
-    while attempt := search.step(choice):
+    while attempt := reducer.step(choice):
         if attempt.accepted:
-            dump_state(*annotated(*to_fx(search.state.best.case)))
-    return annotated(*to_fx(search.state.best.case))
+            dump_state(*annotated(*to_fx(reducer.state.best.case)))
+    return annotated(*to_fx(reducer.state.best.case))

@@ -11,6 +11,7 @@ from torch import fx
 
 from graphmin_widget import arguments
 from graphmin_widget.case.case import Case
+from graphmin_widget.case.moving import moved_to
 from graphmin_widget.case.to_dot import to_dot
 from graphmin_widget.case.to_fx import to_fx
 from graphmin_widget.diagnose.bug_report import bug_report
@@ -18,9 +19,8 @@ from graphmin_widget.errors import GraphminError
 from graphmin_widget.history.explanation import Explanation
 from graphmin_widget.repro.writer import Repro
 from graphmin_widget.session import output_paths
-from graphmin_widget.session.session import Run
+from graphmin_widget.session.session import Session
 from graphmin_widget.system.atomic_write import write_whole
-from graphmin_widget.view.page import page
 from graphmin_widget.workers import devices
 
 if TYPE_CHECKING:
@@ -28,14 +28,14 @@ if TYPE_CHECKING:
 
 
 class Result:
-    def __init__(self, run: Run) -> None:
-        point, ledger = run.state.best, run.ledger
-        self._run, self._checkpoint = run, point
+    def __init__(self, session: Session) -> None:
+        point, store = session.state.best, session.store
+        self._session, self._checkpoint = session, point
         self.failure = point.failure
         self.settings = point.case.settings
-        self.failure_rate = run.state.rate.failed / run.state.rate.runs
-        self.queries = ledger.totals.queries
-        self.run_dir = ledger.folder.path
+        self.failure_rate = session.state.rate.failed / session.state.rate.runs
+        self.queries = store.totals.queries
+        self.run_dir = store.folder.path
 
     @property
     def graph_module(self) -> fx.GraphModule:
@@ -60,7 +60,7 @@ class Result:
         """
         path = arguments.path("path", path)
         output_paths.require_for_script("path", path, self.run_dir)
-        point, case, writer = self._checkpoint, self._case(), self._run.ledger.writer
+        point, case, writer = self._checkpoint, self._case(), self._session.writer
         with output_paths.writing(path):
             if point.confirmed:
                 repro = writer.write(path, point.failing_line())
@@ -75,9 +75,11 @@ class Result:
 
         It holds no tensor values unless `values` is true.
         """
+        from graphmin_widget.view.page import page  # the engine works without the view's packages
+
         path = arguments.path("path", path)
         output_paths.require_for_page("path", path, self.run_dir)
-        text = page(self._run, arguments.flag("values", values))
+        text = page(self._session, arguments.flag("values", values))
         with output_paths.writing(path):
             path.parent.mkdir(parents=True, exist_ok=True)
             write_whole(path, text.encode())
@@ -85,32 +87,32 @@ class Result:
 
     def explain(self) -> Explanation:
         """Tests which stage, dtypes, sizes, values and options the failure needs."""
-        if explanation := self._run.explain(self._checkpoint):
+        if explanation := self._session.explain(self._checkpoint):
             return explanation
         raise GraphminError("The explanation was paused. Ask for it again.")
 
     def bug_report(self) -> str:
         """Markdown for PyTorch's issue form: the script, the error, the findings and versions."""
-        explanation, run = self.explain(), self._run
+        explanation, session = self.explain(), self._session
         # A graph from a file has only now been seen to fail.
-        result = self if self._checkpoint.confirmed else Result(run)
-        script = run.progress.script if result._checkpoint is run.state.best else None
+        result = self if self._checkpoint.confirmed else Result(session)
+        script = session.progress.script if result._checkpoint is session.state.best else None
         if not script:
             result._case()  # the script is going to be run
             with tempfile.TemporaryDirectory(prefix="graphmin-") as folder:
                 line = result._checkpoint.failing_line()
-                script = run.ledger.writer.write(Path(folder, "repro.py"), line).text
-        return bug_report(result.failure, script, explanation, run.runner)
+                script = session.writer.write(Path(folder, "repro.py"), line).text
+        return bug_report(result.failure, script, explanation, session.executor)
 
     @cached_property
     def _live(self) -> tuple[fx.GraphModule, list[Any]]:
         case = self._case()
         is_present = devices.full_name(case.settings.device)
-        return to_fx(case if is_present else devices.moved(case, "cpu"))
+        return to_fx(case if is_present else moved_to(case, "cpu"))
 
     def _case(self) -> Case:
         self._checkpoint.require_graph()
-        self._run.ledger.permit.to_build()
+        self._session.store.trust.require_safe()
         return self._checkpoint.case
 
     def __repr__(self) -> str:

@@ -13,7 +13,9 @@ from torch import fx
 from graphmin_widget.capture import fx_graphs
 from graphmin_widget.capture.call import call_of
 from graphmin_widget.checks.check import Check
-from graphmin_widget.workers.executor import Runner
+from graphmin_widget.reduce.oracle import Oracle
+from graphmin_widget.runtime.program import Program
+from graphmin_widget.targets import target_of
 
 ROOT = Path(__file__).parents[1]
 
@@ -49,7 +51,23 @@ def chain(length):
 
 def case_of(model, *inputs):
     gm = model if isinstance(model, fx.GraphModule) else fx.symbolic_trace(model)
-    return Runner(Check()).surveyed(fx_graphs.case_of(call_of(gm, inputs, None), None))
+    return Oracle(Check()).surveyed(fx_graphs.case_of(call_of(gm, inputs, None), None))
+
+
+def run_eagerly(case):
+    with (program := Program(case)).loaded():
+        return program.run(program.function)
+
+
+def run_compiled(case):
+    """As a query does it."""
+    target = target_of(case.settings)
+    with (
+        (program := Program(case, target.source(case))).loaded(),
+        target.compiling(lambda _: None, lambda _: None),
+    ):
+        compiled = program.evaluate(target.expression)
+        return [program.run(compiled, target.uses_dynamo) for _ in range(target.calls)][-1]
 
 
 def rejects_relu(gm, example_inputs):
@@ -66,6 +84,11 @@ def breaks_relu(gm, example_inputs):
             node.target = torch.abs
     gm.recompile()
     return gm
+
+
+def said(report, key):
+    """The values that a test's job emitted as (key, value)."""
+    return [value for name, value in report.all(tuple) if name == key]
 
 
 def gone(pids):

@@ -16,6 +16,15 @@ MODULES = (
 )
 # These drive PyTorch's own minifier, or are filled in by torch itself.
 _NOT_THE_USERS = {"repro_after", "repro_level", "compile_threads", "debug_dir_root"}
+# Cached graphs skip patched lowerings and compile-time warnings. The C++ cache stays on.
+ALWAYS_COMPILE = {
+    "torch._inductor.config.fx_graph_cache": False,
+    "torch._inductor.config.fx_graph_remote_cache": False,
+    "torch._functorch.config.enable_autograd_cache": False,
+    "torch._dynamo.config.automatic_dynamic_local_pgo": False,
+    "torch._dynamo.config.suppress_errors": False,
+    "torch._dynamo.config.repro_after": None,
+}
 
 
 def changes() -> dict[str, Any]:

@@ -2,6 +2,7 @@
 
 import contextlib
 import linecache
+import re
 import sys
 import weakref
 from collections.abc import Iterator
@@ -9,13 +10,12 @@ from typing import Any
 
 from torch.fx import graph_module
 
-from graphmin_widget.runtime.program import FILENAME
-
 _method_from_src = graph_module._method_from_src
 
 
 @contextlib.contextmanager
-def afterwards() -> Iterator[None]:
+def afterwards(ours: re.Pattern[str]) -> Iterator[None]:
+    """`ours` matches the file names of the code to forget."""
     backends = set(_table("eval_frame", "cached_backends"))
     graph_module._method_from_src = _method_that_takes_its_source
     try:
@@ -26,7 +26,7 @@ def afterwards() -> Iterator[None]:
         for key in set(cached) - backends:
             cached.pop(key, None)
         if "torch._dynamo.convert_frame" in sys.modules:
-            _forget_compiled_code()
+            _forget_compiled_code(ours)
 
 
 def _method_that_takes_its_source(*args: Any, **kwargs: Any) -> Any:
@@ -42,19 +42,19 @@ def _forget_source(name: str) -> None:
     linecache.cache.pop(name, None)
 
 
-def _forget_compiled_code() -> None:
+def _forget_compiled_code(ours: re.Pattern[str]) -> None:
     from torch._dynamo import convert_frame, eval_frame
 
     with convert_frame.compile_lock:
         for tracker in (convert_frame.input_codes, convert_frame.output_codes):
             for code in filter(None, [reference() for reference in tracker.seen]):
-                if FILENAME.match(code.co_filename) and code.co_filename not in linecache.cache:
+                if ours.match(code.co_filename) and code.co_filename not in linecache.cache:
                     eval_frame.reset_code(code)
             tracker.seen[:] = [reference for reference in tracker.seen if reference()]
         for table in (_table("pgo", "_CODE_STATE"), _table("funcname_cache", "cache")):
             for key in list(table):
                 name = getattr(key, "filename", key)
-                if FILENAME.match(name) and name not in linecache.cache:  # or it is still running
+                if ours.match(name) and name not in linecache.cache:  # or it is still running
                     del table[key]
 
 

@@ -1,12 +1,12 @@
-"""Follows Inductor from stage to stage, so a candidate runs no further than its failure lives."""
+"""Reports how far Inductor has got, so that compiling can stop once a failure is behind it."""
 
 import contextlib
 import threading
 from collections.abc import Callable, Iterator
-from typing import Any
+from typing import Any, Literal
 from unittest import mock
 
-from graphmin_widget.checks.failure import Stage
+Milestone = Literal["codegen", "run"]
 
 
 class PastTheFailure(BaseException):
@@ -14,18 +14,18 @@ class PastTheFailure(BaseException):
 
 
 @contextlib.contextmanager
-def following(enter: Callable[[Stage], None]) -> Iterator[None]:
+def following(enter: Callable[[Milestone], None]) -> Iterator[None]:
     """Calls `enter` as Inductor starts to generate code, and as it starts to build that."""
     from torch._inductor.graph import GraphLowering
 
     thread = threading.get_ident()
 
-    def announcing(method: str, stage: Stage) -> contextlib.AbstractContextManager[Any]:
+    def announcing(method: str, milestone: Milestone) -> contextlib.AbstractContextManager[Any]:
         original = getattr(GraphLowering, method)
 
         def announce(*args: Any, **kwargs: Any) -> Any:
             if threading.get_ident() == thread:  # the user may be compiling too
-                enter(stage)
+                enter(milestone)
             return original(*args, **kwargs)
 
         return mock.patch.object(GraphLowering, method, announce)

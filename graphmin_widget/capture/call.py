@@ -12,6 +12,7 @@ from graphmin_widget._torch import compiled, config
 from graphmin_widget.capture import object_graph
 from graphmin_widget.case.settings import Settings
 from graphmin_widget.runtime import global_state
+from graphmin_widget.targets import target_of
 
 
 @dataclass(frozen=True)
@@ -74,7 +75,7 @@ def calls_to_try(call: Call, given: dict[str, Any]) -> list[Call]:
         return [parts[0].with_settings(given)]
     in_parts = replace(parts[0], in_parts=True, seen_shapes=compiled.seen_shapes())
     # A model that uses a compiled helper, such as flex_attention, may be meant to be compiled too.
-    is_default = all(part.settings.backend == "inductor" for part in parts)
+    is_default = all(target_of(part.settings).uses_inductor for part in parts)
     return [each.with_settings(given) for each in ([in_parts, call] if is_default else [in_parts])]
 
 

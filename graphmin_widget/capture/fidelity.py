@@ -1,6 +1,7 @@
 """Checks that the function we print for a captured graph computes what that graph computes."""
 
 import warnings
+from collections.abc import Callable
 from typing import Any
 
 import torch
@@ -14,6 +15,13 @@ from graphmin_widget.checks.comparison import plain_difference
 from graphmin_widget.jobs.survey import UNINITIALISED
 from graphmin_widget.runtime import global_state
 from graphmin_widget.runtime.program import Program
+
+
+def interpreted(graph: torch.fx.GraphModule) -> Callable[..., Any]:
+    """Runs the graph node by node. fx's own code for it can be wrong: `(-2) ** x` as `-2 ** x`."""
+    interpreter = torch.fx.Interpreter(graph)
+    interpreter.extra_traceback = False
+    return interpreter.run
 
 
 def difference(

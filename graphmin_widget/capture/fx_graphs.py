@@ -14,6 +14,7 @@ from graphmin_widget.case.graph import Graph
 from graphmin_widget.case.recording import Recorder
 from graphmin_widget.case.structure import map_leaves
 from graphmin_widget.errors import GraphminError
+from graphmin_widget.targets import target_of
 
 
 def is_graph(call: Call) -> bool:
@@ -23,7 +24,7 @@ def is_graph(call: Call) -> bool:
         return type(model).__name__ == "ExportedProgram"
     # A scripted function cannot be given modules, and capture turns them into plain calls.
     has_modules = any(node.op == "call_module" for node in model.graph.nodes)
-    return not (has_modules and call.settings.backend == "torchscript")
+    return not has_modules or target_of(call.settings).takes_modules
 
 
 def case_of(call: Call, folder: Path | None) -> Case:

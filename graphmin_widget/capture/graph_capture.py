@@ -5,7 +5,7 @@ import faulthandler
 import os
 import traceback
 from collections.abc import Callable, Iterator
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -17,28 +17,46 @@ from graphmin_widget.capture.call import Call, overridden
 from graphmin_widget.capture.dynamo_graph import DynamoGraph
 from graphmin_widget.capture.packed_call import PackedCall, opened
 from graphmin_widget.capture.tracer import Tracer
+from graphmin_widget.case.case import Case
 from graphmin_widget.case.from_fx import users_line
 from graphmin_widget.case.settings import Settings
 from graphmin_widget.checks.report import Emit
 from graphmin_widget.runtime import global_state
-from graphmin_widget.runtime.program import ALWAYS_COMPILE
 
 # Importing and tracing a model take time that a limit meant for one candidate does not allow for.
 TIME_TO_TRACE = 60
 _MOST_CALLS_PER_GRAPH = 64
-_CAPTURING = ALWAYS_COMPILE | {
+_CAPTURING = config.ALWAYS_COMPILE | {
     "torch._inductor.config.freezing": False,  # it would fold the weights into the graph
     "torch._dynamo.config.recompile_limit": 10_000,
     "torch._dynamo.config.accumulated_recompile_limit": 10_000,
 }
 
 
-def capture(source: Call | PackedCall, folder: Path | None, timeout: float, emit: Emit) -> None:
-    """Emits ("case", (how often its graph ran before, Case)) just before each graph runs.
+@dataclass(frozen=True)
+class GraphRan:
+    """A graph is about to run. The case holds its arguments and the state that it runs in."""
 
-    The case has the state that it ran in, and its other settings too if the model is compiled in
-    parts. If our function for it does not compute what Dynamo's graph does, "disagrees" follows.
-    """
+    earlier_runs: int
+    case: Case
+
+
+@dataclass(frozen=True)
+class Disagrees:
+    """Our function for the last graph does not compute what Dynamo's graph does."""
+
+    how: str
+
+
+@dataclass(frozen=True)
+class RaisedAt:
+    """The user's line at which their code raised."""
+
+    line: str
+
+
+def capture(source: Call | PackedCall, folder: Path | None, timeout: float, emit: Emit) -> None:
+    """Runs the call under Dynamo with no backend, and emits each graph as it runs."""
     with opened(source) as (call, watch), config.patched(_CAPTURING), _blaming_a_line(emit):
 
         def capturing(own: dict[str, Any]) -> dict[str, Any]:
@@ -58,12 +76,12 @@ def capture(source: Call | PackedCall, folder: Path | None, timeout: float, emit
                         case = graph.case(
                             arguments, replace(settings, state=global_state.read_state())
                         )
-                        emit("case", (count, case))
+                        emit(GraphRan(count, case))
                     rng = global_state.rng_states()
                     with _watchdog(timeout, isinstance(source, PackedCall)):
-                        returned = module(*arguments)
+                        returned = (module if count else fidelity.interpreted(module))(*arguments)
                     if count == 0 and (how := fidelity.difference(case, arguments, returned, rng)):
-                        emit("disagrees", how)
+                        emit(Disagrees(how))
                     return returned
 
                 return run
@@ -94,7 +112,7 @@ def _blaming_a_line(emit: Emit) -> Iterator[None]:
         yield
     except Exception as error:
         own_frames = "".join(traceback.format_tb(error.__traceback__)[2:])
-        emit("line", users_line(str(error)) or users_line(own_frames))
+        emit(RaisedAt(users_line(str(error)) or users_line(own_frames)))
         raise
 
 

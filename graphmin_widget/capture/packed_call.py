@@ -1,8 +1,6 @@
 """Takes the user's call to where it runs: pickled for a worker, or protected in this process."""
 
 import contextlib
-import sys
-import types
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -24,25 +22,16 @@ class PackedCall:
 
     @staticmethod
     def of(call: Call, folder: Path | None) -> "PackedCall":
-        # Once unpickled, this function shares its globals with all the others from `__main__`.
-        from_main = types.FunctionType((lambda: None).__code__, vars(sys.modules["__main__"]))
-        content, tensors = pickling.dumps_with_tensors((call, from_main), folder)
+        content, tensors = pickling.dumps_with_tensors((call, pickling.main_globals()), folder)
         return PackedCall(content, tensors, custom_ops.all_defined())
 
     @contextlib.contextmanager
     def unpacked(self) -> Iterator[Call]:
-        call, from_main = pickling.loads_with_tensors(self.content, self.tensors)
+        call, main = pickling.loads_with_tensors(self.content, self.tensors)
         for op in self.operators:
             replace(op, module=None).define()  # the model has imported what it needs
-        # Dynamo looks up the globals of a function that it inlines in the module that they name.
-        main = vars(sys.modules["__main__"])
-        lent = {name: value for name, value in from_main.__globals__.items() if name not in main}
-        main.update(lent)
-        try:
+        with pickling.lent_to_main(main):
             yield call
-        finally:
-            for name in lent:
-                main.pop(name, None)
 
 
 @contextlib.contextmanager

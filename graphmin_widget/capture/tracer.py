@@ -3,8 +3,9 @@
 import operator
 import traceback
 from collections.abc import Callable
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 import torch
 from torch.overrides import TorchFunctionMode
@@ -18,6 +19,33 @@ from graphmin_widget.case.recording import Recorder
 from graphmin_widget.case.settings import Settings
 from graphmin_widget.case.structure import leaves, map_leaves
 from graphmin_widget.checks.report import Emit, Report
+
+
+@dataclass(frozen=True)
+class Calling:
+    """A torch call is about to be made."""
+
+    node: Node
+
+
+@dataclass(frozen=True)
+class Read:
+    """A tensor that no recorded call made has been read."""
+
+    node: Node
+    value: Any
+
+
+@dataclass(frozen=True)
+class Ended:
+    """How a call ended, unless it returned tensors.
+
+    A "statement" was called for what it does to its tensors. With "python", Python has the answer
+    and goes on with it, so the call is no part of the graph.
+    """
+
+    name: str
+    how: Literal["raised", "statement", "python"]
 
 
 class Tracer(TorchFunctionMode):
@@ -36,22 +64,22 @@ class Tracer(TorchFunctionMode):
     ) -> Any:
         kwargs = kwargs or {}
         node = self._node(function, args, kwargs)
-        self._emit("node", node)
+        self._emit(Calling(node))
         try:
             result = function(*args, **kwargs)
         except Exception:
-            self._emit("call raised", node.name)
+            self._emit(Ended(node.name, "raised"))
             raise
         self._ran_backward |= node.operator == "backward"
         is_attribute = node.path == "builtins.getattr"
         if is_attribute and node.args[1] == "grad" and not self._ran_backward:
-            self._emit("not a node", node.name)  # the graph did not compute it, so it is an input
+            self._emit(Ended(node.name, "python"))  # no call computed it, so it is an input
         elif leaves(result, torch.Tensor):
             self._name(result, node)
         elif result is None and node.operands and not is_attribute:
-            self._emit("statement", node.name)  # it was called for what it does to its tensors
+            self._emit(Ended(node.name, "statement"))
         else:
-            self._emit("not a node", node.name)  # Python has the answer, and goes on with it
+            self._emit(Ended(node.name, "python"))
         return result
 
     def _name(self, value: Any, node: Node) -> None:
@@ -64,7 +92,7 @@ class Tracer(TorchFunctionMode):
                 name = fresh_name("getitem", self._taken)
                 picks = Function.of(operator.getitem), (Ref(node.name), key)
                 part = Node(name, "call_function", *picks, facts=node.facts)
-                self._emit("node", part)
+                self._emit(Calling(part))
                 self._name(member, part)
 
     def _node(self, function: Any, args: Any, kwargs: Any) -> Node:
@@ -105,7 +133,7 @@ class Tracer(TorchFunctionMode):
             self._watch(leaf)
             self._refs[leaf] = Ref(name)
             node = Node(name, "placeholder", facts=Facts(parameter=is_weight))
-            self._emit("input", (node, self._recorder.record(leaf, name)))
+            self._emit(Read(node, self._recorder.record(leaf, name)))
         return self._refs[leaf]
 
 
@@ -115,17 +143,16 @@ def _attribute_name(accessor: Any) -> str:
 
 
 def traced_case(report: Report, settings: Settings) -> Case | None:
-    dropped = set(report.all("not a node"))
-    nodes = report.all("node")
-    # The program handled these exceptions and went on, unless it ended on the last one.
-    ended_on = [node.name for node in nodes[-1:] if report.ending == "error"]
-    dropped.update(name for name in report.all("call raised") if name not in ended_on)
-    calls = [node for node in nodes if node.name not in dropped]
+    nodes = [message.node for message in report.all(Calling)]
+    endings = {message.name: message.how for message in report.all(Ended)}
+    # The program handled the exceptions and went on, unless it ended on the last one.
+    if nodes and report.ending == "error" and endings.get(nodes[-1].name) == "raised":
+        del endings[nodes[-1].name]
+    calls = [node for node in nodes if endings.get(node.name) not in ("raised", "python")]
     if not calls:
         return None
     used = {name for node in calls for name in node.operands}
-    inputs = [(node, value) for node, value in report.all("input") if node.name in used]
-    not_returned = used.union(report.all("statement"))
-    ends = [Ref(node.name) for node in calls if node.name not in not_returned]
+    inputs = [(read.node, read.value) for read in report.all(Read) if read.node.name in used]
+    ends = [Ref(node.name) for node in calls if node.name not in used and node.name not in endings]
     graph = Graph((*(node for node, _ in inputs), *calls), tuple(ends))
     return Case(graph, {node.name: value for node, value in inputs}, settings)

@@ -10,8 +10,9 @@ from graphmin_widget.capture import fx_graphs, graph_capture, object_graph
 from graphmin_widget.capture.call import Call
 from graphmin_widget.capture.packed_call import PackedCall
 from graphmin_widget.case.case import Case
+from graphmin_widget.checks.check import Check
 from graphmin_widget.checks.report import Report
-from graphmin_widget.workers.executor import Runner
+from graphmin_widget.workers.executor import Executor
 
 _NO_IMPORT = re.compile("ModuleNotFoundError|ImportError|Can't get attribute")
 
@@ -25,37 +26,37 @@ class UserCall:
     why_not_packed: str = ""
 
     @staticmethod
-    def of(call: Call, runner: Runner) -> "UserCall":
-        if call.in_parts or not runner.pool.isolated:
+    def of(call: Call, executor: Executor, check: Check) -> "UserCall":
+        if call.in_parts or not executor.pool.isolated:
             return UserCall(call)
         objects = object_graph.reachable((call.model, call.args, call.kwargs))
         # A crash or a hang must be kept out of this process, even at the price of a lossy copy.
-        if not runner.check.is_fatal and (lost := object_graph.lost_in_copy(objects)):
+        if not check.is_fatal and (lost := object_graph.lost_in_copy(objects)):
             return UserCall(call, None, lost)
         try:
-            return UserCall(call, PackedCall.of(call, runner.folder))
+            return UserCall(call, PackedCall.of(call, executor.folder))
         except Exception as error:
             return UserCall(call, None, f"it cannot be sent to another process ({error})")
 
-    def run(self, runner: Runner, job: Callable[..., None], *arguments: Any) -> Report:
+    def run(self, executor: Executor, job: Callable[..., None], *arguments: Any) -> Report:
         """Runs `job(call, *arguments, emit)` on the copy in a worker, or else in this process."""
-        if not (self.packed and runner.pool.isolated):
-            with runner.in_this_process():
-                return runner.run(partial(job, self.call, *arguments))
+        if not (self.packed and executor.pool.isolated):
+            with executor.in_this_process():
+                return executor.run(partial(job, self.call, *arguments))
         sent = partial(job, self.packed, *arguments)
-        report = runner.run(sent, None, graph_capture.TIME_TO_TRACE)
-        error = report.last("error")
-        if not (runner.cluster and error and _NO_IMPORT.search(error.text)):
+        report = executor.run(sent, None, graph_capture.TIME_TO_TRACE)
+        error = report.error
+        if not (executor.cluster and error and _NO_IMPORT.search(error.text)):
             return report
-        with runner.off_the_cluster():  # a graph seldom needs the packages that its model does
-            return runner.run(sent, None, graph_capture.TIME_TO_TRACE)
+        with executor.off_the_cluster():  # a graph seldom needs the packages that its model does
+            return executor.run(sent, None, graph_capture.TIME_TO_TRACE)
 
 
 Subject = Case | UserCall
 
 
-def subject_of(call: Call, runner: Runner) -> Subject:
+def subject_of(call: Call, executor: Executor, check: Check) -> Subject:
     """Takes what it needs from the user's objects at once, so that they are free to change."""
     if fx_graphs.is_graph(call):
-        return fx_graphs.case_of(call, runner.folder)
-    return UserCall.of(call, runner)
+        return fx_graphs.case_of(call, executor.folder)
+    return UserCall.of(call, executor, check)

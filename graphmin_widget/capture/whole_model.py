@@ -1,6 +1,7 @@
 """Jobs that compile the user's model as a whole, and compare it with eager mode."""
 
 import contextlib
+from dataclasses import dataclass
 from typing import Any
 
 import torch
@@ -15,7 +16,6 @@ from graphmin_widget.checks.comparison import plain_difference
 from graphmin_widget.checks.report import Emit
 from graphmin_widget.runtime import global_state
 from graphmin_widget.runtime.observation import run_backward
-from graphmin_widget.runtime.program import ALWAYS_COMPILE
 
 # Rounding adds up over a whole model, and there is no float64 run to measure it by.
 _ROUNDING = 0.05
@@ -23,26 +23,33 @@ _TRACED_ONLY = {"backend": "eager", "options": None, "mode": None}
 _NOT_COMPILED = {"disable": True}
 
 
+@dataclass(frozen=True)
+class Differs:
+    """The compiled model's result is not eager mode's."""
+
+    message: str
+
+
 def find_difference(source: Call | PackedCall, check: Check, emit: Emit) -> None:
-    """For what no single graph shows. Emits "differs" with the difference, if there is one."""
+    """For what no single graph shows. Emits `Differs` with the difference, if there is one."""
     expected = _reference(source) if "mismatch" in check.kinds else None
     # Tracing alone runs the same kernels as eager mode, so it must give the same numbers.
     if expected is not None and (
         difference := _difference(_outputs(source, _TRACED_ONLY), expected, check)
     ):
-        emit("differs", f'mismatch, even with backend="eager": {difference}')
+        emit(Differs(f'mismatch, even with backend="eager": {difference}'))
         return
     actual = _outputs(source, {})
     has_tolerances = check.rtol is not None or check.atol is not None
     if expected and has_tolerances and (difference := _difference(actual, expected, check)):
-        emit("differs", f"mismatch: {difference}")
+        emit(Differs(f"mismatch: {difference}"))
 
 
 def compare(source: Call | PackedCall, check: Check, emit: Emit) -> None:
-    """Emits "differs" if the compiled model's result is far from eager mode's."""
+    """Emits `Differs` if the compiled model's result is far from eager mode's."""
     expected, actual = _reference(source), _outputs(source, {})
-    if expected is not None:
-        emit("differs", _difference(actual, expected, check, _ROUNDING))
+    if expected is not None and (difference := _difference(actual, expected, check, _ROUNDING)):
+        emit(Differs(difference))
 
 
 def _reference(source: Call | PackedCall) -> list[Any] | None:
@@ -54,7 +61,7 @@ def _reference(source: Call | PackedCall) -> list[Any] | None:
 def _outputs(source: Call | PackedCall, overrides: dict[str, Any]) -> list[Any]:
     with (
         opened(source) as (call, _),
-        config.patched(ALWAYS_COMPILE),
+        config.patched(config.ALWAYS_COMPILE),
         contextlib.ExitStack() as stack,
     ):
         model = call.model

@@ -31,6 +31,11 @@ class Size(NamedTuple):
     oddities: int  # what is unusual about the inputs: recorded values, dtypes, strides
     composites: int  # calls that are not ATen operators
 
+    @property
+    def node_count(self) -> int:
+        """The count that people are shown: inputs and calls. `nodes` counts fx's output too."""
+        return self.nodes - 1
+
 
 @dataclass(frozen=True, eq=False)
 class Case:

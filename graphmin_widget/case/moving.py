@@ -7,18 +7,29 @@ from typing import Any
 
 import torch
 
+from graphmin_widget.case.case import Case
 from graphmin_widget.case.functions import Function
 from graphmin_widget.case.graph import Graph, Mode, Node
-from graphmin_widget.case.specs import TensorSpec
+from graphmin_widget.case.specs import TensorSpec, is_accelerator
 from graphmin_widget.case.structure import map_leaves
 from graphmin_widget.case.values import ObjectValue, TensorValue
-from graphmin_widget.runtime.accelerators import is_accelerator
+from graphmin_widget.system.digest import digest
 
 _ACCELERATORS = ("cuda", "xpu", "mps", "mtia", "hpu")
 # Elsewhere a string is just a string: "cpu" is also an einsum.
 _TAKES_A_DEVICE = ("to", "device_put")
 _TAKES_A_DEVICE_TYPE = ("autocast", "_enter_autocast", "wrap_with_autocast")
 _TENSOR_TYPE = re.compile(r"torch\.(?:(cuda|xpu)\.)?(\w+Tensor)")
+
+
+def moved_to(case: Case, device: str) -> Case:
+    """`case` with what was on its own device, inside the graph too, on `device`."""
+    if torch.device(case.settings.device) == torch.device(device):
+        return case
+    move = Move(case.settings.device, device)
+    settings = replace(case.settings, device=device, state=move.state(case.settings.state))
+    revision = digest(case.revision, device)
+    return Case(move.graph(case.graph), move.inputs(case.inputs), settings, revision)
 
 
 class Move:

@@ -1,17 +1,15 @@
 """A graph as a plain Python function. Workers compile this text, and repro scripts contain it."""
 
 import itertools
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 from graphmin_widget.case import modes, numpy_calls
-from graphmin_widget.case.case import Case
 from graphmin_widget.case.functions import Function
 from graphmin_widget.case.graph import Graph, Node, Ref, fresh_name
 from graphmin_widget.case.higher_order_ops import REGION, SPELLINGS
 from graphmin_widget.case.literals import Printer, identifier, is_plain_name
-from graphmin_widget.case.operators import AUGMENTED, BINARY, UNARY, without_idle_assignment
-from graphmin_widget.case.values import DynamicInt
+from graphmin_widget.case.operators import AUGMENTED, BINARY, UNARY
 
 _INDENT = "    "
 CHECKPOINT = "torch.ops.higher_order.tag_activation_checkpoint"
@@ -56,38 +54,6 @@ def function_source(graph: Graph, types: dict[str, str] | None = None) -> Functi
         writer.parameters,
         printer,
     )
-
-
-def case_source(case: Case) -> FunctionSource:
-    """Spelt as TorchScript needs it, if that is the backend."""
-    if case.settings.backend != "torchscript":
-        return function_source(case.graph)
-    types = {name: _type_of(value) for name, value in case.inputs.items()}
-    nodes = (_scriptable(_without_overload(node), case.graph) for node in case.graph.nodes)
-    graph = Graph(tuple(nodes), case.graph.returns)
-    return function_source(graph, {n: t for n, t in types.items() if t != "torch.Tensor"})
-
-
-def _without_overload(node: Node) -> Node:
-    parts = node.path.split(".")
-    is_overload = parts[:2] == ["torch", "ops"] and len(parts) == 5
-    return replace(node, target=Function(".".join(parts[:4]))) if is_overload else node
-
-
-def _scriptable(node: Node, graph: Graph) -> Node:
-    """TorchScript has no `//=` or `@=`, and refuses `%=` and its like on a number and a tensor."""
-    node = without_idle_assignment(node, graph)
-    if node.path == "operator.ifloordiv":
-        return replace(node, op="call_method", target="floor_divide_")
-    return node
-
-
-def _type_of(value: Any) -> str:
-    if isinstance(value, list | tuple):
-        return f"list[{_type_of(value[0]) if value else 'int'}]"
-    if isinstance(value, DynamicInt):
-        return "int"
-    return type(value).__name__ if isinstance(value, int | float | str) else "torch.Tensor"
 
 
 class _Writer:

@@ -51,6 +51,10 @@ class OtherSpec:
 Spec = TensorSpec | OtherSpec
 
 
+def is_accelerator(device: str | torch.device) -> bool:
+    return str(device).partition(":")[0] not in ("cpu", "meta")
+
+
 def contiguous_stride(shape: tuple[int, ...]) -> tuple[int, ...]:
     stride, step = [], 1
     for size in reversed(shape):

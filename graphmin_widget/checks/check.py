@@ -64,7 +64,7 @@ class Check:
 
 
 def _in_eager(failure: Failure) -> bool:
-    return failure.stage == "eager"
+    return failure.during == "eager"
 
 
 def exception(match: str | None = None) -> Check:

@@ -4,7 +4,7 @@ import re
 import signal
 
 from graphmin_widget.checks.failure import Failure, shortened
-from graphmin_widget.checks.report import Report
+from graphmin_widget.checks.report import Entered, Report
 from graphmin_widget.runtime.program import FILENAME, Program
 
 
@@ -12,15 +12,16 @@ def describe(report: Report, program: Program | None = None) -> Failure:
     stack = FILENAME.sub("<graph>", _users_part(report.stack))
     nodes = program.nodes_in(stack) if program else []
     where = f" in {nodes[0].operator}" if nodes else ""
-    suspects, stage = tuple(node.name for node in nodes), report.last("stage", "eager")
+    suspects = tuple(node.name for node in nodes)
+    during = (report.last(Entered) or Entered("eager")).period
     details = f"\n\nPython stack (most recent call first):\n{stack}" if stack else ""
     if report.ending == "timeout":
         text = f"hang: still running after {report.seconds:.0f} s{details}"
-        return Failure("hang", shortened(text), f"Hang{where}", (), suspects, stage)
+        return Failure("hang", shortened(text), f"Hang{where}", (), suspects, during)
     cause = cause_of(report.status)
     last_words = "\n".join(report.output.strip().splitlines()[-10:])
     text = f"crash: {cause}\n{last_words}".rstrip() + details
-    return Failure("crash", shortened(text), f"{cause}{where}", (cause,), suspects, stage)
+    return Failure("crash", shortened(text), f"{cause}{where}", (cause,), suspects, during)
 
 
 def cause_of(status: int) -> str:

@@ -13,7 +13,7 @@ from torch._ops import OperatorBase, OpOverloadPacket
 
 from graphmin_widget.case.functions import Function
 from graphmin_widget.case.graph import family_of
-from graphmin_widget.checks.failure import Failure, Stage, shortened, skeleton
+from graphmin_widget.checks.failure import Failure, Period, shortened, skeleton
 from graphmin_widget.checks.suspects import locals_of, pointed_at
 from graphmin_widget.runtime.program import FILENAME, Program
 
@@ -29,7 +29,7 @@ _KERNEL_FAULT = re.compile(
 _WRAPPERS = ("BackendCompilerFailed", "InductorError", "InternalTorchDynamoError")
 
 
-def describe(error: BaseException, stage: Stage, program: Program | None = None) -> Failure:
+def describe(error: BaseException, during: Period, program: Program | None = None) -> Failure:
     chain = _chain(error)
     inner = chain[-1]
     frames = [frame for link in chain for frame, _ in traceback.walk_tb(link.__traceback__)]
@@ -69,7 +69,7 @@ def describe(error: BaseException, stage: Stage, program: Program | None = None)
         else named,
         identity,
         tuple(suspects),
-        stage,
+        during,
         headline,
     )
 

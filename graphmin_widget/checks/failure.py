@@ -6,9 +6,10 @@ from typing import Literal, get_args
 
 Kind = Literal["exception", "mismatch", "nan", "crash", "hang", "warning", "custom"]
 Verdict = Literal["same", "passes", "other", "invalid"]
-# In order. "lowering" covers tracing and graph passes too; "run" covers building generated code.
-Stage = Literal["eager", "lowering", "codegen", "run"]
-STAGES: tuple[Stage, ...] = get_args(Stage)
+# When it happened, in order. "compile" is all from tracing up to generating code, and "run"
+# includes building that code.
+Period = Literal["eager", "compile", "codegen", "run"]
+PERIODS: tuple[Period, ...] = get_args(Period)
 LONGEST_TEXT = 100_000
 # UTF-8 has no lone surrogates, and a NUL ends the text for many programs.
 UNWRITABLE = re.compile(r"[\x00\ud800-\udfff]")
@@ -34,7 +35,7 @@ class Failure:
     title: str
     identity: tuple[str, ...] = ()  # equal for the same failure, however the message changes
     suspects: tuple[str, ...] = ()  # nodes that it points at, likeliest first
-    stage: Stage = "run"
+    during: Period = "run"
     headline: str = ""  # words that a script's output must contain to count as reproducing it
     difference: Difference | None = None
     optimized_graph: str | None = None

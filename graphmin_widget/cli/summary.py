@@ -58,7 +58,13 @@ def facts(minimizer: Minimizer) -> dict[str, Any]:
 
 
 def text(facts: dict[str, Any], timeline: bool) -> str:
-    failure, first, now = facts["failure"], facts["original_nodes"], facts["nodes"]
+    # The JSON keys count fx's output node, and people are shown counts without it.
+    output = 0 if facts["state"] == "log" else 1
+    failure, first, now = (
+        facts["failure"],
+        facts["original_nodes"] - output,
+        facts["nodes"] - output,
+    )
     effort = f"{facts['queries']} in {facts['seconds']:.0f} s"
     rows = [
         ("State", _STATES[facts["state"]]),
@@ -74,7 +80,7 @@ def text(facts: dict[str, Any], timeline: bool) -> str:
     ]
     parts = ["\n".join(f"{name:<10} {value}" for name, value in rows if value)]
     if timeline and len(facts["checkpoints"]) > 1:
-        parts.append(_timeline(facts["checkpoints"]))
+        parts.append(_timeline(facts["checkpoints"], output))
     if facts["code"]:
         parts.append(textwrap.indent(facts["code"].rstrip(), "    "))
     return "\n\n".join(parts)
@@ -98,9 +104,9 @@ def _checkpoint(point: Checkpoint) -> dict[str, Any]:
     }
 
 
-def _timeline(points: list[dict[str, Any]]) -> str:
+def _timeline(points: list[dict[str, Any]], output: int) -> str:
     lines = [
-        f"{point['number']:>10}  {point['nodes']:>5}  "
+        f"{point['number']:>10}  {point['nodes'] - output:>5}  "
         + "  ".join(filter(None, [point["label"], point["failure"]]))
         for point in points
     ]

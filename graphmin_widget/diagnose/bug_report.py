@@ -8,30 +8,31 @@ import subprocess
 import torch
 
 from graphmin_widget.checks.failure import Failure, shortened, writable
-from graphmin_widget.history.explanation import Explanation, as_code, fenced
-from graphmin_widget.workers.executor import Runner
+from graphmin_widget.history.explanation import Explanation
+from graphmin_widget.system.markdown import as_code, fenced
+from graphmin_widget.workers.executor import Executor
 
 # GitHub refuses an issue of more than 65,536 characters.
 _LONGEST_LOG = 20_000
 
 
-def bug_report(failure: Failure, script: str, explanation: Explanation, runner: Runner) -> str:
+def bug_report(failure: Failure, script: str, explanation: Explanation, executor: Executor) -> str:
     parts = ["### 🐛 Describe the bug", as_code(failure.title), fenced(script, "python")]
     if "_inputs.pt" in script:
         parts.append("The script reads its inputs from the `.pt` file beside it: attach that too.")
     parts += [str(explanation), "### Error logs", fenced(shortened(failure.text, _LONGEST_LOG))]
-    parts += ["### Versions", fenced(_versions(runner))]
+    parts += ["### Versions", fenced(_versions(executor))]
     return writable("\n\n".join(filter(None, parts))) + "\n"
 
 
-def _versions(runner: Runner) -> str:
+def _versions(executor: Executor) -> str:
     """`torch.utils.collect_env` would start CUDA in this process, and takes seconds."""
-    site = runner.site
+    site = executor.site
     lines = {
         "PyTorch version": site.torch_version,
-        "Device": dict(site.offered()).get(runner.device, runner.device),
+        "Device": dict(site.offered()).get(executor.device, executor.device),
     }
-    if not runner.cluster:
+    if not executor.cluster:
         lines |= {
             "CUDA used to build PyTorch": str(torch.version.cuda),
             "CPU capability": torch.backends.cpu.get_cpu_capability(),

@@ -6,30 +6,8 @@ from typing import Any
 
 from graphmin_widget._torch import config
 from graphmin_widget.case.settings import Settings
-from graphmin_widget.history.explanation import as_code
-
-_STAGES = {
-    None: "eager mode",
-    "eager": "Dynamo",
-    "aot_eager": "AOTAutograd",
-    "aot_eager_decomp_partition": "AOTAutograd with Inductor's decompositions",
-    "inductor": "Inductor",
-}
-# Each turns off one of Inductor's optimisations. The cheapest to do without come first.
-_SWITCHES = {
-    "pattern_matcher": False,
-    "joint_graph_constant_folding": False,
-    "inplace_buffers": False,
-    "allow_buffer_reuse": False,
-    "layout_optimization": False,
-    "split_reductions": False,
-    "unroll_reductions_threshold": 1,
-    "emulate_precision_casts": True,
-    "epilogue_fusion": False,
-    "max_fusion_size": 1,
-}
-_ON_THE_CPU = {"cpp.threads": 1, "cpp.simdlen": 1}
-_ON_A_GPU = {"triton.persistent_reductions": False, "triton.max_tiles": 1, "shape_padding": False}
+from graphmin_widget.system.markdown import as_code
+from graphmin_widget.targets.target import Stage, Target
 
 
 @dataclass(frozen=True)
@@ -51,26 +29,9 @@ class Option:
         return replace(settings, config=settings.config | self.config, **self.flags)
 
 
-def stage_name(settings: Settings) -> str:
-    backend = settings.backend
-    if backend == "torchscript":
-        return "TorchScript"
-    known = None if callable(backend) else _STAGES.get(backend)
-    return known or f"the backend {as_code(getattr(backend, '__name__', str(backend)))}"
-
-
-def earlier_stages(settings: Settings) -> dict[str, Option]:
-    """By the stage's name, from eager mode on."""
-    backends = list(_STAGES)
-    count = 1 if settings.backend == "torchscript" else 2
-    count = backends.index(settings.backend) if settings.backend in backends else count
-    return {
-        _STAGES[backend]: Option(
-            f"with {as_code(f'backend={backend!r}')}",
-            flags={"backend": backend, "options": {}, "mode": None},
-        )
-        for backend in backends[:count]
-    }
+def of_stage(stage: Stage) -> Option:
+    change = f"with {as_code(f'backend={stage.backend!r}')}"
+    return Option(change, flags={"backend": stage.backend, "options": {}, "mode": None})
 
 
 def listed(settings: Settings) -> dict[tuple[str, str], str]:
@@ -91,14 +52,10 @@ def of_the_user(settings: Settings) -> Iterator[Option]:
             yield Option(f"without {as_code(text)}", (setting,))
 
 
-def of_inductor(settings: Settings) -> list[Option]:
-    if settings.backend != "inductor":
-        return []
-    switches = _SWITCHES | (_ON_THE_CPU if settings.device == "cpu" else _ON_A_GPU)
+def of_the_compiler(target: Target) -> list[Option]:
     return [
-        Option(f"with `{key}={value}`", config={path: value})
-        for key, value in switches.items()
-        if key not in settings.options and config.is_known(path := f"torch._inductor.config.{key}")
+        Option(f"with `{config.split(path)[1]}={value}`", config={path: value})
+        for path, value in target.switches().items()
     ]
 
 

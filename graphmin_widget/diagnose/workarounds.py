@@ -1,4 +1,4 @@
-"""An option that mends the smallest graph counts only once it has mended the user's model too."""
+"""An option that fixes the smallest graph counts only once it has fixed the user's model too."""
 
 from dataclasses import replace
 
@@ -11,7 +11,8 @@ from graphmin_widget.diagnose.options import Option
 from graphmin_widget.history.attempts import Checkpoint
 from graphmin_widget.history.explanation import Workaround
 from graphmin_widget.reduce import flakiness
-from graphmin_widget.workers.executor import Runner
+from graphmin_widget.reduce.oracle import Oracle
+from graphmin_widget.targets import target_of
 from graphmin_widget.workers.retries import CannotRun
 
 _MOST_OPTIONS = 3  # each compiles the whole model
@@ -22,51 +23,47 @@ def first_that_works(
     backends: list[Option],
     original: Checkpoint,
     call: Call | None,
-    runner: Runner,
+    oracle: Oracle,
     rate: Rate,
 ) -> Workaround | None:
     """Another backend gives up the compiler's speed, so it is the last resort."""
-    settings = original.case.settings
-    is_compiled = settings.backend not in (None, "torchscript")
-    if call and not (
-        is_compiled
-        and not call.in_parts
-        and runner.site.full_name(call.settings.device) == runner.device
-    ):
+    executor, uses_dynamo = oracle.executor, target_of(original.case.settings).uses_dynamo
+    is_here = call and executor.site.full_name(call.settings.device) == executor.device
+    if call and (call.in_parts or not (uses_dynamo and is_here)):
         call = None
     for option in [*options[:_MOST_OPTIONS], *backends]:
-        if not _mends_graph(option, original, runner, rate):
+        if not _fixes_graph(option, original, oracle, rate):
             continue
-        fixes_model = call and _mends_model(option, call, original, runner)
+        fixes_model = call and _fixes_model(option, call, original, oracle)
         if fixes_model is not False:
             seen_on = "the whole model" if fixes_model else "the original graph"
             return Workaround(option.advice, seen_on)
     return None
 
 
-def _mends_graph(option: Option, original: Checkpoint, runner: Runner, rate: Rate) -> bool:
+def _fixes_graph(option: Option, original: Checkpoint, oracle: Oracle, rate: Rate) -> bool:
     """Any failure counts against it, not only the one that was chased."""
     case, chased = original.case, original.failure
-    query = runner.query(replace(case, settings=option.applied_to(case.settings)))
-    match = runner.check.match if chased.kind == "warning" else None
-    check = replace(runner.check, kinds=(*Check().kinds, chased.kind), match=match)
-    found = flakiness.insisting(runner, replace(query, check=check), rate).failure
+    query = oracle.query(replace(case, settings=option.applied_to(case.settings)))
+    match = oracle.check.match if chased.kind == "warning" else None
+    check = replace(oracle.check, kinds=(*Check().kinds, chased.kind), match=match)
+    found = flakiness.insisting(oracle, replace(query, check=check), rate).failure
     return not found or (found.kind == "warning" and not found.is_same_as(chased))
 
 
-def _mends_model(option: Option, call: Call, original: Checkpoint, runner: Runner) -> bool | None:
+def _fixes_model(option: Option, call: Call, original: Checkpoint, oracle: Oracle) -> bool | None:
     """The model may have other graphs, and Dynamo may capture it differently now.
 
     Returns None if it cannot be tried, since it would have to be compiled in the user's process.
     """
     call = replace(call, settings=option.applied_to(call.settings))
-    user = UserCall.of(call, runner)
-    if runner.pool.isolated and not user.packed:
+    user = UserCall.of(call, oracle.executor, oracle.check)
+    if oracle.executor.pool.isolated and not user.packed:
         return None
     try:
-        report = user.run(runner, whole_model.compare, runner.check)
+        report = user.run(oracle.executor, whole_model.compare, oracle.check)
     except CannotRun:
         return False
     # Compilers draw their own random numbers.
     is_random = any(node.facts.random for node in original.case.graph.nodes)
-    return report.ending == "finished" and (is_random or not report.last("differs"))
+    return report.ending == "finished" and (is_random or not report.last(whole_model.Differs))

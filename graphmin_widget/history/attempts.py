@@ -10,16 +10,13 @@ from graphmin_widget.case.edit import Edit
 from graphmin_widget.case.graph import Graph
 from graphmin_widget.checks.check import Check
 from graphmin_widget.checks.failure import Failure, Verdict, shortened
-from graphmin_widget.checks.rate import ALWAYS, Rate
 from graphmin_widget.errors import GraphminError
-from graphmin_widget.history.explanation import Explanation
-from graphmin_widget.strategies.strategy import Strategy
 
 _ATTEMPTS_KEPT_WHOLE, _LATE_TEXT, _LATE_OUTPUT = 100, 3000, 1000
 
 
 @dataclass(frozen=True)
-class Terms:
+class RunConditions:
     """What a verdict holds under, besides the case. The user's functions are only named."""
 
     torch: str
@@ -36,13 +33,15 @@ class Checkpoint:
     case: Case = field(repr=False)
     failure: Failure
     parent: "Checkpoint | None" = field(default=None, repr=False)
-    terms: Terms | None = field(default=None, repr=False)  # None until it has been seen to fail
+    conditions: RunConditions | None = field(
+        default=None, repr=False
+    )  # None until it has been seen to fail
     label: str = ""  # where it is in PyTorch's files
     stated_nodes: int | None = field(default=None, repr=False)  # all that a log says of a graph
 
     @property
     def confirmed(self) -> bool:
-        return self.terms is not None
+        return self.conditions is not None
 
     @property
     def has_graph(self) -> bool:
@@ -51,6 +50,11 @@ class Checkpoint:
     @property
     def size(self) -> Size:
         return self.case.size._replace(nodes=self.stated_nodes or self.case.size.nodes)
+
+    @property
+    def node_count(self) -> int:
+        """The count that people are shown. It leaves out fx's output node, except in a log's."""
+        return self.stated_nodes or self.case.size.node_count
 
     def require_graph(self) -> None:
         if not self.has_graph:
@@ -93,6 +97,10 @@ class Trial:
     base: Checkpoint
     edit: Edit
     tactic: str = field(default="", kw_only=True)  # as for a `Move`
+
+    @property
+    def node_count(self) -> int:
+        return self.size.node_count if self.base.has_graph else self.size.nodes
 
     def candidate(self) -> Case:
         return self.edit.apply(self.base.case)
@@ -162,7 +170,7 @@ class Totals:
     """The work that a run has cost."""
 
     def __init__(self) -> None:
-        self.queries = 0
+        self.queries, self._is_counting = 0, True
         self._clock: tuple[float, float | None] = 0.0, None  # so far, and since when if at work
 
     @property
@@ -174,14 +182,18 @@ class Totals:
     def seconds(self, so_far: float) -> None:
         self._clock = so_far, self._clock[1] and time.monotonic()
 
+    def count_query(self) -> None:
+        if self._is_counting:
+            self.queries += 1
+
     @contextlib.contextmanager
     def uncounted(self) -> Iterator[None]:
         """For queries that are no part of the search."""
-        before = self.queries
+        before, self._is_counting = self._is_counting, False
         try:
             yield
         finally:
-            self.queries = before
+            self._is_counting = before
 
     @contextlib.contextmanager
     def timing(self) -> Iterator[None]:
@@ -190,29 +202,3 @@ class Totals:
             yield
         finally:
             self._clock = self.seconds, None
-
-
-@dataclass(frozen=True)
-class Progress:
-    activity: str = ""
-    running: bool = False
-    original: Checkpoint | None = None
-    checkpoint: Checkpoint | None = None
-    pending: Trial | None = None
-    preview: Trial | None = None
-    pinned: frozenset[str] = frozenset()
-    delay: float = 0.0
-    queries: int = 0
-    seconds: float = 0.0
-    notes: tuple[str, ...] = ()
-    rate: Rate = ALWAYS
-    explanation: Explanation | None = None  # of `checkpoint`
-    devices: tuple[tuple[str, str], ...] = ()
-    device: str = "cpu"
-    done: bool = False
-    script: str | None = None
-    opened: str = ""  # the path that the run was loaded from
-    watching: bool = False  # another process is writing it
-    absent_device: str = ""
-    reruns: tuple[Rerun, ...] = ()
-    own_strategies: tuple[Strategy, ...] = ()  # from the `strategies` keyword

@@ -1,11 +1,11 @@
 """What a failure needs, as data and as Markdown."""
 
 import itertools
-import re
 from dataclasses import dataclass
 from typing import Literal
 
 from graphmin_widget.checks.failure import Verdict
+from graphmin_widget.system.markdown import fenced
 
 Topic = Literal["stage", "dtypes", "sizes", "values", "options"]
 _OUTCOMES: dict[Verdict, str] = {
@@ -76,17 +76,6 @@ class Explanation:
         matters = any(finding.verdict != "same" for finding in findings)
         lists = (f"{words}: {'; '.join(listed)}." for words, listed in changes.items() if listed)
         return " ".join(["They matter." if matters else "No change mattered.", *lists])
-
-
-def fenced(text: str, language: str = "") -> str:
-    """A code block that nothing in `text` can close."""
-    fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`+", text))])
-    return f"{fence}{language}\n{text.rstrip()}\n{fence}"
-
-
-def as_code(text: str) -> str:
-    """The same, within a line."""
-    return f"`{' '.join(text.replace('`', ' ').split())}`"
 
 
 def _side_by_side(nearest: NearestPassing) -> str:

@@ -4,9 +4,10 @@ from dataclasses import dataclass, field
 
 from graphmin_widget.checks.failure import Failure
 from graphmin_widget.checks.rate import ALWAYS, Rate
+from graphmin_widget.errors import GraphminError
 from graphmin_widget.history.attempts import Attempt, Checkpoint
 from graphmin_widget.history.explanation import Explanation
-from graphmin_widget.reduce.moves import Lead
+from graphmin_widget.history.schedule_state import ScheduleState
 
 # Earlier rejections stand until they rest on this much fewer tries than are needed.
 _MARGIN = 1.5
@@ -26,13 +27,13 @@ class Tried:
     attempt: Attempt
     key: int | None  # what the gate knows the candidate by
     checkpoint: Checkpoint | None = None  # if the search follows it
-    lead: Lead = field(default_factory=Lead)
+    schedule: ScheduleState = field(default_factory=ScheduleState)
 
 
 @dataclass(frozen=True)
 class Moved:
     number: int
-    lead: Lead | None = None
+    schedule: ScheduleState | None = None
 
 
 @dataclass(frozen=True)
@@ -69,7 +70,7 @@ class State:
     def __init__(self) -> None:
         self.checkpoints: list[Checkpoint] = []
         self.attempts: list[Attempt] = []
-        self.leads: dict[Checkpoint, Lead] = {}
+        self.schedule_states: dict[Checkpoint, ScheduleState] = {}
         self.rejected: set[int] = set()
         self.pinned = frozenset[str]()
         self.notes: tuple[str, ...] = ()
@@ -77,6 +78,11 @@ class State:
         self.explanations: dict[Checkpoint, Explanation] = {}
         self.done = False
         self._rates: dict[object, Rate] = {}
+
+    def checkpoint(self, number: int) -> Checkpoint:
+        if number not in range(count := len(self.checkpoints)):
+            raise GraphminError(f"There is no checkpoint {number}. Pass one from 0 to {count - 1}.")
+        return self.checkpoints[number]
 
     def rate_of(self, failure: Failure) -> Rate:
         return self._rates.get((failure.kind, failure.identity), ALWAYS)
@@ -95,16 +101,16 @@ class State:
                 if rate:
                     self._learn(rate)
                 self._note(notes)
-            case Tried(attempt, key, checkpoint, lead):
+            case Tried(attempt, key, checkpoint, schedule):
                 if checkpoint:
-                    self.leads[checkpoint] = lead
+                    self.schedule_states[checkpoint] = schedule
                     self._go_to(checkpoint, attempt.accepted)
                 elif key is not None and attempt.verdict != "same":
                     self.rejected.add(key)
                 self.attempts.append(attempt)
-            case Moved(number, lead):
+            case Moved(number, schedule):
                 self.current = self.best = self.checkpoints[number]
-                self.leads |= {self.current: lead} if lead else {}
+                self.schedule_states |= {self.current: schedule} if schedule else {}
             case Pinned(names):
                 self.pinned = names
             case Measured(rate):
@@ -125,7 +131,7 @@ class State:
         point = self.measured = self.current
         if rate.tries > _MARGIN * self.rate.tries:
             self.rejected.clear()
-            self.leads.clear()
+            self.schedule_states.clear()
         self._rates[point.failure.kind, point.failure.identity] = rate
 
     def _note(self, notes: tuple[str, ...]) -> None:

@@ -3,7 +3,7 @@
 import contextlib
 import warnings
 from collections.abc import Collection, Iterator
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -35,9 +35,17 @@ UNINITIALISED = {
 _IN_PLACE_OPERATORS = {"setitem", "iadd", "isub", "imul", "itruediv", "iand", "ior"}
 
 
+@dataclass(frozen=True)
+class Surveyed:
+    """What running one node showed."""
+
+    name: str
+    facts: Facts
+
+
 @collector_paused()
 def survey(case: Case, skip: Collection[str], statistics: bool, emit: Emit) -> None:
-    """Emits ("facts", (name, Facts)) for each node. `skip` names nodes that kill the process."""
+    """Emits `Surveyed` for each node. `skip` names nodes that kill the process."""
     facts: dict[str, Facts] = {}
     with _eagerly(case, Everything()) as (interpreter, owners):
         global_state.seed(SEED, case.settings.device)
@@ -56,7 +64,7 @@ def survey(case: Case, skip: Collection[str], statistics: bool, emit: Emit) -> N
                 if not found and accelerators.is_poisoned(case.settings.device):
                     return  # as good as dead: a new worker can go round this node
             facts[node.name] = found or _guess(node, facts)
-            emit("facts", (node.name, facts[node.name]))
+            emit(Surveyed(node.name, facts[node.name]))
 
 
 def record(case: Case, names: Collection[str], folder: Path | None) -> dict[str, Any]:

@@ -27,7 +27,7 @@ def _unwrapped(output: Any) -> Any:
 
 
 def lower(case: Case, folder: Path | None, emit: Emit) -> None:
-    """Emits the "edit", unless there is nothing to be gained."""
+    """Emits the `Edit`, unless there is nothing to be gained."""
     from torch.fx.experimental.proxy_tensor import make_fx
 
     with global_state.applied(case.settings):
@@ -54,4 +54,4 @@ def lower(case: Case, folder: Path | None, emit: Emit) -> None:
     *others, last = (node.name for node in case.graph.nodes if node.op != "placeholder")
     returns = tuple(substitute(Ref(name), renamed) for name in lowered.outputs)
     edit = Edit(frozenset(others), returns, {last: tuple(nodes)}, values)
-    emit("edit", without_unused_inputs(case.graph, edit))
+    emit(without_unused_inputs(case.graph, edit))

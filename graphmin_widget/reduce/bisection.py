@@ -10,7 +10,8 @@ from dataclasses import replace
 
 from graphmin_widget.case.cuts import keep
 from graphmin_widget.case.graph import Graph
-from graphmin_widget.reduce.moves import Lead, Move, power_of_two_within
+from graphmin_widget.history.schedule_state import ScheduleState
+from graphmin_widget.reduce.moves import Move, power_of_two_within
 from graphmin_widget.reduce.neighbours import ancestors, descendants, is_member
 from graphmin_widget.reduce.tactics import ERROR, HALVES, OPERANDS, PREFIXES, REMAINDER, Tactic
 from graphmin_widget.strategies import delta_debugging, truncate_suffix
@@ -23,94 +24,106 @@ _REACH = 3
 _PATIENCE = 4
 
 
-def around_the_error(graph: Graph, named: tuple[str, ...], lead: Lead) -> Iterator[Move]:
+def around_the_error(
+    graph: Graph, named: tuple[str, ...], schedule: ScheduleState
+) -> Iterator[Move]:
     """The call that the error points at, alone and then with more and more around it."""
     calls = [name for name in named if name in graph and graph[name].is_call]
     if not calls:
         return
-    first, lead = calls[0], replace(lead, heard_the_error=True)
+    first, schedule = calls[0], replace(schedule, heard_the_error=True)
     culprit = f"{naming(graph, [first])}, which the failure points at"
-    yield _keeping(graph, [first], f"Keep only {culprit}.", lead, ERROR)
+    yield _keeping(graph, [first], f"Keep only {culprit}.", schedule, ERROR)
     for depth in (2, 5):
         near = ancestors(graph, calls[:FEW], depth) | descendants(graph, calls[:FEW], depth // 2)
         sentence = f"Keep only the {len(near)} nodes around {culprit}."
-        yield _keeping(graph, near, sentence, lead, ERROR)
+        yield _keeping(graph, near, sentence, schedule, ERROR)
 
 
-def by_halves(graph: Graph, lead: Lead) -> Iterator[Move]:
+def by_halves(graph: Graph, schedule: ScheduleState) -> Iterator[Move]:
     calls = [name for name in graph.calls if not is_member(graph, graph[name])]
-    lead = replace(lead, heard_the_error=True, needed=lead.needed.intersection(calls))
+    schedule = replace(schedule, heard_the_error=True, needed=schedule.needed.intersection(calls))
     while True:
-        doubtful = [name for name in calls if name not in lead.needed]
-        suspects = sorted(set(lead.suspects).intersection(doubtful), key=graph.position.__getitem__)
+        doubtful = [name for name in calls if name not in schedule.needed]
+        suspects = sorted(
+            set(schedule.suspects).intersection(doubtful), key=graph.position.__getitem__
+        )
         if not suspects and len(doubtful) <= FEW:
             return
         suspects = suspects or doubtful
-        last = (yield from _among_halves(graph, doubtful, suspects, lead)) if lead.local else None
+        last = (
+            (yield from _among_halves(graph, doubtful, suspects, schedule))
+            if schedule.local
+            else None
+        )
         if last is None:
-            last = yield from _among_prefixes(graph, doubtful, suspects, replace(lead, local=False))
-        lead = replace(lead, needed=lead.needed | {last}, suspects=(), local=True)
+            last = yield from _among_prefixes(
+                graph, doubtful, suspects, replace(schedule, local=False)
+            )
+        schedule = replace(schedule, needed=schedule.needed | {last}, suspects=(), local=True)
 
 
 def _among_halves(
-    graph: Graph, doubtful: list[str], suspects: list[str], lead: Lead
+    graph: Graph, doubtful: list[str], suspects: list[str], schedule: ScheduleState
 ) -> Generator[Move, None, str | None]:
     """Returns the last needed call, or None if no single stretch of the graph fails."""
 
-    def stretch(names: list[str], then: Lead, tactic: Tactic) -> Move:
+    def stretch(names: list[str], then: ScheduleState, tactic: Tactic) -> Move:
         start = doubtful.index(names[0])
         overlap = doubtful[max(start - _REACH, 0) : start]
-        kept = ancestors(graph, names, _REACH).union(overlap, lead.needed)
+        kept = ancestors(graph, names, _REACH).union(overlap, schedule.needed)
         sentence = f"Keep only {naming(graph, names)}, with the nodes just before."
         return _keeping(graph, kept, sentence, then, tactic)
 
     for _ in range(_PATIENCE):
         if len(suspects) > 1:
             first, suspects = suspects[: len(suspects) // 2], suspects[len(suspects) // 2 :]
-            yield stretch(first, replace(lead, suspects=tuple(first)), HALVES)
-    then = replace(lead, suspects=tuple(suspects))
+            yield stretch(first, replace(schedule, suspects=tuple(first)), HALVES)
+    then = replace(schedule, suspects=tuple(suspects))
     if len(suspects) == 1:
-        then = replace(lead, needed=lead.needed.union(suspects), suspects=())
+        then = replace(schedule, needed=schedule.needed.union(suspects), suspects=())
         yield from _gallop(graph, suspects[0], then)
     check = stretch(suspects, then, REMAINDER)
-    if check.granularity and len(lead.suspects) != 1:
+    if check.granularity and len(schedule.suspects) != 1:
         yield check
         return None
     # Nothing else is left, so it must be here.
-    return (yield from _among_prefixes(graph, doubtful, suspects, lead))
+    return (yield from _among_prefixes(graph, doubtful, suspects, schedule))
 
 
 def _among_prefixes(
-    graph: Graph, doubtful: list[str], suspects: list[str], lead: Lead
+    graph: Graph, doubtful: list[str], suspects: list[str], schedule: ScheduleState
 ) -> Generator[Move, None, str]:
     while len(suspects) > 1:
         half = len(suspects) // 2
         first, suspects = suspects[:half], suspects[half:]
-        kept = lead.needed.union(doubtful[: doubtful.index(suspects[0])])
-        sentence = f"Cut everything after {naming(graph, first[-1:])}{_but(lead)}."
-        move = _keeping(graph, kept, sentence, replace(lead, suspects=tuple(first)), PREFIXES)
+        kept = schedule.needed.union(doubtful[: doubtful.index(suspects[0])])
+        sentence = f"Cut everything after {naming(graph, first[-1:])}{_but(schedule)}."
+        move = _keeping(graph, kept, sentence, replace(schedule, suspects=tuple(first)), PREFIXES)
         yield replace(move, strategy=truncate_suffix.STRATEGY.name)
     return suspects[0]
 
 
-def _gallop(graph: Graph, last: str, lead: Lead) -> Iterator[Move]:
+def _gallop(graph: Graph, last: str, schedule: ScheduleState) -> Iterator[Move]:
     """What else is needed is most likely what `last` reads."""
-    found = naming(graph, sorted(lead.needed, key=graph.position.__getitem__))
-    yield _keeping(graph, lead.needed, f"Keep only {found}.", lead, OPERANDS)
+    found = naming(graph, sorted(schedule.needed, key=graph.position.__getitem__))
+    yield _keeping(graph, schedule.needed, f"Keep only {found}.", schedule, OPERANDS)
     for depth in range(1, _REACH + 1):
-        kept = ancestors(graph, [last], depth) | lead.needed
+        kept = ancestors(graph, [last], depth) | schedule.needed
         sentence = f"Keep only {found}, with what {last} reads, {depth} deep."
-        yield _keeping(graph, kept, sentence, replace(lead, needed=frozenset(kept)), OPERANDS)
+        yield _keeping(graph, kept, sentence, replace(schedule, needed=frozenset(kept)), OPERANDS)
 
 
-def _but(lead: Lead) -> str:
-    return " but what is known to be needed" if lead.needed else ""
+def _but(schedule: ScheduleState) -> str:
+    return " but what is known to be needed" if schedule.needed else ""
 
 
-def _keeping(graph: Graph, names: Iterable[str], sentence: str, lead: Lead, tactic: Tactic) -> Move:
+def _keeping(
+    graph: Graph, names: Iterable[str], sentence: str, schedule: ScheduleState, tactic: Tactic
+) -> Move:
     """Its granularity is 0 if it keeps every call."""
-    kept = lead.needed.union(names)
+    kept = schedule.needed.union(names)
     removed = sum(name not in kept and not is_member(graph, graph[name]) for name in graph.calls)
     granularity = removed and power_of_two_within(removed)
     proposal = Proposal(keep(graph, kept), sentence)
-    return Move(delta_debugging.STRATEGY.name, granularity, proposal, lead, tactic.name)
+    return Move(delta_debugging.STRATEGY.name, granularity, proposal, schedule, tactic.name)

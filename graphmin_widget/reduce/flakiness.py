@@ -9,8 +9,8 @@ from dataclasses import replace
 from graphmin_widget.checks.rate import ALWAYS, Rate
 from graphmin_widget.history.attempts import Attempt, Checkpoint
 from graphmin_widget.jobs.query import Outcome, Query
+from graphmin_widget.reduce.oracle import Oracle
 from graphmin_widget.workers import machine_faults
-from graphmin_widget.workers.executor import Runner
 from graphmin_widget.workers.pool import Ticket
 
 TRIES_BEFORE_GIVING_UP = 10
@@ -27,15 +27,15 @@ def planned(query: Query, rate: Rate) -> Query:
     return replace(query, runs=rate.tries) if rate.at_run_time else query
 
 
-def insisting(runner: Runner, query: Query, rate: Rate, ticket: Ticket | None = None) -> Outcome:
+def insisting(oracle: Oracle, query: Query, rate: Rate, ticket: Ticket | None = None) -> Outcome:
     """Tries as often as `rate` requires. `ticket` is for `planned(query, rate)`."""
     query = planned(query, rate)
-    outcome = found = runner.ask(query, ticket)
+    outcome = found = oracle.ask(query, ticket)
     runs, others, seconds = outcome.runs, int(bool(outcome.failure)), outcome.seconds
     while runs < rate.tries and others < _MOST_OTHER_FAILURES and not _settles(query, outcome):
         # The first answer brought the recorded values.
         query = replace(query, case=outcome.case, resurvey=False, repeat=runs)
-        outcome = runner.ask(query)
+        outcome = oracle.ask(query)
         found = outcome if outcome.failure else found
         runs, others = runs + outcome.runs, others + bool(outcome.failure)
         seconds += outcome.seconds
@@ -55,14 +55,14 @@ def confirming_queries(point: Checkpoint, attempts: Sequence[Attempt]) -> int:
     return _CONFIRMING_QUERIES * (1 + is_suspect)
 
 
-def measured(runner: Runner, query: Query, confirming: int = 0) -> Rate:
+def measured(oracle: Oracle, query: Query, confirming: int = 0) -> Rate:
     """With `confirming`, that many failures in a row are taken to mean that it always fails."""
     repeats = [
         replace(query, runs=TRIES_BEFORE_GIVING_UP, repeat=n + 1) for n in range(_MOST_QUERIES)
     ]
     failed = runs = queries = 0
     seconds, at_run_time = 0.0, False
-    with contextlib.closing(answers(runner, repeats, likely=confirming)) as outcomes:
+    with contextlib.closing(answers(oracle, repeats, likely=confirming)) as outcomes:
         for outcome in outcomes:
             if not machine_faults.was_judged(outcome.failure):
                 break
@@ -78,26 +78,26 @@ def measured(runner: Runner, query: Query, confirming: int = 0) -> Rate:
     return Rate(failed, runs if at_run_time else queries, at_run_time) if queries else ALWAYS
 
 
-def another_chance(runner: Runner, passed: Sequence[Query], spent: int) -> Iterator[Query]:
+def another_chance(oracle: Oracle, passed: Sequence[Query], spent: int) -> Iterator[Query]:
     """Those that passed, again and again while that is cheap. `spent` tries have been made."""
-    start = runner.totals.seconds
+    start = oracle.totals.seconds
     for repeat, query in itertools.product(range(spent, TRIES_BEFORE_GIVING_UP), passed):
-        if runner.totals.seconds - start > SECONDS_BEFORE_GIVING_UP:
+        if oracle.totals.seconds - start > SECONDS_BEFORE_GIVING_UP:
             return
         yield replace(query, runs=1, repeat=repeat)
 
 
 def answers(
-    runner: Runner, queries: Sequence[Query], rate: Rate = ALWAYS, likely: int = 0
+    oracle: Oracle, queries: Sequence[Query], rate: Rate = ALWAYS, likely: int = 0
 ) -> Generator[Outcome, None, None]:
     """In order. Spare workers run ahead, but not past the number that is `likely` to be enough."""
     tickets: deque[Ticket] = deque()
     try:
         for index, query in enumerate(queries):
-            end = min(index + runner.pool.size, likely if index < likely else len(queries))
+            end = min(index + oracle.executor.pool.size, likely if index < likely else len(queries))
             ahead = queries[index + len(tickets) : end]
-            tickets.extend(runner.submit(planned(later, rate)) for later in ahead)
-            yield insisting(runner, query, rate, tickets.popleft())
+            tickets.extend(oracle.executor.submit(planned(later, rate)) for later in ahead)
+            yield insisting(oracle, query, rate, tickets.popleft())
     finally:
         for ticket in tickets:
             ticket.cancel()

@@ -10,12 +10,23 @@ from graphmin_widget.case.edit import Edit, Malformed, fingerprint
 from graphmin_widget.checks.failure import Verdict
 from graphmin_widget.checks.rate import Rate
 from graphmin_widget.history.attempts import Checkpoint, Trial, removed_between
+from graphmin_widget.history.schedule_state import ScheduleState
 from graphmin_widget.jobs.query import Outcome, Query
 from graphmin_widget.reduce import flakiness
-from graphmin_widget.reduce.moves import Lead, Move
+from graphmin_widget.reduce.moves import Move
+from graphmin_widget.reduce.oracle import Oracle
+from graphmin_widget.strategies.strategy import Proposal
 from graphmin_widget.system.digest import digest
-from graphmin_widget.workers.executor import Runner
 from graphmin_widget.workers.pool import Ticket
+
+
+def candidate_of(edit: Edit, base: Case) -> Case | None:
+    """None if the result is malformed, or needs the value of a node that cannot be run."""
+    try:
+        candidate = edit.apply(base)
+    except Malformed:
+        return None
+    return candidate if all(base.graph[name].facts.runs for name in candidate.pending) else None
 
 
 @dataclass
@@ -24,14 +35,14 @@ class Admitted:
     candidate: Case
     query: Query
     key: int
-    lead: Lead
+    schedule: ScheduleState
     ticket: Ticket | None = None
 
 
 class Gate:
-    def __init__(self, runner: Runner, rejected: Container[int]) -> None:
-        self._runner, self._rejected = runner, rejected
-        self._line: deque[Admitted] = deque()
+    def __init__(self, oracle: Oracle, rejected: Container[int]) -> None:
+        self._oracle, self._rejected = oracle, rejected
+        self._queue: deque[Admitted] = deque()
         self._moves: Iterator[Move] = iter(())
         self._held: Move | None = None  # taken from the schedule, and not yet admitted or skipped
         self._base: Checkpoint | None = None
@@ -45,68 +56,60 @@ class Gate:
         self._base, self._moves, self._pinned, self._again = base, moves, pinned, again
 
     def clear(self) -> None:
-        self.recall()
-        self._line.clear()
+        self.cancel_ahead()
+        self._queue.clear()
         self._moves, self._held = iter(()), None
 
-    def recall(self) -> None:
+    def cancel_ahead(self) -> None:
         """Cancels the queries that were started ahead."""
-        for waiting in self._line:
+        for waiting in self._queue:
             if waiting.ticket:
                 waiting.ticket.cancel()
                 waiting.ticket = None
 
     def peek(self, ahead: int = 1) -> Trial | None:
-        while len(self._line) < ahead and (move := self._held or next(self._moves, None)):
+        while len(self._queue) < ahead and (move := self._held or next(self._moves, None)):
             self._held = move
             if admitted := self._admit(move):
-                self._line.append(admitted)
+                self._queue.append(admitted)
             self._held = None
-        return self._line[0].trial if self._line else None
+        return self._queue[0].trial if self._queue else None
 
     def judge(self, rate: Rate, speculate: bool) -> tuple[Admitted, Verdict, Outcome]:
         """Queries the trial that `peek` gave. Verdicts come in order, however many are running."""
-        runner, first = self._runner, self._line[0]
-        if speculate and runner.pool.size > 1:
+        oracle, first = self._oracle, self._queue[0]
+        if speculate and oracle.executor.pool.size > 1:
             self._submit(first, rate)
-            self.peek(runner.pool.size)
-            for waiting in self._line:
+            self.peek(oracle.executor.pool.size)
+            for waiting in self._queue:
                 self._submit(waiting, rate)
         ticket, first.ticket = first.ticket, None
-        outcome = flakiness.insisting(runner, first.query, rate, ticket)
-        self._line.popleft()
+        outcome = flakiness.insisting(oracle, first.query, rate, ticket)
+        self._queue.popleft()
         case = replace(outcome.case, origin=first.candidate.origin)
         return first, first.query.verdict(outcome), replace(outcome, case=case)
 
     def _submit(self, waiting: Admitted, rate: Rate) -> None:
         if not waiting.ticket:
-            waiting.ticket = self._runner.submit(flakiness.planned(waiting.query, rate))
+            waiting.ticket = self._oracle.executor.submit(flakiness.planned(waiting.query, rate))
 
     def _admit(self, move: Move) -> Admitted | None:
         assert self._base
         base, proposal = self._base.case, move.proposal
-        edit, is_detour = proposal.edit, not isinstance(proposal.edit, Edit)
-        if not isinstance(edit, Edit):
-            job = partial(edit, base, self._runner.folder)
-            edit = self._runner.run_if_possible(job).last("edit")
-            if edit is None:
-                return None
-        assert isinstance(edit, Edit)
-        try:
-            candidate = edit.apply(base)
-        except Malformed:
+        is_computed = not isinstance(proposal.edit, Edit)
+        if not (edit := self._edit_of(proposal, base)):
+            return None
+        if not (candidate := candidate_of(edit, base)):
             return None
         key = fingerprint(candidate)
         if key == fingerprint(base):  # only unused inputs differ
             key = digest(key, candidate.graph.unused_inputs)
         key = digest(key, self._base.failure.kind, self._base.failure.identity)
         if (key in self._rejected and not self._again) or any(
-            key == waiting.key for waiting in self._line
+            key == waiting.key for waiting in self._queue
         ):
             return None
-        if not (is_detour or candidate.size < base.size):
-            return None
-        if not all(base.graph[name].facts.runs for name in candidate.pending):
+        if not (is_computed or candidate.size < base.size):
             return None
         trial = Trial(
             move.strategy,
@@ -121,5 +124,11 @@ class Gate:
         )
         if not self._pinned.isdisjoint(trial.removed):
             return None
-        query = self._runner.query(candidate, self._base.failure, base)
-        return Admitted(trial, candidate, query, key, move.lead)
+        query = self._oracle.query(candidate, self._base.failure, base)
+        return Admitted(trial, candidate, query, key, move.schedule)
+
+    def _edit_of(self, proposal: Proposal, base: Case) -> Edit | None:
+        if isinstance(proposal.edit, Edit):
+            return proposal.edit
+        executor = self._oracle.executor
+        return executor.run_if_possible(partial(proposal.edit, base, executor.folder)).last(Edit)

@@ -1,4 +1,4 @@
-"""One search: what it tries next, and what follows from a verdict."""
+"""Chooses the next candidate, has it judged, and accepts it if it still fails."""
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -8,14 +8,15 @@ from graphmin_widget.checks.failure import Failure
 from graphmin_widget.checks.rate import Rate
 from graphmin_widget.errors import GraphminError
 from graphmin_widget.history.attempts import Attempt, Checkpoint, Trial, abridged
+from graphmin_widget.history.schedule_state import ScheduleState
 from graphmin_widget.history.state import Event, Measured, Moved, Pinned, Reached, State, Tried
 from graphmin_widget.reduce import flakiness, schedules
 from graphmin_widget.reduce.gate import Gate
-from graphmin_widget.reduce.moves import Lead, Move
+from graphmin_widget.reduce.moves import Move
+from graphmin_widget.reduce.oracle import Oracle
 from graphmin_widget.strategies import CLASSIC, STRATEGIES
 from graphmin_widget.strategies.own import OwnStrategy, StrategyFailed, strategy_of
 from graphmin_widget.strategies.strategy import Strategy
-from graphmin_widget.workers.executor import Runner
 
 _SCHEDULES = ("automatic", "classic")
 
@@ -57,47 +58,48 @@ class Choice:
         return self.strategy == "automatic"
 
 
-class Search:
+class Reducer:
     def __init__(
         self,
         state: State,
         commit: Callable[[Event], None],
-        runner: Runner,
+        oracle: Oracle,
         strategies: Sequence[Strategy],
+        own: Sequence[Strategy] = (),
     ) -> None:
         """`commit` applies an event to `state`, which nothing else changes."""
-        self.state, self.gate = state, Gate(runner, state.rejected)
-        self._commit, self._runner, self._strategies = commit, runner, strategies
+        self.state, self._gate = state, Gate(oracle, state.rejected)
+        self._commit, self._oracle, self._strategies = commit, oracle, strategies
         self._planned: object = None
-        self.own: tuple[Strategy, ...] = ()  # the user's, for the automatic schedule
+        self._own = tuple(own)  # the user's, for the automatic schedule
 
     @staticmethod
     def unsaved(
-        case: Case, failure: Failure, runner: Runner, strategies: Sequence[Strategy]
-    ) -> "Search":
+        case: Case, failure: Failure, oracle: Oracle, strategies: Sequence[Strategy]
+    ) -> "Reducer":
         state = State()
-        search = Search(state, state.apply, runner, strategies)
-        search.restate(case, failure, None)
-        return search
+        reducer = Reducer(state, state.apply, oracle, strategies)
+        reducer.restate(case, failure, None)
+        return reducer
 
     def peek(self, choice: Choice) -> Trial | None:
         """The trial that `step` would make."""
         state = self.state
         plan = state.current, choice, state.pinned
         if self._planned != plan:
-            self.gate.open(state.current, self._moves(choice), state.pinned)
+            self._gate.open(state.current, self._moves(choice), state.pinned)
             self._planned = plan
-        trial = self.gate.peek()
+        trial = self._gate.peek()
         if trial or state.current is state.best or not choice.is_automatic:
             return trial
-        self.go_to(state.best, Lead(turn=(0, 0), lowered=True))
+        self.go_to(state.best, ScheduleState(turn=(0, 0), in_aten=True))
         return self.peek(choice)
 
     def offer(self, move: Move) -> Trial:
         """Puts a move made by hand in the schedule's place, even if it was rejected before."""
         self._planned = None
-        self.gate.open(self.state.current, iter([move]), self.state.pinned, again=True)
-        if trial := self.gate.peek():
+        self._gate.open(self.state.current, iter([move]), self.state.pinned, again=True)
+        if trial := self._gate.peek():
             return trial
         raise GraphminError(
             "That removes nothing: the nodes cannot run in eager mode, so they have no value to "
@@ -110,7 +112,7 @@ class Search:
     def judge(self, speculate: bool) -> Attempt:
         """Queries the trial that `peek` or `offer` has just given."""
         state = self.state
-        admitted, verdict, outcome = self.gate.judge(state.rate, speculate)
+        admitted, verdict, outcome = self._gate.judge(state.rate, speculate)
         trial, base = admitted.trial, admitted.trial.base
         # A node may have been pinned while the query ran.
         follows = verdict == "same" and state.pinned.isdisjoint(trial.removed)
@@ -126,8 +128,8 @@ class Search:
         if follows and outcome.failure:
             self.replan()
             number = len(state.checkpoints)
-            point = Checkpoint(number, outcome.case, outcome.failure, base, base.terms)
-            self._commit(Tried(attempt, admitted.key, point, admitted.lead))
+            point = Checkpoint(number, outcome.case, outcome.failure, base, base.conditions)
+            self._commit(Tried(attempt, admitted.key, point, admitted.schedule))
         else:
             self._commit(Tried(abridged(attempt), admitted.key))
         return attempt
@@ -143,7 +145,7 @@ class Search:
         """Goes on from the original, or a case on another device or with another failure."""
         number, label = len(self.state.checkpoints), parent.label if parent else ""
         self.replan()
-        point = Checkpoint(number, case, failure, parent, self._runner.terms, label)
+        point = Checkpoint(number, case, failure, parent, self._oracle.conditions, label)
         self._commit(Reached(point, notes, rate))
 
     def measure(self) -> None:
@@ -152,29 +154,32 @@ class Search:
         confirming = (
             0 if state.rate.is_flaky else flakiness.confirming_queries(point, state.attempts)
         )
-        query = self._runner.query(point.case, point.failure)
-        rate = flakiness.measured(self._runner, query, confirming)
+        query = self._oracle.query(point.case, point.failure)
+        rate = flakiness.measured(self._oracle, query, confirming)
         self.replan()
         self._commit(Measured(rate))
 
-    def go_to(self, checkpoint: Checkpoint, lead: Lead | None = None) -> None:
+    def go_to(self, checkpoint: Checkpoint, schedule: ScheduleState | None = None) -> None:
         self.replan()
-        self._commit(Moved(checkpoint.number, lead))
+        self._commit(Moved(checkpoint.number, schedule))
 
     def pin_only(self, names: frozenset[str]) -> None:
         self._commit(Pinned(names))
 
+    def cancel_queries_ahead(self) -> None:
+        self._gate.cancel_ahead()
+
     def replan(self) -> None:
-        self.gate.clear()
+        self._gate.clear()
         self._planned = None
 
     def _moves(self, choice: Choice) -> Iterator[Move]:
         state = self.state
         case, failure = state.current.case, state.current.failure
         if choice.is_automatic:
-            lead = state.leads.get(state.current, Lead())
-            lead = replace(lead, needed=lead.needed | state.pinned)
-            return self._automatic(case, failure, lead)
+            schedule = state.schedule_states.get(state.current, ScheduleState())
+            schedule = replace(schedule, needed=schedule.needed | state.pinned)
+            return self._automatic(case, failure, schedule)
         listed = [choice.own] if choice.own else self._strategies
         chosen = [s for s in listed if s.name == choice.strategy] or CLASSIC
         levels = (
@@ -184,11 +189,11 @@ class Search:
         )
         return schedules.scan(case, chosen, levels)
 
-    def _automatic(self, case: Case, failure: Failure, lead: Lead) -> Iterator[Move]:
+    def _automatic(self, case: Case, failure: Failure, schedule: ScheduleState) -> Iterator[Move]:
         try:
-            yield from schedules.automatic(case, failure, lead, self._strategies, self.own)
+            yield from schedules.automatic(case, failure, schedule, self._strategies, self._own)
         except StrategyFailed as error:
-            self.own = tuple(strategy for strategy in self.own if strategy.name != error.name)
+            self._own = tuple(strategy for strategy in self._own if strategy.name != error.name)
             raise GraphminError(
                 f"{error} Run again, or resume the saved run, to go on without it."
             ) from error.__cause__

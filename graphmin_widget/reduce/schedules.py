@@ -6,8 +6,9 @@ from dataclasses import replace
 
 from graphmin_widget.case.case import Case
 from graphmin_widget.checks.failure import Failure
+from graphmin_widget.history.schedule_state import ScheduleState
 from graphmin_widget.reduce import bisection
-from graphmin_widget.reduce.moves import Lead, Move, power_of_two_within
+from graphmin_widget.reduce.moves import Move, power_of_two_within
 from graphmin_widget.reduce.tactics import POLISH
 from graphmin_widget.strategies import CLASSIC, lower_to_aten, truncate_suffix
 from graphmin_widget.strategies.strategy import Strategy
@@ -38,7 +39,7 @@ def scan(case: Case, strategies: Sequence[Strategy], levels: Sequence[int]) -> I
 def automatic(
     case: Case,
     failure: Failure,
-    lead: Lead,
+    schedule: ScheduleState,
     strategies: Sequence[Strategy],
     own: Sequence[Strategy] = (),
 ) -> Iterator[Move]:
@@ -47,24 +48,28 @@ def automatic(
     The user's `own` strategies know the model, so they go first for as long as they succeed.
     """
     graph = case.graph
-    if lead.turn is None and not lead.heard_the_error:
-        yield from (replace(move, lead=lead) for move in scan(case, own, granularities(case)))
-    if lead.turn is None:
-        named = () if lead.heard_the_error else failure.suspects
+    if schedule.turn is None and not schedule.heard_the_error:
+        yield from (
+            replace(move, schedule=schedule) for move in scan(case, own, granularities(case))
+        )
+    if schedule.turn is None:
+        named = () if schedule.heard_the_error else failure.suspects
         moves = itertools.chain(
-            bisection.around_the_error(graph, named, lead), bisection.by_halves(graph, lead)
+            bisection.around_the_error(graph, named, schedule), bisection.by_halves(graph, schedule)
         )
         yield from (move for move in moves if move.granularity)
-    lowering = lower_to_aten.STRATEGY
+    to_aten = lower_to_aten.STRATEGY
     yield from _polish(
-        case, lead, [strategy for strategy in strategies if strategy is not lowering], own
+        case, schedule, [strategy for strategy in strategies if strategy is not to_aten], own
     )
-    if lowering in strategies and not lead.lowered:
-        yield from (replace(move, lead=Lead(lowered=True)) for move in alone(case, lowering, 1))
+    if to_aten in strategies and not schedule.in_aten:
+        yield from (
+            replace(move, schedule=ScheduleState(in_aten=True)) for move in alone(case, to_aten, 1)
+        )
 
 
 def _polish(
-    case: Case, lead: Lead, strategies: list[Strategy], own: Sequence[Strategy]
+    case: Case, schedule: ScheduleState, strategies: list[Strategy], own: Sequence[Strategy]
 ) -> Iterator[Move]:
     """Goes round all the passes once, starting from the last success."""
     # Nearly every truncation is rejected by now, so they wait until the case has settled.
@@ -72,14 +77,14 @@ def _polish(
     passes += [(truncate_suffix.STRATEGY, 1)]
     passes += [(s, level) for level in granularities(case)[::-1][1:] for s in CLASSIC]
     passes += [(s, level) for level in granularities(case) for s in own]
-    first, skipped = lead.turn or (0, 0)
+    first, skipped = schedule.turn or (0, 0)
     first = min(first, len(passes) - 1)
 
     def moves(number: int, start: int = 0, stop: int | None = None) -> Iterator[Move]:
         for index, move in itertools.islice(enumerate(alone(case, *passes[number])), start, stop):
             resume = index if move.strategy in _RESUMED else 0
-            then = Lead(turn=(number, resume), lowered=lead.lowered)
-            yield replace(move, lead=then, tactic=POLISH.name)
+            then = ScheduleState(turn=(number, resume), in_aten=schedule.in_aten)
+            yield replace(move, schedule=then, tactic=POLISH.name)
 
     yield from moves(first, skipped)
     for number in (*range(first + 1, len(passes)), *range(first)):

@@ -1,26 +1,41 @@
 """The file beside a script, for the values that it cannot write out."""
 
+import pkgutil
+import types
 from pathlib import Path
 from typing import Any
 
 import cloudpickle
 import torch
 
+from graphmin_widget.case.functions import Function
 from graphmin_widget.case.literals import quoted
 from graphmin_widget.case.restoring import Restorer, flat_tensor
 from graphmin_widget.case.values import ObjectValue, TensorValue
 from graphmin_widget.system.blobs import Blob
 
 
-def stash_file(script: Path) -> Path:
+def data_file(script: Path) -> Path:
     return script.with_name(f"{script.stem}_inputs.pt")
 
 
-class Stash:
+class _Pickler(cloudpickle.Pickler):
+    """A script cannot import graphmin, so an operator is saved as a look-up in torch."""
+
+    def reducer_override(self, value: Any) -> Any:
+        if callable(value) and (path := Function.of(value).path).startswith("torch.ops."):
+            return pkgutil.resolve_name, (path.replace(".", ":", 1),)
+        return super().reducer_override(value)
+
+
+_PICKLE_MODULE = types.SimpleNamespace(__name__="cloudpickle", Pickler=_Pickler)
+
+
+class ReproData:
     def __init__(self, script: Path, shared: Path | None = None) -> None:
         """`shared` is a run's tensor folder, for scripts that stay in that run."""
         self._script, self._shared = script, shared
-        self._file = stash_file(script)
+        self._file = data_file(script)
         self._items: dict[str, Any] = {}
         self._blobs: set[Blob] = set()
 
@@ -66,4 +81,4 @@ class Stash:
                 else Restorer(()).restore(item)
                 for name, item in self._items.items()
             }
-            torch.save(live, self._file, pickle_module=cloudpickle, pickle_protocol=2)
+            torch.save(live, self._file, pickle_module=_PICKLE_MODULE, pickle_protocol=2)

@@ -4,7 +4,7 @@ import itertools
 import re
 import textwrap
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import torch
@@ -14,27 +14,23 @@ from graphmin_widget.case.case import Case
 from graphmin_widget.case.graph import Ref, fresh_name
 from graphmin_widget.case.literals import quoted
 from graphmin_widget.case.restoring import SEED
-from graphmin_widget.case.source import case_source
 from graphmin_widget.case.specs import TensorSpec
 from graphmin_widget.case.values import ObjectValue, TensorValue, tensor_values
 from graphmin_widget.checks.check import Check
 from graphmin_widget.checks.failure import Failure
 from graphmin_widget.checks.rate import ALWAYS, Rate
 from graphmin_widget.repro.embed_source import UserCode, is_example
-from graphmin_widget.repro.repro_data import Stash
+from graphmin_widget.repro.repro_data import ReproData
 from graphmin_widget.repro.script_inputs import InputWriter
 from graphmin_widget.runtime import global_state
-from graphmin_widget.runtime.program import TORCHSCRIPT_RUNS
+from graphmin_widget.targets import target_of
+from graphmin_widget.targets.target import indented
 
 # A new process imports and warms up the compiler, which a worker had already done.
 _TIME_TO_START = 15
 # A script is run by people who do not yet believe in the bug, so it tries longer than the search.
 _PATIENCE = 3
 _MISMATCH = '"mismatch: {}".format'
-_NO_CACHES = {
-    "torch._inductor.config.fx_graph_cache": False,
-    "torch._functorch.config.enable_autograd_cache": False,
-}
 
 
 @dataclass(frozen=True)
@@ -52,7 +48,7 @@ class Recipe:
 class Script:
     title: str
     body: str
-    stash: Stash
+    data: ReproData
     missing: list[str]  # the user's own code that it has only a gap for
     is_pure_torch: bool
     torch_version: str
@@ -64,21 +60,30 @@ class Script:
         return "".join(f"# {line}\n" for line in lines) + self.body
 
 
-def script_for(case: Case, failure: Failure, recipe: Recipe, stash: Stash) -> Script:
-    return _Composer(case, failure, recipe, stash).script()
+def script_for(case: Case, failure: Failure, recipe: Recipe, data: ReproData) -> Script:
+    return _Composer(case, failure, recipe, data).script()
 
 
 class _Composer:
-    def __init__(self, case: Case, failure: Failure, recipe: Recipe, stash: Stash) -> None:
-        self._case, self._failure, self._recipe, self._stash = case, failure, recipe, stash
-        self._source = case_source(case)
-        self._print = self._source.printer
-        self._across_devices = failure.kind == "mismatch" and case.settings.backend is None
-        self._inputs = InputWriter(case, self._print, stash, "device" * self._across_devices)
-        self._out = fresh_name("out", self._print.taken)
+    """Puts a script together. The target builds its own lines from these `ScriptParts`."""
+
+    def __init__(self, case: Case, failure: Failure, recipe: Recipe, data: ReproData) -> None:
+        self._case, self._failure, self._recipe, self._data = case, failure, recipe, data
+        check = recipe.check if failure.kind == "custom" else replace(recipe.check, predicate=None)
+        self._target = target_of(case.settings, check)
+        self._source = self._target.source(case)
+        self.printer, self.arguments = self._source.printer, ", ".join(self._source.parameters)
+        self._across_devices = failure.kind == "mismatch" and self._target.compares_devices
+        device = "device" if self._across_devices else None
+        self._inputs = InputWriter(case, self.printer, data, device, self._target.uses_dynamo)
+        self._out = fresh_name("out", self.printer.taken)
+
+    @property
+    def input_lines(self) -> list[str]:
+        return self._inputs.lines
 
     def script(self) -> Script:
-        case, printer, function = self._case, self._print, self._source.text
+        case, printer, function = self._case, self.printer, self._source.text
         for name, node in self._source.parameters.items():
             self._inputs.assign(name, case.inputs.get(node.name, node.attribute))
         settings, ending = self._settings(), self._repeated(self._ending())
@@ -94,8 +99,8 @@ class _Composer:
             own.bind(name, value)
         clashes = (own.names - printer.foreign.keys()) & printer.taken
         if clashes and self._failure.kind != "mismatch":  # whose inputs are local already
-            ending = ["def main():", *_indented(ending), "", "", "main()"]
-        preamble = self._stash.preamble(printer.imports)
+            ending = ["def main():", *indented(ending), "", "", "main()"]
+        preamble = self._data.preamble(printer.imports)
 
         imports = sorted(
             {"torch", *printer.imports}, key=lambda name: (name.startswith("torch"), name)
@@ -112,19 +117,18 @@ class _Composer:
         return Script(
             self._failure.title,
             body + "\n",
-            self._stash,
+            self._data,
             own.missing,
             not own.blocks or (not operators and all(map(is_example, printer.foreign.values()))),
             self._recipe.torch_version,
         )
 
     def _settings(self) -> list[str]:
-        settings, printer, setup = self._case.settings, self._print, self._recipe.setup
+        settings, printer, setup = self._case.settings, self.printer, self._recipe.setup
         lines = [f"{printer(setup)}()"] if setup else []
-        must_compile = settings.backend == "inductor" and (
-            setup or self._failure.kind == "warning" or self._compiles_again
-        )
-        for path, value in (settings.config | (_NO_CACHES if must_compile else {})).items():
+        must_compile = setup or self._failure.kind == "warning" or self._compiles_again
+        afresh = self._target.config_to_compile_afresh() if must_compile else {}
+        for path, value in (settings.config | afresh).items():
             printer.imports.add(config.split(path)[0])
             lines.append(f"{path} = {printer(value)}")
         return lines + self._switches(block=False)
@@ -136,51 +140,28 @@ class _Composer:
             for name, s in global_state.SWITCHES.items()
             if name in state and s.block == block
         }
-        return [switch.source.format(self._print(state[name])) for name, switch in switches.items()]
+        return [
+            switch.source.format(self.printer(state[name])) for name, switch in switches.items()
+        ]
 
     @property
     def _compiles_again(self) -> bool:
         rate = self._recipe.rate
-        is_compiled = self._case.settings.backend not in (None, "torchscript")
-        return (
-            rate.is_flaky and is_compiled and not (rate.at_run_time or self._recipe.check.predicate)
-        )
+        return rate.is_flaky and self._target.uses_dynamo and not rate.at_run_time
 
     def _repeated(self, ending: list[str]) -> list[str]:
         rate = self._recipe.rate
         if not rate.is_flaky:
             return ending
         body = ["torch.compiler.reset()"] * self._compiles_again + ending
-        return [f"# {rate}", f"for _ in range({_PATIENCE * rate.tries}):", *_indented(body)]
+        return [f"# {rate}", f"for _ in range({_PATIENCE * rate.tries}):", *indented(body)]
 
     def _ending(self) -> list[str]:
         """From the inputs to the line that fails."""
-        failure, imports = self._failure, self._print.imports
-        if failure.kind == "custom":
-            imports.add("sys")
-            arguments = ", ".join(self._source.parameters)
-            predicate = self._print(self._recipe.check.predicate)
-            check = f"{predicate}(torch.fx.symbolic_trace(fn), [{arguments}])"
-            return [
-                *self._inputs.lines,
-                "",
-                *self._in_blocks([f"if {check}:", '    sys.exit("the check fails")']),
-            ]
+        failure, imports = self._failure, self.printer.imports
         if failure.kind == "mismatch":
             return self._comparison()
-        if self._case.settings.backend == "torchscript":
-            run = [*self._inputs.lines, *self._call("scripted")]
-            lines = [
-                f"scripted = {self._compiled()}",
-                f"for _ in range({TORCHSCRIPT_RUNS}):",
-                *_indented(run),
-            ]
-        else:
-            lines = [
-                *self._inputs.lines,
-                *[""] * bool(self._inputs.lines),
-                *self._call(self._compiled()),
-            ]
+        lines = self._target.script_run(self)
         if failure.kind == "nan":
             return [
                 *lines,
@@ -195,7 +176,7 @@ class _Composer:
             pattern = quoted(".*".join(failure.headline.split()[:6]))
             return [
                 "with warnings.catch_warnings(record=True) as caught:",
-                *_indented(['warnings.simplefilter("always")', *lines]),
+                *indented(['warnings.simplefilter("always")', *lines]),
                 "for warning in caught:",
                 f"    if re.search({pattern}, str(warning.message)):",
                 '        sys.exit(f"{warning.category.__name__}: {warning.message}")',
@@ -203,32 +184,17 @@ class _Composer:
         return lines
 
     def _comparison(self) -> list[str]:
-        where, settings = self._failure.difference, self._case.settings
+        where = self._failure.difference
         assert where
-        f = fresh_name("f", self._print.taken)
-        body = [*self._inputs.lines, *self._call(f), f"return {self._looked_at()}"]
-        if self._across_devices:
-            runs = [
-                'device = "cpu"',
-                "expected = run(fn)",
-                f"device = {quoted(settings.device)}",
-                "actual = run(fn).cpu()",
-            ]
-        elif settings.backend == "torchscript":
-            runs = [
-                "expected = run(fn)",
-                f"scripted = {self._compiled()}",
-                f"for _ in range({TORCHSCRIPT_RUNS}):",
-                "    actual = run(scripted)",
-            ]
-        else:
-            runs = ["expected = run(fn)", f"actual = run({self._compiled()})"]
+        f = fresh_name("f", self.printer.taken)
+        body = [*self._inputs.lines, *self.call(f), f"return {self._looked_at()}"]
+        runs = self._target.script_comparison(self.printer)
         check = self._recipe.check
         is_measured = bool(where.rtol or where.atol) or (check.rtol, check.atol) != (None, None)
         tolerances = f"rtol={where.rtol:g}, atol={where.atol:g}, " * is_measured
         return [
             f"def run({f}):",
-            *_indented(body),
+            *indented(body),
             "",
             "",
             *runs,
@@ -237,20 +203,11 @@ class _Composer:
             ")",
         ]
 
-    def _compiled(self) -> str:
-        settings = self._case.settings
-        if settings.backend in (None, "torchscript"):
-            return "torch.jit.script(fn)" if settings.backend else "fn"
-        keywords = self._print.arguments((), settings.compile_keywords)
-        return f"torch.compile(fn{', ' * bool(keywords)}{keywords})"
-
-    def _call(self, function: str) -> list[str]:
+    def call(self, function: str) -> list[str]:
         case, out, where = self._case, self._out, self._failure.difference
         is_read = case.settings.backward or (where and where.place == "output")
         lines = [f"torch.manual_seed({SEED})"] * any(node.facts.random for node in case.graph.nodes)
-        lines.append(
-            f"{out} = " * bool(is_read) + f"{function}({', '.join(self._source.parameters)})"
-        )
+        lines.append(f"{out} = " * bool(is_read) + f"{function}({self.arguments})")
         if case.settings.backward:
             returns = case.graph.returns
             is_flat = isinstance(returns, tuple | list) and all(
@@ -267,11 +224,11 @@ class _Composer:
                 "seeds = [torch.arange(o.numel()).cos().view(o.shape).to(o) for o in outputs]",
                 "torch.autograd.backward(outputs, seeds)",
             ]
-        return self._in_blocks(lines)
+        return self.in_blocks(lines)
 
-    def _in_blocks(self, lines: list[str]) -> list[str]:
+    def in_blocks(self, lines: list[str]) -> list[str]:
         blocks = self._switches(block=True)
-        return [f"with {', '.join(blocks)}:", *_indented(lines)] if blocks else lines
+        return [f"with {', '.join(blocks)}:", *indented(lines)] if blocks else lines
 
     def _looked_at(self) -> str:
         """The expression for the value that is wrong."""
@@ -279,7 +236,7 @@ class _Composer:
         assert where
         if where.place == "output":
             path = _path_to(where.name, case.graph.returns) or []
-            return self._out + "".join(f"[{self._print(key)}]" for key in path)
+            return self._out + "".join(f"[{self.printer(key)}]" for key in path)
         node = case.graph[where.name]
         name = next(
             n
@@ -309,10 +266,6 @@ def _path_to(name: str, returns: Any) -> list[Any] | None:
             if (rest := _path_to(name, item)) is not None:
                 return [key, *rest]
     return None
-
-
-def _indented(lines: list[str]) -> list[str]:
-    return [f"    {line}" if line else line for line in lines]
 
 
 def _printable(text: str) -> str:

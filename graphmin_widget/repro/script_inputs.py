@@ -19,16 +19,19 @@ from graphmin_widget.case.values import (
     shared_storages,
     tensor_values,
 )
-from graphmin_widget.repro.repro_data import Stash
+from graphmin_widget.repro.repro_data import ReproData
 from graphmin_widget.system.blobs import Blob
 
 _WIDTH = 94
 
 
 class InputWriter:
-    def __init__(self, case: Case, printer: Printer, stash: Stash, device: str | None) -> None:
-        """`device` is an expression that stands for the case's own device."""
-        self._case, self._print, self._stash, self._device = case, printer, stash, device
+    def __init__(
+        self, case: Case, printer: Printer, data: ReproData, device: str | None, marks: bool
+    ) -> None:
+        """`device` is the expression for the case's device. `marks` adds Dynamo's annotations."""
+        self._marks = marks
+        self._case, self._print, self._data, self._device = case, printer, data, device
         values = tensor_values(case.values)
         self._shared = shared_storages(values)
         self._names: dict[Any, str] = {}  # of tensors and storages already made
@@ -70,7 +73,7 @@ class InputWriter:
             self.lines.append(f"{leaf} = {text}")
             text = f"{leaf}.clone()"
         self.lines += _wrapped(f"{name} = {text}")
-        if self._case.settings.backend not in (None, "torchscript"):
+        if self._marks:
             if value.role == "buffer":
                 self.lines.append(f"torch._dynamo.mark_static_address({name}, guard=False)")
             mark = "mark_dynamic" if value.must_stay_dynamic else "maybe_mark_dynamic"
@@ -108,7 +111,7 @@ class InputWriter:
             dtype *= spec.dtype not in (torch.int64, torch.bool)
             text = f"torch.tensor({self._print(_shortest(flat_tensor(value).view(shape)))}{dtype})"
         else:
-            flat = self._stash.flat_tensor(name, value)
+            flat = self._data.flat_tensor(name, value)
             text = f"{flat}{f'.view({shape})' * (len(shape) != 1)}.clone()"
         if spec.device == self._case.settings.device and self._device:
             return f"{text}.to({self._device})"
@@ -123,7 +126,7 @@ class InputWriter:
                 # Saving it from the device would start that device in this process.
                 value = value.with_tensors([tensor.on("cpu") for tensor in value.tensors])
                 moving = f".to({self._device or quoted(device)})"
-            self.lines.append(f"{name} = {self._stash.object(name, value)}{moving}")
+            self.lines.append(f"{name} = {self._data.object(name, value)}{moving}")
             return
         module = value.skeleton
         self.lines.append(f"{name} = {constructor}{'.eval()' * (not module.training)}")

@@ -8,6 +8,7 @@ import sys
 import tempfile
 import traceback
 from collections.abc import Callable
+from dataclasses import dataclass
 from pathlib import Path
 
 from graphmin_widget.checks.crashes import cause_of
@@ -18,6 +19,14 @@ from graphmin_widget.system import orphan_processes, output_limit
 TIME_TO_START = 120
 # Runs the script at a path; returns its exit status and what it printed.
 Launcher = Callable[[Path], tuple[int, str]]
+
+
+@dataclass(frozen=True)
+class ScriptEnded:
+    """A script that a worker ran has ended."""
+
+    status: int
+    output: str = ""
 
 
 def in_new_interpreter(timeout: float, path: Path) -> tuple[int, str]:
@@ -44,7 +53,7 @@ def in_new_interpreter(timeout: float, path: Path) -> tuple[int, str]:
 
 def in_workers_interpreter(timeout: float, path: Path, emit: Emit) -> None:
     """The job that does the same on a cluster."""
-    emit("ending", in_new_interpreter(timeout, path))
+    emit(ScriptEnded(*in_new_interpreter(timeout, path)))
 
 
 def as_main(path: Path, emit: Emit) -> None:
@@ -54,10 +63,9 @@ def as_main(path: Path, emit: Emit) -> None:
         runpy.run_path(str(path), run_name="__main__")
     except SystemExit as stop:
         print(stop.code, file=sys.stderr)
-        emit("status", int(bool(stop.code)))
+        emit(ScriptEnded(int(bool(stop.code))))
     except Exception:
-        emit("traceback", traceback.format_exc())
-        emit("status", 1)
+        emit(ScriptEnded(1, traceback.format_exc()))
 
 
 def reproduces(path: Path, failure: Failure, launch: Launcher) -> bool:

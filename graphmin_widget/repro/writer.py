@@ -12,7 +12,7 @@ from graphmin_widget.case.structure import map_leaves
 from graphmin_widget.case.values import MOST_IN_A_LITERAL, TensorValue
 from graphmin_widget.checks.failure import Failure
 from graphmin_widget.checks.rate import Rate
-from graphmin_widget.repro.repro_data import Stash
+from graphmin_widget.repro.repro_data import ReproData
 from graphmin_widget.repro.script import Recipe, Script, script_for
 from graphmin_widget.repro.verification import Launcher, in_new_interpreter, reproduces
 from graphmin_widget.system.atomic_write import write_whole
@@ -50,17 +50,17 @@ class ReproWriter:
 
     def preview(self, case: Case, failure: Failure) -> str:
         script = script_for(
-            _with_random_inputs(case, failure), failure, self._recipe(), Stash(Path("repro.py"))
+            _with_random_inputs(case, failure), failure, self._recipe(), ReproData(Path("repro.py"))
         )
         return script.text("Not verified: this script has not been run.")
 
     def write_unchecked(self, path: Path, case: Case, failure: Failure) -> Repro:
         note = "This script is not verified: its graph has not been seen to fail here."
-        script = script_for(case, failure, self._recipe(), Stash(path))
+        script = script_for(case, failure, self._recipe(), ReproData(path))
         return Repro(path, False, note, _save(script, path, note))
 
     def save_checkpoint(self, path: Path, case: Case, failure: Failure, tensors: Path) -> None:
-        _save(script_for(case, failure, self._recipe(), Stash(path, tensors)), path)
+        _save(script_for(case, failure, self._recipe(), ReproData(path, tensors)), path)
 
     def write(
         self, path: Path, line: list[tuple[Case, Failure]], quick: Launcher | None = None
@@ -74,7 +74,7 @@ class ReproWriter:
         if best not in self._chosen:
             self._chosen[best] = self._choose(line, quick)
         version = self._chosen[best]
-        script = script_for(version.case, version.failure, self._recipe(), Stash(path))
+        script = script_for(version.case, version.failure, self._recipe(), ReproData(path))
         text = _save(
             script, path, " ".join(filter(None, [_CHECKED * version.verified, version.note]))
         )
@@ -85,7 +85,7 @@ class ReproWriter:
         for version in _versions(line):
             with tempfile.TemporaryDirectory(prefix="graphmin-") as folder:
                 path = Path(folder, "repro.py")
-                script = script_for(version.case, version.failure, self._recipe(), Stash(path))
+                script = script_for(version.case, version.failure, self._recipe(), ReproData(path))
                 if script.missing:
                     reason = (
                         f"it needs your own {', '.join(script.missing)}, at the place marked TODO"
@@ -109,7 +109,7 @@ def _versions(line: list[tuple[Case, Failure]]) -> Iterator[_Version]:
     # A predicate that rejects the script's graph will reject the earlier ones too.
     earlier = [] if failure.kind == "custom" else line[1:]
     for index in sorted({0, len(earlier) // 2, len(earlier) - 1}) if earlier else ():
-        nodes = earlier[index][0].size.nodes
+        nodes = earlier[index][0].size.node_count
         note = f"The smallest graph did not, so this is an earlier checkpoint, with {nodes} nodes."
         yield _Version(*earlier[index], note)
 
@@ -133,6 +133,6 @@ def _with_random_inputs(case: Case, failure: Failure) -> Case:
 def _save(script: Script, path: Path, note: str = "") -> str:
     text = script.text(note)
     path.parent.mkdir(parents=True, exist_ok=True)
-    script.stash.save()
+    script.data.save()
     write_whole(path, text.encode())
     return text

@@ -2,9 +2,7 @@
 
 import torch
 
-
-def is_accelerator(device: str | torch.device) -> bool:
-    return str(device).partition(":")[0] not in ("cpu", "meta")
+from graphmin_widget.case.specs import is_accelerator
 
 
 def synchronize(device: str) -> None:

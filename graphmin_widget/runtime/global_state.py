@@ -13,7 +13,7 @@ import torch
 from graphmin_widget._torch import config
 from graphmin_widget.case import transforms
 from graphmin_widget.case.settings import Settings
-from graphmin_widget.runtime.accelerators import is_accelerator
+from graphmin_widget.case.specs import is_accelerator
 
 
 @dataclass(frozen=True)

@@ -1,12 +1,15 @@
 """Pickles what users hand us, for our own workers."""
 
+import contextlib
 import importlib
 import io
 import linecache
 import marshal
 import operator
 import pickle
+import sys
 import types
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -89,6 +92,24 @@ def dumps_with_tensors(value: Any, folder: Path | None) -> tuple[bytes, list[Any
 
 def loads_with_tensors(content: bytes, values: list[Any]) -> Any:
     return _TensorUnpickler(content, values).load()
+
+
+def main_globals() -> types.FunctionType:
+    """Unpickled, this shares its globals with the functions from `__main__` pickled with it."""
+    return types.FunctionType((lambda: None).__code__, vars(sys.modules["__main__"]))
+
+
+@contextlib.contextmanager
+def lent_to_main(holder: types.FunctionType) -> Iterator[None]:
+    """Dynamo looks up the globals of a function that it inlines in the module that they name."""
+    main = vars(sys.modules["__main__"])
+    lent = {name: value for name, value in holder.__globals__.items() if name not in main}
+    main.update(lent)
+    try:
+        yield
+    finally:
+        for name in lent:
+            main.pop(name, None)
 
 
 def _after_defining(op: custom_ops.CustomOp, path: str) -> Function:

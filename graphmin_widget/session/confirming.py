@@ -1,4 +1,4 @@
-"""Before a search goes on from a checkpoint that was not seen to fail under today's terms."""
+"""Before a search goes on from a checkpoint that was not seen to fail under today's conditions."""
 
 from collections.abc import Callable
 from dataclasses import replace
@@ -6,18 +6,21 @@ from dataclasses import replace
 from graphmin_widget.checks.failure import Failure
 from graphmin_widget.errors import NothingFails
 from graphmin_widget.history.attempts import Checkpoint
+from graphmin_widget.reduce.oracle import Oracle
 from graphmin_widget.session.find_failure import Found, find_failure
 from graphmin_widget.session.rerunning import Reruns, is_same
 from graphmin_widget.system.digest import digest
-from graphmin_widget.workers.executor import Runner
 
 
-def is_needed(point: Checkpoint, runner: Runner) -> bool:
-    return point.terms != runner.terms or point.case.settings.device != runner.device
+def is_needed(point: Checkpoint, oracle: Oracle) -> bool:
+    return (
+        point.conditions != oracle.conditions
+        or point.case.settings.device != oracle.executor.device
+    )
 
 
 def confirmed(
-    point: Checkpoint, number: int, runner: Runner, announce: Callable[[str], None]
+    point: Checkpoint, number: int, oracle: Oracle, announce: Callable[[str], None]
 ) -> tuple[Found, Checkpoint]:
     """What fails here, and the checkpoint that it is in: `point`, or else an earlier one.
 
@@ -25,31 +28,31 @@ def confirmed(
     """
     original = point.lineage()[-1]
     try:
-        found = _confirmed(point, number, runner, announce)
+        found = _confirmed(point, number, oracle, announce)
     except NothingFails:
         if original is point:
             raise
         start, what, where = original, "does not fail here", "the original"
     else:
-        start = _last_with_the_runs_failure(point, found.failure, runner, announce)
+        start = _last_with_the_runs_failure(point, found.failure, oracle, announce)
         if start is point:
             return found, point
-        how = "in eager mode" if found.failure.stage == "eager" else "unlike the earlier ones"
+        how = "in eager mode" if found.failure.during == "eager" else "unlike the earlier ones"
         what, where = f"fails {how} ({found.failure.title})", f"checkpoint {start.number}"
-    found = _confirmed(start, number, runner, announce)
+    found = _confirmed(start, number, oracle, announce)
     note = f"Checkpoint {point.number} {what}, so the search starts from {where}."
     return replace(found, notes=(*found.notes, note)), start
 
 
 def _last_with_the_runs_failure(
-    point: Checkpoint, found: Failure, runner: Runner, announce: Callable[[str], None]
+    point: Checkpoint, found: Failure, oracle: Oracle, announce: Callable[[str], None]
 ) -> Checkpoint:
     """One of PyTorch's scripts may have been edited, or its minifier may have changed bugs."""
     if point.confirmed or not point.parent:
         return point
     announce("Comparing the failure with that of the original")
     line = point.lineage()
-    reruns = Reruns(line[::-1], runner)
+    reruns = Reruns(line[::-1], oracle)
     failure = reruns.failure_of_run(point, found)
     if not failure or is_same(found, failure):
         return point
@@ -57,13 +60,15 @@ def _last_with_the_runs_failure(
 
 
 def _confirmed(
-    point: Checkpoint, number: int, runner: Runner, announce: Callable[[str], None]
+    point: Checkpoint, number: int, oracle: Oracle, announce: Callable[[str], None]
 ) -> Found:
-    assert runner.folder
+    assert oracle.executor.folder
     # A new revision, since the verdicts from before say nothing of this case.
     case = replace(point.case, revision=digest(point.case.revision, number), origin=None)
-    was_patched = bool(point.terms and point.terms.patched)
-    found = find_failure([case.with_tensors_in(runner.folder)], runner, announce, None, was_patched)
+    was_patched = bool(point.conditions and point.conditions.patched)
+    found = find_failure(
+        [case.with_tensors_in(oracle.executor.folder)], oracle, announce, None, was_patched
+    )
     if not isinstance(found, Found):
         raise found.error()
     if point.confirmed and not found.failure.resembles(point.failure):

@@ -8,6 +8,7 @@ from graphmin_widget.capture.call import Call
 from graphmin_widget.capture.user_call import Subject, UserCall
 from graphmin_widget.case.case import Case
 from graphmin_widget.case.cuts import cut
+from graphmin_widget.case.moving import moved_to
 from graphmin_widget.case.settings import Settings
 from graphmin_widget.checks import crashes
 from graphmin_widget.checks.failure import Failure
@@ -16,6 +17,7 @@ from graphmin_widget.checks.report import Report
 from graphmin_widget.errors import GraphminError
 from graphmin_widget.jobs.query import Outcome, Query
 from graphmin_widget.reduce import flakiness
+from graphmin_widget.reduce.oracle import Oracle
 from graphmin_widget.session import recheck
 from graphmin_widget.session.not_found import (
     FailedAsAWhole,
@@ -27,8 +29,7 @@ from graphmin_widget.session.not_found import (
     Tried,
     WorkerLacks,
 )
-from graphmin_widget.workers import devices
-from graphmin_widget.workers.executor import Runner
+from graphmin_widget.targets import target_of
 from graphmin_widget.workers.pool import CannotSend
 
 _MOST_REPEATED_CALLS = 8
@@ -53,7 +54,7 @@ class Found:
 
 def find_failure(
     subjects: Sequence[Subject],
-    runner: Runner,
+    oracle: Oracle,
     announce: Announce,
     caught: Failure | None = None,
     may_be_patched: bool = True,
@@ -62,19 +63,21 @@ def find_failure(
 
     `caught` is the exception that the user saw. Any other failure is only a last resort.
     """
-    caught = caught if caught and runner.check.wants(caught) else None
-    first = _Search(runner, announce, caught, subjects[0])
+    caught = caught if caught and oracle.check.wants(caught) else None
+    first = _Search(oracle, announce, caught, subjects[0])
     if found := first.among(subjects):
-        return _completed(found, runner)
+        return _completed(found, oracle)
     last = first
-    if runner.pool.isolated and _is_worth_trying_here(first.result(), runner, may_be_patched):
-        last = _Search(runner, announce, caught, subjects[0], tries_whole=not first.tried_whole)
-        with runner.in_this_process():
+    if oracle.executor.pool.isolated and _is_worth_trying_here(
+        first.result(), oracle, may_be_patched
+    ):
+        last = _Search(oracle, announce, caught, subjects[0], tries_whole=not first.tried_whole)
+        with oracle.executor.in_this_process():
             found = last.among(subjects)
         if found := found or (None if first.substitute else last.substitute):
-            runner.stay_in_process()
-            return _completed(found.noting(_why_in_this_process(first.result())), runner)
-    return _completed(first.substitute, runner) if first.substitute else last.result()
+            oracle.executor.stay_in_process()
+            return _completed(found.noting(_why_in_this_process(first.result())), oracle)
+    return _completed(first.substitute, oracle) if first.substitute else last.result()
 
 
 class _Search:
@@ -82,20 +85,20 @@ class _Search:
 
     def __init__(
         self,
-        runner: Runner,
+        oracle: Oracle,
         announce: Announce,
         caught: Failure | None,
         first: Subject,
         tries_whole: bool = True,
     ) -> None:
-        self._runner, self._announce, self._caught = runner, announce, caught
+        self._oracle, self._announce, self._caught = oracle, announce, caught
         self._settings, self._tries_whole = _settings_of(first), tries_whole
         self._tried: list[Tried] = []
         self.substitute: Found | None = None  # the first failure that is not the caught one
         self.tried_whole = False
 
     def result(self) -> NotFound:
-        return NotFound(tuple(self._tried), self._settings, self._runner.check, self._caught)
+        return NotFound(tuple(self._tried), self._settings, self._oracle.check, self._caught)
 
     def among(self, subjects: Sequence[Subject]) -> Found | None:
         try:
@@ -113,7 +116,7 @@ class _Search:
     def _failures(self, subject: Subject) -> Iterator[Found]:
         start = len(self._tried)
         if isinstance(subject, Case):
-            self._warm_up(subject.settings)
+            self._oracle.executor.warm_up(target_of(subject.settings))
             yield from self._in_case(subject)
             yield from self._asking_again(self._tried[start:])
             return
@@ -123,19 +126,23 @@ class _Search:
             yield found.noting(note) if subject.why_not_packed else found
 
     def _in_call(self, user: UserCall, start: int) -> Iterator[Found]:
-        runner, settings = self._runner, user.call.settings
+        oracle, settings = self._oracle, user.call.settings
         self._announce("Capturing the graph")
-        self._warm_up(settings)
-        report = user.run(runner, graph_capture.capture, runner.folder, runner.timeout)
+        self._oracle.executor.warm_up(target_of(settings))
+        report = user.run(
+            oracle.executor, graph_capture.capture, oracle.executor.folder, oracle.executor.timeout
+        )
         stopped = _stopped(report)
-        for reason in report.all("disagrees"):
-            self._tried.append(NotReproduced(f"In our copy of a captured graph, {reason}"))
+        if disagreement := report.last(graph_capture.Disagrees):
+            self._tried.append(
+                NotReproduced(f"In our copy of a captured graph, {disagreement.how}")
+            )
             return
         cases = _cases_in(report, user.call)
         for number, case in enumerate(cases, 1):
             place = f" in graph {number} of {len(cases)}" if len(cases) > 1 else ""
             for found in self._in_case(case, place, None if stopped else user):
-                yield _beside(found, stopped if _is_compiled(settings) else None)
+                yield _beside(found, stopped if target_of(settings).uses_dynamo else None)
         graphs = self._tried[start:]
         if stopped or self._needs_no_compiler(settings):
             yield from self._in_trace(user, stopped)
@@ -153,14 +160,14 @@ class _Search:
         """Looks in the calls that eager mode makes, which needs no graph from Dynamo."""
         self._announce("Tracing the model without Dynamo")
         settings = user.call.settings
-        report = user.run(self._runner, graph_capture.trace, self._runner.folder)
+        report = user.run(self._oracle.executor, graph_capture.trace, self._oracle.executor.folder)
         in_eager = _stopped(report)
         if self._needs_no_compiler(settings) and not in_eager:
             by_dynamo = None  # whatever Dynamo made of it is beside the point
         self._tried += filter(None, [in_eager, by_dynamo])
         case = tracer.traced_case(report, settings)
         for found in self._in_case(case) if case else ():
-            is_eager = found.failure.kind == "exception" and found.failure.stage == "eager"
+            is_eager = found.failure.kind == "exception" and found.failure.during == "eager"
             if in_eager and _accounts_for(found, in_eager.failure):
                 stops = (stop.failure for stop in (in_eager, by_dynamo) if stop)
                 yield replace(found, explains=tuple(stops))
@@ -176,12 +183,12 @@ class _Search:
         self, case: Case, place: str = "", user: UserCall | None = None
     ) -> Iterator[Found]:
         """`user` is the call that the case was captured from, if that ran to its end."""
-        runner, settings = self._runner, case.settings
+        oracle, settings = self._oracle, case.settings
         self._announce(f"Confirming the failure{place}")
-        case = runner.surveyed(devices.moved(case, runner.device))
+        case = oracle.surveyed(moved_to(case, oracle.executor.device))
         for query in self._queries(case):
             query = replace(query, runs=flakiness.TRIES_BEFORE_GIVING_UP)
-            outcome = runner.ask(query)
+            outcome = oracle.ask(query)
             if user and (reason := self._why_it_is_our_doing(outcome, user, settings)):
                 self._tried.append(NotReproduced(reason))
             elif found := self._judged(query, outcome):
@@ -198,22 +205,22 @@ class _Search:
         ]
         if cheap:
             self._announce("It passed; trying again, in case the failure is flaky")
-        for query in flakiness.another_chance(self._runner, cheap, spent):
-            outcome = self._runner.ask(query)
+        for query in flakiness.another_chance(self._oracle, cheap, spent):
+            outcome = self._oracle.ask(query)
             if outcome.failure and (found := self._judged(query, outcome)):
                 yield found
                 return
 
     def _judged(self, query: Query, outcome: Outcome) -> Found | None:
-        runner, failure = self._runner, outcome.failure
+        oracle, failure = self._oracle, outcome.failure
         if not failure:
             self._tried.append(Passed(replace(query, case=outcome.case), outcome.seconds))
-        elif outcome.broken and not runner.pool.isolated:
-            raise _cannot_run(failure, runner)
+        elif outcome.broken and not oracle.executor.pool.isolated:
+            raise _cannot_run(failure, oracle)
         elif outcome.broken:
             first_line = failure.text.partition("\n")[0]
             self._tried.append(WorkerLacks(f"a worker lacks something ({first_line})"))
-        elif runner.check.wants(failure):
+        elif oracle.check.wants(failure):
             return Found(outcome.case, failure, is_flaky=bool(query.repeat) or outcome.runs > 1)
         else:
             self._tried.append(FailedOtherwise(failure))
@@ -224,9 +231,9 @@ class _Search:
         failure = outcome.failure
         if failure and failure.kind == "exception" and not outcome.broken:
             in_backend = failure.text.startswith(("BackendCompilerFailed", "InductorError"))
-            if failure.stage == "eager" and not self._may_fail_eagerly(settings):
+            if failure.during == "eager" and not self._may_fail_eagerly(settings):
                 return failure.message
-            if failure.stage != "eager" and not in_backend and "from user code" in failure.text:
+            if failure.during != "eager" and not in_backend and "from user code" in failure.text:
                 return failure.message
         # Split, it is compiled differently, so its failure counts only if the model's own does.
         if outcome.graph_break and not (failure and self._fails_whole(user)):
@@ -235,57 +242,58 @@ class _Search:
 
     def _may_fail_eagerly(self, settings: Settings) -> bool:
         """The user's code was seen to finish, but only its forward pass, and on its own device."""
-        return settings.backward or self._runner.device != settings.device
+        return settings.backward or self._oracle.executor.device != settings.device
 
     def _as_a_whole(self, user: UserCall) -> list[Tried]:
-        check = self._runner.check
-        if not (_is_compiled(user.call.settings) and {"exception", "mismatch"} & {*check.kinds}):
+        check = self._oracle.check
+        if not (
+            target_of(user.call.settings).uses_dynamo and {"exception", "mismatch"} & {*check.kinds}
+        ):
             return []
         self.tried_whole = True
-        report = user.run(self._runner, whole_model.find_difference, check)
+        report = user.run(self._oracle.executor, whole_model.find_difference, check)
         stopped = _stopped(report)
-        message = stopped.failure.message if stopped else report.last("differs")
-        return [FailedAsAWhole(message)] if message else []
+        shown = stopped.failure if stopped else report.last(whole_model.Differs)
+        return [FailedAsAWhole(shown.message)] if shown else []
 
     def _fails_whole(self, user: UserCall) -> bool:
-        report = user.run(self._runner, whole_model.compare, self._runner.check)
-        return bool(_stopped(report) or report.last("differs"))
+        report = user.run(self._oracle.executor, whole_model.compare, self._oracle.check)
+        return bool(_stopped(report) or report.last(whole_model.Differs))
 
     def _queries(self, case: Case) -> Iterator[Query]:
-        runner = self._runner
-        yield runner.query(case)
+        oracle = self._oracle
+        yield oracle.query(case)
         random = [node.name for node in case.graph.nodes if node.facts.random]
-        if random and "mismatch" in runner.check.kinds:
+        if random and "mismatch" in oracle.check.kinds:
             # What depends on random numbers can be compared once they are inputs.
-            yield runner.query(cut(case.graph, random).apply(case), base=case)
+            yield oracle.query(cut(case.graph, random).apply(case), base=case)
 
     def _needs_no_compiler(self, settings: Settings) -> bool:
         """Then the failure may as well be in code that Dynamo skips, or span its graphs."""
-        return not _is_compiled(settings) or self._runner.check.kinds in (("nan",), ("custom",))
+        return not target_of(settings).uses_dynamo or self._oracle.check.kinds in (
+            ("nan",),
+            ("custom",),
+        )
 
-    def _warm_up(self, settings: Settings) -> None:
-        if _is_compiled(settings):
-            self._runner.pool.warm_up(inductor=settings.backend == "inductor")
 
-
-def _completed(found: Found, runner: Runner) -> Found:
+def _completed(found: Found, oracle: Oracle) -> Found:
     """With what is worth a few more queries, now that this is the failure to chase."""
     case, failure = found.case, found.failure
-    if failure.stage == "eager" and case.settings.backend is not None:
+    if failure.during == "eager" and target_of(case.settings).compiles:
         case = replace(case, settings=case.settings.without_compiler())
         found = found.noting("It fails in eager mode too, so no compiler is used.")
     if found.is_flaky:
         return replace(
-            found, case=case, rate=flakiness.measured(runner, runner.query(case, failure))
+            found, case=case, rate=flakiness.measured(oracle, oracle.query(case, failure))
         )
-    return replace(found, case=case, failure=recheck.with_first_difference(case, failure, runner))
+    return replace(found, case=case, failure=recheck.with_first_difference(case, failure, oracle))
 
 
 def _cases_in(report: Report, call: Call) -> list[Case]:
     """Each graph's first run and the last few repeats. The one that was running comes first."""
     runs = [
-        (count, case if call.in_parts else _with_settings(case, call.settings))
-        for count, case in report.all("case")
+        (ran.earlier_runs, ran.case if call.in_parts else _with_settings(ran.case, call.settings))
+        for ran in report.all(graph_capture.GraphRan)
     ]
     repeats = [case for count, case in runs if count][-_MOST_REPEATED_CALLS:]
     cases = [case for count, case in runs if not count] + repeats
@@ -300,8 +308,8 @@ def _with_settings(case: Case, settings: Settings) -> Case:
 def _stopped(report: Report) -> Stopped | None:
     if report.ending == "finished":
         return None
-    failure = report.last("error") if report.ending == "error" else crashes.describe(report)
-    return Stopped(failure, report.last("line", ""))
+    raised_at = report.last(graph_capture.RaisedAt)
+    return Stopped(report.error or crashes.describe(report), raised_at.line if raised_at else "")
 
 
 def _accounts_for(found: Found, seen: Failure) -> bool:
@@ -329,12 +337,12 @@ def _graph_break_note(outcome: Outcome) -> list[str]:
     return [note] if outcome.graph_break else []
 
 
-def _is_worth_trying_here(result: NotFound, runner: Runner, may_be_patched: bool) -> bool:
+def _is_worth_trying_here(result: NotFound, oracle: Oracle, may_be_patched: bool) -> bool:
     failures = [e.failure for e in result.tried if isinstance(e, FailedOtherwise | Stopped)]
-    could_kill = runner.check.is_fatal or any(failure.kind in _FATAL for failure in failures)
+    could_kill = oracle.check.is_fatal or any(failure.kind in _FATAL for failure in failures)
     is_settled = any(isinstance(each, FailedAsAWhole | NotReproduced) for each in result.tried)
     has_reason = may_be_patched or bool(result.all(WorkerLacks))
-    return runner.could_run_here and has_reason and not (could_kill or is_settled)
+    return oracle.executor.could_run_here and has_reason and not (could_kill or is_settled)
 
 
 def _why_in_this_process(in_workers: NotFound) -> str:
@@ -346,8 +354,8 @@ def _why_in_this_process(in_workers: NotFound) -> str:
     )
 
 
-def _cannot_run(failure: Failure, runner: Runner) -> GraphminError:
-    if runner.check.predicate:
+def _cannot_run(failure: Failure, oracle: Oracle) -> GraphminError:
+    if oracle.check.predicate:
         return GraphminError(
             "Your check raised an exception on the whole graph. It must return True for a graph "
             f"that fails, so catch the exception that you are looking for.\n\n{failure.text}"
@@ -360,7 +368,3 @@ def _cannot_run(failure: Failure, runner: Runner) -> GraphminError:
 
 def _settings_of(subject: Subject) -> Settings:
     return subject.settings if isinstance(subject, Case) else subject.call.settings
-
-
-def _is_compiled(settings: Settings) -> bool:
-    return settings.backend not in (None, "torchscript")

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from graphmin_widget.arguments import BadArgument
 from graphmin_widget.errors import GraphminError
-from graphmin_widget.repro.repro_data import stash_file
+from graphmin_widget.repro.repro_data import data_file
 from graphmin_widget.storage.run_folder import RunFolder
 
 
@@ -15,7 +15,7 @@ def require_for_script(name: str, path: Path, own: Path | None) -> None:
     """`name` is the argument's, and `own` is the folder of the run that the script is from."""
     _require_a_file(name, path, "repro.py")
     if not (own and _real(path.parent) / path.name == _real(own) / "repro.py"):
-        _require_unneeded(name, path, [path, stash_file(path)], own)
+        _require_unneeded(name, path, [path, data_file(path)], own)
 
 
 def require_for_page(name: str, path: Path, own: Path) -> None:

@@ -5,14 +5,14 @@ from dataclasses import replace
 from graphmin_widget.case.case import Case
 from graphmin_widget.case.cuts import only_outputs
 from graphmin_widget.case.graph import Graph, Ref
+from graphmin_widget.case.moving import moved_to
 from graphmin_widget.case.specs import TensorSpec
 from graphmin_widget.checks.failure import Failure
 from graphmin_widget.checks.rate import Rate
 from graphmin_widget.errors import GraphminError
 from graphmin_widget.history.attempts import Attempt, Checkpoint
 from graphmin_widget.reduce import flakiness
-from graphmin_widget.workers import devices
-from graphmin_widget.workers.executor import Runner
+from graphmin_widget.reduce.oracle import Oracle
 from graphmin_widget.workers.retries import CannotRun
 
 # A smaller graph is searched sooner than it is compiled once more.
@@ -21,7 +21,7 @@ _WORTH_A_PROBE = 12
 _MOST_EXPOSED_BYTES = 1 << 28
 
 
-def with_first_difference(case: Case, failure: Failure, runner: Runner) -> Failure:
+def with_first_difference(case: Case, failure: Failure, oracle: Oracle) -> Failure:
     """`failure`, pointing at the first wrong value among those that the wrong output needs.
 
     Returning every value changes what is fused, which can hide the bug. So this is only a hint.
@@ -44,7 +44,7 @@ def with_first_difference(case: Case, failure: Failure, runner: Runner) -> Failu
     exposed = Graph(graph.nodes, tuple(map(Ref, dict.fromkeys([*made, *graph.outputs]))))
     probe = replace(upstream, graph=exposed, settings=replace(case.settings, backward=False))
     try:
-        found = runner.ask(runner.query(probe)).failure
+        found = oracle.ask(oracle.query(probe)).failure
     except CannotRun:
         found = None
     if not (found and found.kind == failure.kind and found.suspects):
@@ -54,28 +54,28 @@ def with_first_difference(case: Case, failure: Failure, runner: Runner) -> Failu
     return replace(failure, text=text, suspects=found.suspects)
 
 
-def other_failure(attempt: Attempt, runner: Runner) -> tuple[Case, Failure]:
+def other_failure(attempt: Attempt, oracle: Oracle) -> tuple[Case, Failure]:
     """The attempt's candidate, with its values, if it still fails as it did."""
     if attempt.failure is None or attempt.verdict == "invalid":
         raise GraphminError("That attempt has no failure to chase. Pick one from other_failures.")
     candidate = attempt.candidate()
-    outcome = runner.ask(runner.query(candidate, attempt.failure, attempt.base.case))
+    outcome = oracle.ask(oracle.query(candidate, attempt.failure, attempt.base.case))
     case, found = replace(outcome.case, origin=candidate.origin), outcome.failure
     if not (found and found.is_same_as(attempt.failure)):
         raise GraphminError(f"{attempt.failure.title} did not show this time. Try it again.")
     return case, found
 
 
-def on_device(point: Checkpoint, device: str, runner: Runner, rate: Rate) -> tuple[Case, Failure]:
+def on_device(point: Checkpoint, device: str, oracle: Oracle, rate: Rate) -> tuple[Case, Failure]:
     """The checkpoint on `device`, if the failure shows there."""
-    with runner.on(device):
-        query = runner.query(devices.moved(point.case, device), point.failure, point.case)
-        outcome = flakiness.insisting(runner, query, rate)
+    with oracle.executor.on(device):
+        query = oracle.query(moved_to(point.case, device), point.failure, point.case)
+        outcome = flakiness.insisting(oracle, query, rate)
     found = outcome.failure
     if found and query.verdict(outcome) == "same":
         return outcome.case, found
     what = f"it fails differently there ({found.title})" if found else "the graph passes there"
     raise GraphminError(
-        f"The failure does not show on {device}: {what}. Staying on {runner.device}; "
+        f"The failure does not show on {device}: {what}. Staying on {oracle.executor.device}; "
         f'to look for failures on {device}, start a new run with device="{device}".'
     )

@@ -6,7 +6,9 @@ from typing import Any
 
 from graphmin_widget.checks.check import Check
 from graphmin_widget.history.attempts import Totals
-from graphmin_widget.workers.executor import Runner
+from graphmin_widget.reduce.oracle import Oracle
+from graphmin_widget.strategies.strategy import Strategy
+from graphmin_widget.workers.executor import Executor
 from graphmin_widget.workers.pool import Setup
 from graphmin_widget.workers.site import Here, Site
 
@@ -24,14 +26,15 @@ class Request:
     setup: Setup
     run_dir: Path | None
     trust: bool
+    strategies: tuple[Strategy, ...]
 
-    def runner(self, check: Check, device: str, tensors: Path, totals: Totals) -> Runner:
+    def oracle(self, check: Check, device: str, tensors: Path, totals: Totals) -> Oracle:
         if self.workers == 0 and check.is_fatal:
             raise ValueError("A crash or a hang would take this process down. Leave out workers=0.")
         workers = 0 if self.workers is None and check.predicate else self.workers
         if self.setup and workers == 0:
             self.setup()
         count = workers if isinstance(self.site, Here) else None
-        runner = Runner(check, count, self.timeout, self.setup, tensors, totals, self.site)
-        runner.use_device(self.device or device)
-        return runner
+        executor = Executor(count, self.timeout, self.setup, tensors, self.site)
+        executor.use_device(self.device or device)
+        return Oracle(check, executor, totals)

@@ -3,24 +3,25 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
+from graphmin_widget.case.moving import moved_to
 from graphmin_widget.checks.failure import Failure, Verdict
 from graphmin_widget.checks.rate import ALWAYS, Rate
 from graphmin_widget.history.attempts import Checkpoint, Rerun
 from graphmin_widget.jobs.query import Outcome, Query
 from graphmin_widget.reduce import flakiness
-from graphmin_widget.workers import devices
-from graphmin_widget.workers.executor import Runner
+from graphmin_widget.reduce.oracle import Oracle
+from graphmin_widget.targets import target_of
 
 
 class Reruns:
-    """On the runner's device and with this torch. No checkpoint is run twice.
+    """On the executor's device and with this torch. No checkpoint is run twice.
 
     PyTorch's scripts do not record how they failed, so they are judged by one another.
     """
 
-    def __init__(self, points: Sequence[Checkpoint], runner: Runner) -> None:
+    def __init__(self, points: Sequence[Checkpoint], oracle: Oracle) -> None:
         """`points` are the run's checkpoints, from the original on."""
-        self._points, self._runner = points, runner
+        self._points, self._oracle = points, oracle
         self._answers: dict[Checkpoint, tuple[Query, Outcome]] = {}
 
     def of(self, point: Checkpoint, rate: Rate) -> Rerun:
@@ -29,9 +30,9 @@ class Reruns:
         if found and not outcome.broken:
             if point.confirmed:
                 verdict = _against_record(found, point.failure)
-            elif verdict == "same" or found.stage == "eager":
+            elif verdict == "same" or found.during == "eager":
                 verdict = self._against_run(point, found)
-        return Rerun(point.number, self._runner.device, verdict, found, outcome.seconds)
+        return Rerun(point.number, self._oracle.executor.device, verdict, found, outcome.seconds)
 
     def failure_of_run(self, point: Checkpoint, found: Failure | None) -> Failure | None:
         """What the scripts were saved for, given that `point` has just shown `found`.
@@ -55,7 +56,7 @@ class Reruns:
         return None if outcome.broken else self._wanted(point, outcome.failure)
 
     def _wanted(self, point: Checkpoint, failure: Failure | None) -> Failure | None:
-        if failure and self._runner.check.wants(failure) and not _needs_no_compiler(point, failure):
+        if failure and self._oracle.check.wants(failure) and not _needs_no_compiler(point, failure):
             return failure
         return None
 
@@ -68,29 +69,29 @@ class Reruns:
 
     def _answer(self, point: Checkpoint, rate: Rate) -> tuple[Query, Outcome]:
         if point not in self._answers:
-            runner = self._runner
-            case = devices.moved(point.case, runner.device)
+            oracle = self._oracle
+            case = moved_to(point.case, oracle.executor.device)
             if case is not point.case or not point.confirmed:
-                case = runner.surveyed(case, statistics=False)
-            query = runner.query(case, point.failure if point.confirmed else None)
-            with runner.totals.uncounted():
-                outcome = flakiness.insisting(runner, replace(query, in_full=True), rate)
+                case = oracle.surveyed(case, statistics=False)
+            query = oracle.query(case, point.failure if point.confirmed else None)
+            with oracle.totals.uncounted():
+                outcome = flakiness.insisting(oracle, replace(query, in_full=True), rate)
             self._answers[point] = query, outcome
         return self._answers[point]
 
 
 def _against_record(found: Failure, recorded: Failure) -> Verdict:
     """The record may be from another torch."""
-    if (found.stage == "eager") != (recorded.stage == "eager"):
-        return "invalid" if found.stage == "eager" else "other"
+    if (found.during == "eager") != (recorded.during == "eager"):
+        return "invalid" if found.during == "eager" else "other"
     return "same" if found.resembles(recorded) else "other"
 
 
 def _needs_no_compiler(point: Checkpoint, failure: Failure) -> bool:
-    return failure.stage == "eager" and point.case.settings.backend is not None
+    return failure.during == "eager" and target_of(point.case.settings).compiles
 
 
 def is_same(one: Failure | None, other: Failure) -> bool:
     return bool(
-        one and one.is_same_as(other) and (one.stage == "eager") == (other.stage == "eager")
+        one and one.is_same_as(other) and (one.during == "eager") == (other.during == "eager")
     )

@@ -1,10 +1,10 @@
-"""A search with its workers, its ledger and its watchers."""
+"""Carries out commands on one run, one at a time and from any thread."""
 
 import contextlib
 import threading
-from collections.abc import Callable, Iterator
-from dataclasses import replace
-from typing import Any
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
+from pathlib import Path
 
 from graphmin_widget.capture.call import Call
 from graphmin_widget.capture.user_call import Subject
@@ -15,52 +15,57 @@ from graphmin_widget.history.attempts import (
     Attempt,
     Checkpoint,
     OtherFailure,
-    Progress,
     Rerun,
     Trial,
     other_failures,
 )
 from graphmin_widget.history.explanation import Explanation
 from graphmin_widget.history.state import Explained, Finished
-from graphmin_widget.reduce.reducer import Choice, Search
+from graphmin_widget.reduce import by_hand
+from graphmin_widget.reduce.oracle import Oracle
+from graphmin_widget.reduce.reducer import Choice, Reducer
+from graphmin_widget.repro import launchers
 from graphmin_widget.repro.script import Recipe
 from graphmin_widget.repro.writer import ReproWriter
-from graphmin_widget.session import confirming
+from graphmin_widget.session import confirming, recheck
+from graphmin_widget.session.commands import Command, Commands
 from graphmin_widget.session.find_failure import Found, find_failure
+from graphmin_widget.session.progress import Progress, Publisher
 from graphmin_widget.session.rerunning import Reruns
-from graphmin_widget.storage.run_store import FolderWasDeleted, Ledger, saving
+from graphmin_widget.storage.run_store import RunStore, saving
 from graphmin_widget.strategies import STRATEGIES
-from graphmin_widget.workers.executor import Runner
+from graphmin_widget.strategies.strategy import Strategy
 from graphmin_widget.workers.pool import Cancelled
 
 
-class Run:
+class Session:
     def __init__(
-        self, ledger: Ledger, runner: Runner, subjects: list[Subject], caught: Failure | None = None
+        self,
+        store: RunStore,
+        oracle: Oracle,
+        own_strategies: tuple[Strategy, ...],
+        subjects: Sequence[Subject] = (),
+        caught: Failure | None = None,
     ) -> None:
-        """`subjects` are where to look for the failure, if the ledger is still empty."""
-        self.ledger, self.runner, self.state = ledger, runner, ledger.state
-        ledger.writer = ReproWriter(
-            lambda: Recipe(
-                runner.check,
-                runner.setup,
-                runner.timeout,
-                ledger.state.rate,
-                runner.site.torch_version,
-            ),
-            runner.in_new_interpreter,
-        )
-        self.search = Search(self.state, ledger.commit, runner, STRATEGIES)
-        self.listeners: list[Callable[[], None]] = []
-        self._offered, self._interrupted_activity = self._devices(), ""
-        self.progress = Progress(devices=self._offered, device=runner.device)
-        if runner.cluster:
-            runner.cluster.on_wait = self._announce_wait
-        self._subjects, self._caught, self._paused_in_start = subjects, caught, False
-        self._call: Call | None = None  # to try workarounds on
-        self._is_explaining = False
+        """`subjects` and `caught` are for `find_failure`, if the store is still empty."""
+        self.store, self.state, self.oracle = store, store.state, oracle
+        self.executor = executor = oracle.executor
+        self.commands = Commands(executor.cancel_if_stopping)
+        self.publisher = Publisher(store, executor, own_strategies)
+        self.writer = ReproWriter(self._recipe, partial(launchers.in_new_interpreter, executor))
+        store.write_script = self._write_script
+        self._reducer = Reducer(store.state, store.append, oracle, STRATEGIES, own_strategies)
+        self._publish, self._announce = self.publisher.publish, self.publisher.announce
+        self._subjects, self._caught = subjects, caught
         self._failed_start: GraphminError | None = None
-        self._work_lock, self._progress_lock = threading.RLock(), threading.Lock()
+        self._call: Call | None = None  # to try workarounds on
+        self._lock = threading.RLock()
+        self._at_work: Command | None = None  # the command that holds the lock
+        self._is_explaining = False
+
+    @property
+    def progress(self) -> Progress:
+        return self.publisher.progress
 
     @property
     def history(self) -> list[Attempt]:
@@ -77,251 +82,312 @@ class Run:
 
     @property
     def environment(self) -> dict[str, str]:
-        return self.ledger.folder.environment() if self.ledger.exists else {}
+        return self.store.folder.environment() if self.store.exists else {}
 
     def script(self) -> str:
+        self.start()
         point = self.state.current
         point.require_graph()
-        return self.ledger.writer.preview(point.case, point.failure)
+        return self.writer.preview(point.case, point.failure)
 
-    def start(self) -> bool:
-        """False if it was paused meanwhile. The start is carried through, to have a result."""
-        if self.state.checkpoints:
-            return True
-        with self.working():
-            if not self.state.checkpoints:
-                self._open()
-        return not self._paused_in_start
+    def start(self) -> None:
+        """Finds the failure. A pause does not end this, so that there is always a result."""
+        if not self.state.checkpoints:
+            with self.commands.carrying_out(Command()), self._working():
+                if not self.state.checkpoints:
+                    self._find_failure()
 
-    def pause(self) -> None:
-        if self.state.checkpoints:
-            self.runner.stop()
-        self._paused_in_start = True
+    def step(self, choice: Choice) -> Attempt | None:
+        with self._command() as command:
+            return None if command.is_stopped else self._step(choice, speculate=False)
+        return None
+
+    def run(self, choice: Choice, until_success: bool) -> None:
+        with self._command(running=True) as command:
+            while not command.is_stopped and (attempt := self._step(choice, speculate=True)):
+                if self.state.done or (until_success and attempt.accepted):
+                    break
+                command.stopping.wait(self.progress.delay)
+
+    def preview(self, choice: Choice) -> Trial | None:
+        with self._command():
+            self._get_ready()
+            self._publish(preview=self._reducer.peek(choice))
+        return self.progress.preview
+
+    def try_by_hand(self, make: by_hand.MakeMove, names: frozenset[str]) -> Attempt | None:
+        with self._changing():
+            self._get_ready()
+            graph = self.state.current.case.graph
+            move = make(graph, by_hand.known(graph, names), self.state.pinned)
+            return self._attempt(self._reducer.offer(move), speculate=False)
+        return None
+
+    def pin(self, added: frozenset[str], removed: frozenset[str]) -> None:
+        """This does not wait for a run in progress, which sees the pins at its next step."""
+        self._take_over()
+        by_hand.known(self.state.current.case.graph, added)
+        self._reducer.pin_only((self.state.pinned | added) - removed)
+        self._publish(preview=None)
+
+    def undo(self) -> bool:
+        with self._changing():
+            if parent := self.state.current.parent:
+                self._go_to(parent)
+        return parent is not None
+
+    def continue_from(self, number: int) -> None:
+        with self._changing():
+            self._go_to(self.state.checkpoint(number))
+
+    def chase(self, attempt: Attempt) -> None:
+        executor = self.executor
+        with self._changing():
+            self._get_ready()
+            self._announce("Confirming the other failure")
+            with executor.on(executor.site.checked(attempt.base.case.settings.device)):
+                self._reducer.restate(*recheck.other_failure(attempt, self.oracle), attempt.base)
+            executor.use_device(self.state.current.case.settings.device)
+
+    def move_to(self, device: str) -> None:
+        with self._changing():
+            point = self.state.current
+            # Any other checkpoint is tried there anyway, before the search goes on.
+            is_unsure = self.progress.absent_device or confirming.is_needed(point, self.oracle)
+            if device != self.executor.device and not is_unsure:
+                self._get_ready()
+                self._announce(f"Checking that it fails on {device}")
+                moved = recheck.on_device(point, device, self.oracle, self.state.rate)
+                self._reducer.restate(*moved, point)
+            self.executor.use_device(device)
+
+    def rerun(self, numbers: list[int] | None, device: str) -> list[Rerun]:
+        self.start()
+        points = self.checkpoints if numbers is None else list(map(self.state.checkpoint, numbers))
+        found: list[Rerun] = []
+        with self._command(interrupts=True, timed=False):
+            self._rerun(points, device, found.append)
+        return found
+
+    def compare_devices(self) -> list[Rerun]:
+        found: list[Rerun] = []
+        with self._command(interrupts=True, timed=False):
+            point = self.state.current
+            others = (rerun for rerun in self.progress.reruns if rerun.checkpoint != point.number)
+            self._publish(reruns=tuple(others))
+            for device, _ in self.progress.devices:
+                self._rerun([point], device, found.append)
+        return found
+
+    def explain(self, point: Checkpoint | None = None) -> Explanation | None:
+        """Explains the current checkpoint by default. Returns None if it is paused."""
+        self.start()
+        point = point or self.state.current
+        if point not in self.state.explanations:
+            with self._command(interrupts=self.progress.running, timed=False):
+                point = self._explained(point)
+        return self.state.explanations.get(point)
+
+    def refresh(self) -> bool:
+        """Reads what another process has written. Returns True if anything changed."""
+        is_written = self.store.exists and self.store.folder.has_another_writer
+        has_changed = self.store.catch_up() or is_written != self.progress.watching
+        if has_changed:
+            self._publish(watching=is_written)
+        return has_changed
+
+    def close(self) -> None:
+        self._interrupt()
+        with self._lock:
+            self.executor.close()
+            if self.state.checkpoints:
+                self.store.release()
+
+    # Ordering commands.
 
     @contextlib.contextmanager
-    def working(self, running: bool = False, timed: bool = True) -> Iterator[None]:
-        """One piece of work at a time. `Runner.stop` ends it quietly."""
-        if timed and self._is_explaining:  # the search does not wait for an explanation
-            self.pause()
-        with self._work_lock, self.ledger.totals.timing() if timed else contextlib.nullcontext():
-            self.runner.stopping.clear()
-            self.publish(running=running, preview=None)
+    def _command(
+        self, interrupts: bool = False, running: bool = False, timed: bool = True
+    ) -> Iterator[Command]:
+        """Starts the run if need be, and waits for its turn. A pause ends the block quietly."""
+        with self.commands.carrying_out() as command:
+            self.start()
+            if interrupts or (timed and self._is_explaining):  # no search waits for an explanation
+                self._interrupt(but=command)
+            with self._working(running, timed):
+                yield command
+
+    @contextlib.contextmanager
+    def _changing(self) -> Iterator[None]:
+        """For a command that ends any run in progress, and changes where the search stands."""
+        with self._command(interrupts=True):
+            self._take_over()
+            yield
+
+    def _interrupt(self, but: Command | None = None) -> None:
+        if (command := self._at_work) and command is not but:
+            self.commands.stop([command])
+
+    @contextlib.contextmanager
+    def _working(self, running: bool = False, timed: bool = True) -> Iterator[None]:
+        with (
+            self.commands.carrying_out() as command,
+            self._lock,
+            self.store.totals.timing() if timed else contextlib.nullcontext(),
+            self.executor.stopped_by(command.stopping),
+        ):
+            outer, self._at_work = self._at_work, command
             try:
-                with contextlib.suppress(Cancelled), saving(self.ledger.folder.path):
+                self._publish(running=running, preview=None)
+                with contextlib.suppress(Cancelled), saving(self.store.folder.path):
                     yield
             except BaseException:
-                self.search.replan()  # an interrupt can end the schedule's generator early
+                self._reducer.replan()  # an interrupt can end the schedule's generator early
                 raise
             finally:
-                self.search.gate.recall()
+                self._at_work = outer
+                self._reducer.cancel_queries_ahead()
                 if self.state.done:
-                    self.ledger.release()
-                self.publish(running=False, activity="", pending=None)
+                    self.store.release()
+                self._publish(running=False, activity="", pending=None)
 
-    def take_over(self) -> None:
-        """Before any change to the run."""
+    # The work itself.
+
+    def _find_failure(self) -> None:
+        if self._failed_start:
+            raise self._failed_start
+        try:
+            self.executor.await_site()
+            found = find_failure(self._subjects, self.oracle, self._announce, self._caught)
+            if not isinstance(found, Found):
+                raise found.error()
+            self._reducer.restate(found.case, found.failure, None, found.notes, found.rate)
+        except BaseException as error:
+            self.executor.close()
+            if isinstance(error, Cancelled):
+                error = GraphminError("The run was closed before it had started.")
+            if isinstance(error, GraphminError):
+                self._failed_start = error
+                self.store.release()
+            raise error from error.__cause__
+        self._subjects, self._call = (), found.call
+
+    def _take_over(self) -> None:
+        """Comes before any change to the run."""
         self.start()
         self.state.current.require_graph()
-        if self.ledger.exists:
+        if self.store.exists:
             self._claim()
 
-    def get_ready(self) -> None:
-        """Before any candidate is run. For work in progress."""
-        state, runner = self.state, self.runner
-        self.state.current.require_graph()
-        self.ledger.permit.to_run()
-        if self.progress.absent_device:
-            runner.site.checked(runner.device)
-        runner.await_site()
-        self._claim()
-        self.ledger.permit.to_run()  # claiming may have read more
-        if confirming.is_needed(state.current, runner):
-            number = len(state.checkpoints)
-            try:
-                found, parent = confirming.confirmed(state.current, number, runner, self._announce)
-                self.search.restate(found.case, found.failure, parent, found.notes, found.rate)
-            finally:
-                self.ledger.drop_if_empty()
-            self.publish()
+    def _claim(self) -> None:
+        if self.store.claim(self.executor.device):
+            self._reducer.replan()  # another writer may have been at work
+            self._publish(watching=False)
 
-    def step(self, choice: Choice, speculate: bool = False) -> Attempt | None:
-        try:
-            return self._step(choice, speculate)
-        except FolderWasDeleted:
-            self.search.replan()
-            return self._step(choice, speculate)
+    def _get_ready(self) -> None:
+        """Comes before any candidate is run."""
+        state, executor = self.state, self.executor
+        state.current.require_graph()
+        self.store.trust.require_runnable()
+        if self.progress.absent_device:
+            executor.site.checked(executor.device)
+        executor.await_site()
+        self._claim()
+        self.store.trust.require_runnable()  # claiming may have read more
+        if confirming.is_needed(state.current, self.oracle):
+            try:
+                found, parent = confirming.confirmed(
+                    state.current, len(state.checkpoints), self.oracle, self._announce
+                )
+                self._reducer.restate(found.case, found.failure, parent, found.notes, found.rate)
+            finally:
+                self.store.drop_if_empty()
+            self._publish()
 
     def _step(self, choice: Choice, speculate: bool) -> Attempt | None:
         if self.state.done and choice.is_automatic:
             return None
-        self.get_ready()
+        self._get_ready()
         trial = self._next(choice)
-        attempt = self.attempt(trial, speculate) if trial else None
+        attempt = self._attempt(trial, speculate) if trial else None
         if choice.is_automatic and not self.state.done:
             with contextlib.suppress(Cancelled):
                 if not self._next(choice):
                     self._finish()
         return attempt
 
-    def attempt(self, trial: Trial, speculate: bool = False) -> Attempt:
-        """Queries the trial that the search has just offered."""
-        self.publish(pending=trial, activity=trial.explanation)
-        attempt = self.search.judge(speculate)
+    def _next(self, choice: Choice) -> Trial | None:
+        """Before the end, this checks whether a flaky failure has misled the search."""
+        trial = self._reducer.peek(choice)
+        if trial or not choice.is_automatic or self.state.measured is self.state.current:
+            return trial
+        self._announce("Checking that it fails every time")
+        self._reducer.measure()
+        return self._reducer.peek(choice)
+
+    def _attempt(self, trial: Trial, speculate: bool) -> Attempt:
+        self._publish(pending=trial, activity=trial.explanation)
+        attempt = self._reducer.judge(speculate)
         if attempt.accepted:
-            self.ledger.sweep()
-        self.publish(pending=None)
+            self.store.delete_unused_tensors()
+        self._publish(pending=None)
         return attempt
 
-    def rerun(self, points: list[Checkpoint], device: str) -> Iterator[Rerun]:
+    def _finish(self) -> None:
+        self._announce("Checking the script in a new process")
+        line, launcher = self.state.best.failing_line(), launchers.in_worker(self.executor)
+        repro = self.writer.write(self.store.folder.repro, line, launcher)
+        self.executor.close()
+        self.store.delete_unused_tensors()
+        self.store.append(Finished((repro.note,) if repro.note else ()))
+        self._publish()
+
+    def _go_to(self, point: Checkpoint) -> None:
+        self._reducer.go_to(point)
+        device = self.executor.site.full_name(point.case.settings.device)
+        if point.confirmed and device:
+            self.executor.use_device(device)
+
+    def _rerun(self, points: list[Checkpoint], device: str, keep: Callable[[Rerun], None]) -> None:
+        """Answers go to `keep` one by one, so that a pause loses none."""
         self.state.current.require_graph()
-        self.ledger.permit.to_run()
-        with self.runner.on(device):
-            judge = Reruns(self.checkpoints, self.runner)
+        self.store.trust.require_runnable()
+        with self.executor.on(device):
+            reruns = Reruns(self.checkpoints, self.oracle)
             for point in points:
                 self._announce(f"Running checkpoint {point.number} on {device}")
-                found = judge.of(point, self.state.rate_of(point.failure))
-                reruns = {(r.checkpoint, r.device): r for r in (*self.progress.reruns, found)}
-                self.publish(reruns=tuple(reruns.values()))
-                yield found
-
-    def explain(self, point: Checkpoint) -> Explanation | None:
-        """Ends any run in progress, if there is testing to do. None if it is paused."""
-        if point not in self.state.explanations:
-            if self.progress.running:
-                self.pause()
-            with self.working(timed=False):
-                point = self._explained(point)
-        return self.state.explanations.get(point)
-
-    def refresh(self) -> bool:
-        """Takes in what another process has written."""
-        is_written = self.ledger.exists and self.ledger.folder.has_another_writer
-        has_changed = self.ledger.catch_up() or is_written != self.progress.watching
-        if has_changed:
-            self.publish(watching=is_written)
-        return has_changed
-
-    def publish(self, **changes: Any) -> None:
-        state, device, totals = self.state, self.runner.device, self.ledger.totals
-        with self._progress_lock:
-            point = state.current if state.checkpoints else None
-            notes = state.notes + self.ledger.folder.notes + self.runner.recovery.notes
-            notes += self.runner.site.notes
-            offered = self._devices() if self.runner.cluster else self._offered
-            is_present = any(device == name for name, _ in offered)
-            self.progress = replace(
-                self.progress,
-                original=point.first_with_this_failure() if point else None,
-                checkpoint=point,
-                queries=self.progress.queries if self._is_explaining else totals.queries,
-                seconds=totals.seconds,
-                pinned=state.pinned,
-                notes=notes + (str(state.rate),) * state.rate.is_flaky,
-                rate=state.rate,
-                explanation=state.explanations.get(point) if point else None,
-                done=state.done,
-                script=(self.progress.script or self._saved_script()) if state.done else None,
-                devices=offered,
-                device=device,
-                absent_device="" if is_present or device == "meta" else device,
-                **changes,
-            )
-        for listener in list(self.listeners):
-            listener()
-
-    def close(self) -> None:
-        self.runner.stop()
-        with self._work_lock:
-            self.runner.close()
-            if self.state.checkpoints:
-                self.ledger.release()
+                keep(found := reruns.of(point, self.state.rate_of(point.failure)))
+                latest = {(r.checkpoint, r.device): r for r in (*self.progress.reruns, found)}
+                self._publish(reruns=tuple(latest.values()))
 
     def _explained(self, point: Checkpoint) -> Checkpoint:
-        """`point`, or the checkpoint that has taken its place on being confirmed here."""
-        state, runner, was_current = self.state, self.runner, point is self.state.current
+        """Returns `point`, or the checkpoint that took its place on being confirmed here."""
+        state, was_current = self.state, point is self.state.current
         if point in state.explanations:  # by another thread, meanwhile
             return point
-        self.get_ready()
+        self._get_ready()
         point = state.current if was_current or not point.confirmed else point
-        experiments = Experiments(point, runner, state.rate_of(point.failure), self._announce)
-        if state.done:  # a finished run is free for others to open, also meanwhile
-            self.ledger.release()
+        experiments = Experiments(point, self.oracle, state.rate_of(point.failure), self._announce)
+        if state.done:  # others may open a finished run meanwhile
+            self.store.release()
         self._is_explaining = True
         try:
-            with self.ledger.totals.uncounted():
+            with self.store.totals.uncounted():
                 explanation = experiments.explanation(self._call)
         finally:
             self._is_explaining = False
             if state.done:
-                runner.close()
+                self.executor.close()
         self._claim()
         if state.done:
-            self.ledger.sweep()
-        self.ledger.commit(Explained(point.number, explanation))
+            self.store.delete_unused_tensors()
+        self.store.append(Explained(point.number, explanation))
         return point
 
-    def _next(self, choice: Choice) -> Trial | None:
-        """Before the end, sees whether a flaky failure has misled the search."""
-        trial = self.search.peek(choice)
-        if trial or not choice.is_automatic or self.state.measured is self.state.current:
-            return trial
-        self._announce("Checking that it fails every time")
-        self.search.measure()
-        return self.search.peek(choice)
+    def _recipe(self) -> Recipe:
+        executor = self.executor
+        version = executor.site.torch_version
+        return Recipe(self.oracle.check, executor.setup, executor.timeout, self.state.rate, version)
 
-    def _claim(self) -> None:
-        if self.ledger.mend(self.runner.device):
-            self.search.replan()
-        if not self.ledger.folder.is_claimed:
-            self.ledger.claim(self.runner.device)
-            self.search.replan()  # another writer may have been at work
-            self.publish(watching=False)
-
-    def _announce(self, activity: str) -> None:
-        self.publish(activity=activity)
-
-    def _announce_wait(self, activity: str) -> None:
-        """An empty `activity` ends the wait."""
-        if activity:
-            self._interrupted_activity = self.progress.activity
-        self._announce(activity or self._interrupted_activity)
-
-    def _devices(self) -> tuple[tuple[str, str], ...]:
-        site, device = self.runner.site, self.runner.device
-        offered = dict(site.offered())
-        if site.full_name(device):
-            offered.setdefault(device, device)
-        return tuple(offered.items())
-
-    def _open(self) -> None:
-        if self._failed_start:
-            raise self._failed_start
-        try:
-            self.runner.await_site()
-            found = find_failure(self._subjects, self.runner, self._announce, self._caught)
-            if not isinstance(found, Found):
-                raise found.error()
-            self.search.restate(found.case, found.failure, None, found.notes, found.rate)
-        except BaseException as error:
-            self.runner.close()
-            if isinstance(error, Cancelled):
-                error = GraphminError("The run was closed before it had started.")
-            if isinstance(error, GraphminError):
-                self._failed_start = error
-                self.ledger.release()
-            raise error from error.__cause__
-        self._subjects, self._call = [], found.call
-
-    def _saved_script(self) -> str | None:
-        with contextlib.suppress(OSError):
-            return self.ledger.folder.repro.read_text(encoding="utf-8", errors="replace")
-        return None
-
-    def _finish(self) -> None:
-        self._announce("Checking the script in a new process")
-        ledger, line = self.ledger, self.state.best.failing_line()
-        repro = ledger.writer.write(ledger.folder.repro, line, self.runner.script_launcher())
-        self.runner.close()
-        ledger.sweep()
-        ledger.commit(Finished(tuple(filter(None, [repro.note]))))
-        self.publish()
+    def _write_script(self, path: Path, point: Checkpoint) -> None:
+        self.writer.save_checkpoint(path, point.case, point.failure, self.store.folder.tensors)

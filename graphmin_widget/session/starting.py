@@ -10,24 +10,26 @@ from graphmin_widget.capture.call import call_of, calls_to_try, overridden
 from graphmin_widget.capture.caught import Caught
 from graphmin_widget.capture.user_call import subject_of
 from graphmin_widget.case.case import Case
+from graphmin_widget.case.moving import moved_to
 from graphmin_widget.case.settings import Settings
 from graphmin_widget.checks.check import Check
 from graphmin_widget.errors import GraphminError
-from graphmin_widget.history.attempts import Terms
+from graphmin_widget.history.attempts import RunConditions
 from graphmin_widget.importers import as_events
 from graphmin_widget.session import compile_names
 from graphmin_widget.session.request import Request
-from graphmin_widget.session.session import Run
+from graphmin_widget.session.session import Session
 from graphmin_widget.storage import pickled_objects
 from graphmin_widget.storage.run_folder import RunFolder
-from graphmin_widget.storage.run_store import Ledger, saving
-from graphmin_widget.storage.trust import Permit
-from graphmin_widget.workers import devices
+from graphmin_widget.storage.run_store import RunStore, saving
+from graphmin_widget.storage.trust import Trust
 
 
-def from_model(model: Any, inputs: Any, kwargs: Mapping[str, Any] | None, request: Request) -> Run:
-    ledger = Ledger(RunFolder(request.run_dir), Permit())
-    runner = request.runner(request.check or Check(), "cpu", ledger.folder.tensors, ledger.totals)
+def from_model(
+    model: Any, inputs: Any, kwargs: Mapping[str, Any] | None, request: Request
+) -> Session:
+    store = RunStore(RunFolder(request.run_dir))
+    oracle = request.oracle(request.check or Check(), "cpu", store.folder.tensors, store.totals)
     if isinstance(model, Caught):
         calls, caught = (
             [call.with_settings(request.settings) for call in model.calls],
@@ -35,71 +37,72 @@ def from_model(model: Any, inputs: Any, kwargs: Mapping[str, Any] | None, reques
         )
     else:
         calls, caught = calls_to_try(call_of(model, inputs, kwargs), request.settings), None
-    runner.use_device(request.site.checked(request.device or calls[0].settings.device))
+    oracle.executor.use_device(request.site.checked(request.device or calls[0].settings.device))
     try:
-        compile_names.require_known(request.settings, calls[0].settings, runner, ask=True)
-        ledger.claim(runner.device)
-        with saving(ledger.folder.path):
-            return Run(ledger, runner, [subject_of(call, runner) for call in calls], caught)
+        compile_names.require_known(request.settings, calls[0].settings, oracle, ask=True)
+        store.claim(oracle.executor.device)
+        with saving(store.folder.path):
+            subjects = [subject_of(call, oracle.executor, oracle.check) for call in calls]
+            return Session(store, oracle, request.strategies, subjects, caught)
     except BaseException:
-        runner.close()
-        ledger.release()
+        oracle.executor.close()
+        store.release()
         raise
 
 
-def from_path(path: Path, request: Request) -> Run:
+def from_path(path: Path, request: Request) -> Session:
     if not path.exists():
         if run_folder := RunFolder.holding(path):
             run_folder.require_whole()
         raise GraphminError(f"There is no {path}. Pass a run folder, or a file of PyTorch's.")
     folder = RunFolder.holding(path)
-    run = _from_saved_run(folder, request) if folder else _from_files(path, request)
-    run.publish(opened=str(path))
-    run.refresh()
-    return run
+    session = _from_saved_run(folder, request) if folder else _from_files(path, request)
+    session.publisher.publish(opened=str(path))
+    session.refresh()
+    return session
 
 
-def _from_files(path: Path, request: Request) -> Run:
+def _from_files(path: Path, request: Request) -> Session:
     def as_asked(case: Case) -> Case:
         case = replace(case, settings=overridden(case.settings, request.settings))
-        return devices.moved(case, request.device) if request.device else case
+        return moved_to(case, request.device) if request.device else case
 
     reading = importers.read(path, request.trust)
     steps = tuple(replace(step, case=step.case and as_asked(step.case)) for step in reading.steps)
-    ledger = Ledger(RunFolder(request.run_dir), Permit())
+    store = RunStore(RunFolder(request.run_dir))
     for event in as_events.events_of(replace(reading, steps=steps)):
-        ledger.commit(event)
-    run = _opened(ledger, request.check or reading.check, request)
+        store.append(event)
+    session = _opened(store, request.check or reading.check, request)
     compile_names.require_known(
-        request.settings, ledger.state.current.case.settings, run.runner, ask=False
+        request.settings, store.state.current.case.settings, session.oracle, ask=False
     )
-    return run
+    return session
 
 
-def _from_saved_run(folder: RunFolder, request: Request) -> Run:
+def _from_saved_run(folder: RunFolder, request: Request) -> Session:
     folder.require_whole()
     if request.run_dir and request.run_dir.resolve() != folder.path.resolve():
         with saving(request.run_dir):
             folder = folder.copied_to(request.run_dir)
     given = overridden(Settings(None), request.settings)
-    ledger = Ledger(folder, Permit(request.trust, given.backend))
-    ledger.exists = True
-    ledger.catch_up()
-    if not ledger.state.checkpoints:
+    store = RunStore.opened(folder, Trust(request.trust, given.backend))
+    if not store.state.checkpoints:
         raise GraphminError(
             f"{folder.path} holds no graph, as its failure had not been confirmed yet. If that "
             "run is still going, try again shortly. Otherwise start it again."
         )
-    _require_same_settings(ledger.state.checkpoints[0].case.settings, given, request)
-    confirmed = (point.terms for point in reversed(ledger.state.checkpoints) if point.terms)
-    terms = next(confirmed, Terms("", Check()))
-    if terms.setup and not request.setup:
-        ledger.permit.missing["setup"] = terms.setup
-    check = request.check or terms.check
-    if terms.predicate and not request.check:
-        ledger.permit.missing["check"] = terms.predicate
-        check = replace(check, predicate=pickled_objects.absent(terms.predicate))
-    return _opened(ledger, check, replace(request, timeout=request.timeout or terms.timeout))
+    _require_same_settings(store.state.checkpoints[0].case.settings, given, request)
+    confirmed = (
+        point.conditions for point in reversed(store.state.checkpoints) if point.conditions
+    )
+    conditions = next(confirmed, RunConditions("", Check()))
+    if conditions.setup and not request.setup:
+        store.trust.missing["setup"] = conditions.setup
+    check = request.check or conditions.check
+    if conditions.predicate and not request.check:
+        store.trust.missing["check"] = conditions.predicate
+        check = replace(check, predicate=pickled_objects.absent(conditions.predicate))
+    return _opened(store, check, replace(request, timeout=request.timeout or conditions.timeout))
 
 
 def _require_same_settings(saved: Settings, given: Settings, request: Request) -> None:
@@ -112,7 +115,8 @@ def _require_same_settings(saved: Settings, given: Settings, request: Request) -
             )
 
 
-def _opened(ledger: Ledger, check: Check, request: Request) -> Run:
-    device = ledger.state.current.case.settings.device
+def _opened(store: RunStore, check: Check, request: Request) -> Session:
+    device = store.state.current.case.settings.device
     device = request.site.full_name(device) or device
-    return Run(ledger, request.runner(check, device, ledger.folder.tensors, ledger.totals), [])
+    oracle = request.oracle(check, device, store.folder.tensors, store.totals)
+    return Session(store, oracle, request.strategies)

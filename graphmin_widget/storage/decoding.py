@@ -12,19 +12,17 @@ from graphmin_widget.case.functions import Function
 from graphmin_widget.case.settings import Backend
 from graphmin_widget.case.values import TensorValue
 from graphmin_widget.storage import allowlist, field_types, pickled_objects
-from graphmin_widget.storage.encoding import COLLECTIONS, LAYERS, STRUCTURES
+from graphmin_widget.storage.encoding import COLLECTIONS, LAYERS
+from graphmin_widget.storage.format import STRUCTURES
 from graphmin_widget.system.blobs import KEY_LENGTH, Blob
 
 _KEY = re.compile(f"[0-9a-f]{{{KEY_LENGTH}}}")
 
 
 class Decoder:
-    def __init__(
-        self, tensors: Path, trust: bool, backend: Backend, more_structures: tuple[type, ...] = ()
-    ) -> None:
+    def __init__(self, tensors: Path, trust: bool, backend: Backend) -> None:
         """`backend` takes the place of a function that was not stored."""
         self._tensors, self._trust, self._backend = tensors, trust, backend
-        self._structures = {kind.__name__: kind for kind in (*STRUCTURES, *more_structures)}
         self._values: dict[TensorValue, TensorValue] = {}
         self._unsealed: dict[str | None, Any] = {}
         self.unopened: dict[str, str] = {}  # what stands in for the user's objects, and why
@@ -37,9 +35,9 @@ class Decoder:
         ((tag, content),) = data.items()
         if tag in COLLECTIONS:
             return COLLECTIONS[tag](map(self, content))
-        if tag not in self._structures:
+        if tag not in STRUCTURES:
             return self._rare(tag, content)
-        value = field_types.checked(self._structures[tag], {k: self(v) for k, v in content.items()})
+        value = field_types.checked(STRUCTURES[tag], {k: self(v) for k, v in content.items()})
         # A module finds its tensors by identity.
         return self._values.setdefault(value, value) if type(value) is TensorValue else value
 

@@ -10,23 +10,12 @@ from typing import Any
 
 import torch
 
-from graphmin_widget.case.case import Size
-from graphmin_widget.case.edit import Edit
 from graphmin_widget.case.functions import Function
-from graphmin_widget.case.graph import Facts, Graph, Mode, Node, Ref, Statistics
 from graphmin_widget.case.settings import Settings
-from graphmin_widget.case.specs import OtherSpec, TensorSpec
-from graphmin_widget.case.values import DynamicInt, ObjectValue, TensorValue
-from graphmin_widget.checks.check import Check
-from graphmin_widget.checks.failure import Difference, Failure
 from graphmin_widget.storage import pickled_objects
+from graphmin_widget.storage.format import TAGS
 from graphmin_widget.system.blobs import Blob
 
-# These are written field by field, so their names and their fields' are part of the format.
-STRUCTURES: tuple[type, ...] = (
-    *(Graph, Node, Ref, Mode, Facts, Statistics, Function, TensorSpec, OtherSpec, TensorValue),
-    *(DynamicInt, ObjectValue, Settings, Size, Edit, Check, Failure, Difference),
-)
 COLLECTIONS: dict[str, Any] = {
     "tuple": tuple,
     "set": set,
@@ -43,16 +32,15 @@ _NATIVE = (str, int, bool, type(None))
 
 
 class Encoder:
-    def __init__(self, more_structures: tuple[type, ...] = ()) -> None:
-        self._structures = {*STRUCTURES, *more_structures}
+    def __init__(self) -> None:
         self.blobs: set[Blob] = set()  # those met so far
 
     def __call__(self, value: Any) -> Any:
         kind = type(value)
         if kind in _NATIVE:
             return value
-        if kind in self._structures:
-            return {kind.__name__: self._fields(value)}
+        if kind in TAGS:
+            return {TAGS[kind]: self._fields(value)}
         if kind in _COLLECTION_NAMES:
             is_names = kind is frozenset and all(type(item) is str for item in value)
             return {_COLLECTION_NAMES[kind]: sorted(value) if is_names else list(map(self, value))}

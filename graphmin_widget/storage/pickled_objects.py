@@ -9,6 +9,7 @@ from typing import Any, NoReturn
 from graphmin_widget.case.values import TensorValue
 from graphmin_widget.errors import GraphminError
 from graphmin_widget.runtime.pickling import Pickler
+from graphmin_widget.storage.migrations import MOVED_MODULES
 
 
 class Absent:
@@ -53,5 +54,8 @@ def unsealed(text: str, decode: Callable[[Any], TensorValue]) -> Any:
     class Unsealer(pickle.Unpickler):
         def persistent_load(self, pid: Any) -> Any:
             return decode(pid)
+
+        def find_class(self, module: str, name: str) -> Any:
+            return super().find_class(MOVED_MODULES.get(module, module), name)
 
     return Unsealer(io.BytesIO(base64.b64decode(text))).load()

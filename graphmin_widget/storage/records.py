@@ -1,31 +1,23 @@
 """Events as the journal's records, and back. docs/run-format.md describes them."""
 
 from collections.abc import Callable
-from typing import Any, get_args
+from typing import Any
 
 from graphmin_widget.case.case import Case
 from graphmin_widget.case.edit import linted
 from graphmin_widget.case.graph import Graph
-from graphmin_widget.checks.rate import Rate
-from graphmin_widget.history.attempts import Attempt, Checkpoint, Terms
-from graphmin_widget.history.explanation import (
-    Explanation,
-    Finding,
-    NearestPassing,
-    Workaround,
-)
+from graphmin_widget.history.attempts import Attempt, Checkpoint
 from graphmin_widget.history.state import Event, State, Tried
-from graphmin_widget.reduce.moves import Lead
 from graphmin_widget.storage import field_types
+from graphmin_widget.storage.format import EVENTS, FORMAT, TAGS
 from graphmin_widget.storage.journal import Record
+from graphmin_widget.storage.migrations import migrated
 
-STRUCTURES = (Lead, Rate, Terms, Explanation, Finding, NearestPassing, Workaround)
 Convert = Callable[[Any], Any]
-_EVENTS = {kind.__name__.lower(): kind for kind in get_args(Event)}
 
 
 def record_of(event: Event, encode: Convert) -> Record:
-    record: Record = {"event": type(event).__name__.lower()}
+    record: Record = {"event": TAGS[type(event)], "format": FORMAT}
     for name, value in vars(event).items():
         if isinstance(value, Checkpoint):
             record[name] = _checkpoint_record(value, isinstance(event, Tried), encode)
@@ -39,7 +31,7 @@ def record_of(event: Event, encode: Convert) -> Record:
 
 def event_in(record: Record, state: State, decode: Convert) -> Event:
     """`state` holds the events before this one."""
-    parts = dict(record)
+    parts = migrated(record)
     kind, attempt, point = (parts.pop(key, None) for key in ("event", "attempt", "checkpoint"))
     parts = {name: decode(part) for name, part in parts.items()}
     if attempt:
@@ -48,7 +40,7 @@ def event_in(record: Record, state: State, decode: Convert) -> Event:
         parts["attempt"] = attempt = field_types.checked(Attempt, fields)
     if point:
         parts["checkpoint"] = _checkpoint_in(point, attempt, state, decode)
-    return field_types.checked(_EVENTS[kind], parts)
+    return field_types.checked(EVENTS[kind], parts)
 
 
 def _checkpoint_record(point: Checkpoint, has_attempt: bool, encode: Convert) -> Record:
@@ -71,8 +63,8 @@ def _checkpoint_record(point: Checkpoint, has_attempt: bool, encode: Convert) ->
     }
     if not (old and old.settings is case.settings):
         record["settings"] = encode(case.settings)
-    if not (parent and parent.terms is point.terms):
-        record["terms"] = encode(point.terms)
+    if not (parent and parent.conditions is point.conditions):
+        record["conditions"] = encode(point.conditions)
     return record if has_attempt else record | {"failure": encode(point.failure)}
 
 
@@ -103,7 +95,7 @@ def _checkpoint_in(
         "case": field_types.checked(Case, case),
         "failure": attempt.failure if attempt else decode(record["failure"]),
         "parent": parent,
-        "terms": decode(record["terms"]) if "terms" in record else parent.terms,
+        "conditions": decode(record["conditions"]) if "conditions" in record else parent.conditions,
         "label": record["label"],
     }
     return field_types.checked(Checkpoint, point)

@@ -16,10 +16,10 @@ import filelock
 import torch
 
 from graphmin_widget.errors import GraphminError
+from graphmin_widget.storage.format import FORMAT
 from graphmin_widget.system.atomic_write import write_whole
 from graphmin_widget.system.blobs import KEY_LENGTH
 
-FORMAT = 1
 DEFAULT_PARENT = Path("graphmin_runs")
 # A watcher holds the lock for an instant, to see whether anyone else does.
 _PATIENCE = 0.5
@@ -135,13 +135,17 @@ class RunFolder:
             "platform": platform.platform(),
             "device": device,
         }
-        header = {"format": FORMAT, "environment": environment}
         try:
             self.journal.write_bytes(b"")
-            write_whole(self._header, json.dumps(header, indent=2).encode() + b"\n")
+            self.write_header(environment)
         except OSError:
             self.abandon()
             raise
+
+    def write_header(self, environment: dict[str, str]) -> None:
+        """States today's format, which every record written from now on is in."""
+        header = {"format": FORMAT, "environment": environment}
+        write_whole(self._header, json.dumps(header, indent=2).encode() + b"\n")
 
     def require_whole(self) -> None:
         """Names what is missing of the files that opening a run reads."""
@@ -156,10 +160,10 @@ class RunFolder:
         """Where the run began. Refuses a format that is not known here."""
         try:
             header = json.loads(self._header.read_bytes())
-            if header["format"] != FORMAT:
+            if header["format"] not in range(1, FORMAT + 1):
                 raise GraphminError(
                     f"{self.path} is in run format {header['format']!r}, and this graphmin-widget "
-                    f"reads format {FORMAT}. Upgrade graphmin-widget to open it."
+                    f"reads formats up to {FORMAT}. Upgrade graphmin-widget to open it."
                 )
             return {str(key): str(value) for key, value in header["environment"].items()}
         except (OSError, ValueError, TypeError, KeyError, AttributeError, RecursionError) as error:

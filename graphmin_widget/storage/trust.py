@@ -12,23 +12,23 @@ from graphmin_widget.storage.pickled_objects import Absent
 from graphmin_widget.storage.tensor_audit import TensorAudit
 
 
-class Permit:
-    def __init__(self, trust: bool = False, backend: Backend = None) -> None:
-        self.trust, self.backend = trust, backend
+class Trust:
+    def __init__(self, is_given: bool = False, backend: Backend = None) -> None:
+        self.is_given, self.backend = is_given, backend
         self.missing: dict[str, str] = {}  # keywords to pass again, with what they were
         self.unopened: dict[str, str] = {}
         self.tensors = TensorAudit()
-        self._unvetted: list[Reached | Tried] = []
+        self._unchecked: list[Reached | Tried] = []
 
     def notice(self, event: Event) -> None:
         """For an event that was read from a file."""
         if isinstance(event, Reached | Tried):
-            self._unvetted.append(event)
+            self._unchecked.append(event)
             backend = event.checkpoint and event.checkpoint.case.settings.backend
             if isinstance(backend, Absent):
                 self.missing["backend"] = backend.__name__
 
-    def to_build(self) -> None:
+    def require_safe(self) -> None:
         """Raises unless the run's graphs and tensors may be made live."""
         for name, reason in self.unopened.items():
             if reason:
@@ -37,25 +37,25 @@ class Permit:
                     "importable and load the run again, or start again from the model."
                 )
             raise _needs_trust(f"it holds the object {name}, and opening that can run any code")
-        while self._unvetted:
-            if case := _case_in(self._unvetted[-1]):
-                self._vet(case)
-            self._unvetted.pop()
+        while self._unchecked:
+            if case := _case_in(self._unchecked[-1]):
+                self._check(case)
+            self._unchecked.pop()
         self.tensors.require_unchanged()
 
-    def to_run(self) -> None:
+    def require_runnable(self) -> None:
         if self.missing:
             wanted = " and ".join(f"{key}={name}" for key, name in self.missing.items())
             raise GraphminError(
                 f"This run used your own {' and '.join(self.missing)}, which a run does not store. "
                 f"To go on, load it again with {wanted}."
             )
-        self.to_build()
+        self.require_safe()
 
-    def _vet(self, case: Case) -> None:
+    def _check(self, case: Case) -> None:
         if callable(case.settings.backend):  # the caller's own, or a stand-in
             case = replace(case, settings=replace(case.settings, backend="eager"))
-        if not self.trust and (objections := allowlist.objections(case)):
+        if not self.is_given and (objections := allowlist.objections(case)):
             raise _needs_trust(objections[0].rstrip("."))
         self.tensors.require(blobs_in(case.values))
 

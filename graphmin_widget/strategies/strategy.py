@@ -12,12 +12,12 @@ from graphmin_widget.checks.report import Emit
 
 Item = TypeVar("Item")
 # A worker runs this to compute the edit. Its result may be larger, and starts a second search.
-Detour = Callable[[Case, Path | None, Emit], None]
+ComputedEdit = Callable[[Case, Path | None, Emit], None]
 
 
 @dataclass(frozen=True)
 class Proposal:
-    edit: Edit | Detour
+    edit: Edit | ComputedEdit
     explanation: str  # one sentence
 
 

@@ -59,7 +59,7 @@ def checkpoint_after(run: Viewed, attempt: Attempt) -> Checkpoint:
 
 def history_rows(attempts: Sequence[Attempt]) -> list[Json]:
     return [
-        {"verdict": a.verdict, "nodes": node_count(a if a.verdict == "same" else a.base)}
+        {"verdict": a.verdict, "nodes": (a if a.verdict == "same" else a.base).node_count}
         for a in attempts
     ]
 
@@ -79,13 +79,7 @@ def trial_json(run: Viewed, trial: Trial) -> Json:
 
 
 def size_json(shown: Checkpoint | Trial) -> Json:
-    return {"calls": shown.size.calls, "nodes": node_count(shown)}
-
-
-def node_count(shown: Checkpoint | Trial) -> int:
-    """Less fx's output node, which the picture shows as a badge. A log's counts are its own."""
-    point = shown.base if isinstance(shown, Trial) else shown
-    return shown.size.nodes - point.has_graph
+    return {"calls": shown.size.calls, "nodes": shown.node_count}
 
 
 @collector_paused()

@@ -3,8 +3,9 @@
 from collections.abc import Sequence
 
 from graphmin_widget.checks.rate import Rate
-from graphmin_widget.history.attempts import Attempt, Checkpoint, Progress, Rerun
+from graphmin_widget.history.attempts import Attempt, Checkpoint, Rerun
 from graphmin_widget.reduce.schedules import largest_granularity
+from graphmin_widget.session.progress import Progress
 from graphmin_widget.strategies import STRATEGIES
 from graphmin_widget.view.details import (
     HISTORY_PAGE,
@@ -12,7 +13,6 @@ from graphmin_widget.view.details import (
     checkpoint_after,
     failure_number,
     history_rows,
-    node_count,
     size_json,
     trial_json,
 )
@@ -146,7 +146,7 @@ def _cards(checkpoints: Sequence[Checkpoint], history: Sequence[Attempt]) -> lis
     return [
         {
             "label": point.label,
-            "nodes": node_count(point),
+            "nodes": point.node_count,
             "parent": point.parent and point.parent.number,
             "confirmed": point.confirmed,
             "strategy": made_by.get((id(point.parent), id(point.failure))),

@@ -3,11 +3,12 @@
 from dataclasses import dataclass
 from typing import Protocol
 
-from graphmin_widget.history.attempts import Attempt, Checkpoint, OtherFailure, Progress
+from graphmin_widget.history.attempts import Attempt, Checkpoint, OtherFailure
+from graphmin_widget.session.progress import Progress
 
 
 class Viewed(Protocol):
-    """A `Minimizer`, or the `Run` behind it."""
+    """A `Minimizer`, or the `Session` behind it."""
 
     @property
     def progress(self) -> Progress: ...

@@ -2,14 +2,17 @@
 
 import queue
 import threading
+import weakref
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 from typing import Any
 
+from graphmin_widget.checks.failure import writable
 from graphmin_widget.errors import GraphminError, NothingFails
-from graphmin_widget.minimizer import Minimizer
+from graphmin_widget.minimizer import Minimizer, session_of
 from graphmin_widget.reduce.reducer import Choice
+from graphmin_widget.session.commands import Command
 from graphmin_widget.view.viewed import DriverState
 
 _SECONDS_TO_WAIT_ON_CLOSE = 10
@@ -24,12 +27,14 @@ class Driver:
         self._minimizer, self._on_change = minimizer, on_change
         self._lock = threading.Lock()
         self._closed = False
-        # A pause holds for the jobs sent before it, whatever is sent after it.
-        self._pauses = self._pauses_before_job = 0
+        self._session = session_of(minimizer)
+        self._commands = self._session.commands
+        self._command = Command()  # the one that the engine thread is carrying out
+        self._explanations = weakref.WeakSet[Command]()
         self._jobs = queue.SimpleQueue[Callable[[], object] | None]()
-        self._jobs.put(partial(self._do, 0, "", minimizer.start))
+        self._jobs.put(partial(self._do, self._command, "", minimizer.start))
         self._thread = threading.Thread(target=self._work, name="graphmin-engine", daemon=True)
-        self._unsubscribe = minimizer.subscribe(self._minimizer_changed)
+        self._unsubscribe = minimizer.subscribe(on_change)
 
     def start(self) -> None:
         self._thread.start()
@@ -61,7 +66,7 @@ class Driver:
         pins = {"pin": minimizer.pin, "unpin": minimizer.unpin}
         (at_once if minimizer.progress.checkpoint else queued).update(pins)
         if self.state.explaining and name not in _LEAVE_AN_EXPLANATION:
-            self._interrupt()
+            self._stop_explaining()
         if name in at_once:
             self._carry_out(partial(at_once[name], **arguments))
             self._update(commands=+1)
@@ -96,47 +101,55 @@ class Driver:
 
     def _enqueue(self, name: str, job: Callable[[], object], commands: int = 0) -> None:
         self._update(commands, jobs=+1, job=name, paused=False, problem="", nothing_fails=False)
-        self._jobs.put(partial(self._do, self._pauses, name, job))
+        self._jobs.put(partial(self._do, self._commands.give(), name, job))
 
-    def _do(self, pauses: int, name: str, job: Callable[[], object]) -> None:
-        self._pauses_before_job = pauses
+    def _do(self, command: Command, name: str, job: Callable[[], object]) -> None:
+        self._command = command
         self._update(job=name, explain_problem="")
-        self._carry_out(job)
+        with self._commands.carrying_out(command):
+            self._carry_out(job)
         if name == "run" and self._may_explain_unasked:
-            self._enqueue_explanation(pauses, report=False)
+            self._enqueue_explanation(command, report=False)
         self._update(jobs=-1, job="")
 
     @property
     def _may_explain_unasked(self) -> bool:
         """Only in workers: the user's next cell may compile or reset Dynamo in this process."""
         is_finished = self._minimizer.done and not self._is_paused and self.state.jobs == 1
-        return is_finished and self._minimizer._run.runner.pool.isolated
+        return is_finished and self._session.executor.pool.isolated
 
     def _request_explanation(self, report: bool = False) -> None:
-        if not self._minimizer.done and (
-            self.state.job == "run" or self._minimizer.progress.running
-        ):
+        is_running = self.state.job == "run" or self._minimizer.progress.running
+        if is_running and not self._minimizer.done:
             self._pause()
-        self._enqueue_explanation(self._pauses, report)
+        self._enqueue_explanation(self._commands.give(), report)
 
-    def _enqueue_explanation(self, pauses: int, report: bool) -> None:
+    def _enqueue_explanation(self, command: Command, report: bool) -> None:
+        with self._lock:
+            self._explanations.add(command)
         self._update(explaining=+1, explain_problem="")
-        self._jobs.put(partial(self._explain, pauses, report))
+        self._jobs.put(partial(self._explain, command, report))
 
-    def _explain(self, pauses: int, report: bool) -> None:
+    def _stop_explaining(self) -> None:
+        with self._lock:
+            explanations = list(self._explanations)
+        self._commands.stop(explanations)
+
+    def _explain(self, command: Command, report: bool) -> None:
         """It gives way to any job, and what goes wrong in it is not the run's problem."""
-        self._pauses_before_job, problem = pauses, ""
+        problem = ""
         if report:
             self.bug_report = ""
         try:
-            wanted = not self._is_paused and not self.state.jobs
-            if wanted and self._minimizer.explain() and report and not self._is_paused:
-                self.bug_report = self._minimizer.bug_report()
+            with self._commands.carrying_out(command):
+                wanted = not command.is_stopped and not self.state.jobs
+                if wanted and self._minimizer.explain() and report and not command.is_stopped:
+                    self.bug_report = self._minimizer.bug_report()
         except GraphminError as error:
             problem = str(error)
         except BaseException as error:  # Users' checks run here, and may raise anything.
             problem = f"It stopped on {type(error).__name__}: {error}"
-        self._update(explaining=-1, explain_problem=problem)
+        self._update(explaining=-1, explain_problem=writable(problem))
 
     def _preview_or_finish(self, strategy: str | None, granularity: int | None) -> object:
         """With no candidate left to ask about, only a step can bring the search to its end."""
@@ -145,7 +158,7 @@ class Driver:
 
     @property
     def _is_paused(self) -> bool:
-        return self._pauses != self._pauses_before_job
+        return self._command.is_stopped
 
     def _next_job(self) -> Callable[[], object] | None:
         """While there is none, keeps up with any other process that writes an opened run."""
@@ -160,16 +173,14 @@ class Driver:
         try:
             job()
         except GraphminError as error:
-            self._update(problem=str(error), nothing_fails=isinstance(error, NothingFails))
+            self._update(
+                problem=writable(str(error)), nothing_fails=isinstance(error, NothingFails)
+            )
         except BaseException as error:  # Users' checks run here, and may raise anything.
-            self._update(problem=f"The search stopped on {type(error).__name__}: {error}")
+            self._update(problem=writable(f"The search stopped on {type(error).__name__}: {error}"))
 
     def _pause(self) -> None:
         self._update(paused=True)
-        self._interrupt()
-
-    def _interrupt(self) -> None:
-        self._pauses += 1
         self._minimizer.pause()
 
     def _at_some_granularity(self, act: Callable[[str | None, int | None], object]) -> None:
@@ -201,12 +212,6 @@ class Driver:
                 problem="This choice has nothing left to try. Pick another strategy, or Automatic.",
             )
         return False
-
-    def _minimizer_changed(self) -> None:
-        # A Pause that came just before the minimizer began the job found nothing to stop.
-        if self._is_paused and threading.current_thread() is self._thread:
-            self._minimizer.pause()
-        self._on_change()
 
     def _update(
         self, commands: int = 0, jobs: int = 0, explaining: int = 0, **changes: Any

@@ -6,8 +6,7 @@ import uuid
 from IPython.display import display, update_display
 
 from graphmin_widget.case.source import function_source
-from graphmin_widget.history.attempts import Progress
-from graphmin_widget.view.details import node_count
+from graphmin_widget.session.progress import Progress
 
 _MAX_LINES = 200
 
@@ -40,7 +39,7 @@ def _describe(progress: Progress, problem: str) -> str:
     lines = (progress.script or code).splitlines()
     if len(lines) > _MAX_LINES:
         lines[_MAX_LINES:] = [f"# … and {len(lines) - _MAX_LINES} more lines"]
-    sizes = f"{node_count(original)} → {node_count(current)} nodes"
+    sizes = f"{original.node_count} → {current.node_count} nodes"
     state = "Finished" if progress.done else "Not finished"
     figures = f"{state}: {sizes}, {progress.queries} queries"
     return "\n".join([current.failure.title, figures, "", *lines])

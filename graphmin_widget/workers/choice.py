@@ -6,8 +6,8 @@ import sys
 import psutil
 import torch
 
+from graphmin_widget.case.specs import is_accelerator
 from graphmin_widget.errors import GraphminError
-from graphmin_widget.runtime.accelerators import is_accelerator
 from graphmin_widget.workers import devices, gpu_info
 from graphmin_widget.workers.forked import Forked
 from graphmin_widget.workers.in_process import InProcess
@@ -29,7 +29,7 @@ def pool_for(workers: int | None, device: str, setup: Setup, needs_gpu: bool = F
             workers or _affordable(), setup
         )
     kind, _, number = device.partition(":")
-    visible, index = gpu_info.nvidia_cards() if kind == "cuda" else [], int(number or 0)
+    visible, index = gpu_info.nvidia_gpus() if kind == "cuda" else [], int(number or 0)
     if index >= len(visible):  # each worker holds its own copy of the case, in unknown memory
         return Spawned(workers or 1, setup, device)
     placement = Placement(visible, index, fixed=workers is not None)

@@ -1,13 +1,8 @@
-"""The devices of this machine, and moving a case between them."""
-
-from dataclasses import replace
+"""The devices of this machine, and their names."""
 
 import torch
 
-from graphmin_widget.case.case import Case
-from graphmin_widget.case.moving import Move
 from graphmin_widget.errors import GraphminError
-from graphmin_widget.system.digest import digest
 from graphmin_widget.workers import gpu_info
 
 
@@ -34,16 +29,6 @@ def checked(device: str | torch.device) -> str:
         f"There is no device {str(device)!r} here. To move the graph, set device to one of: "
         f"{', '.join(present())}."
     )
-
-
-def moved(case: Case, device: str) -> Case:
-    """`case` with what was on its own device, inside the graph too, on `device`."""
-    if torch.device(case.settings.device) == torch.device(device):
-        return case
-    move = Move(case.settings.device, device)
-    settings = replace(case.settings, device=device, state=move.state(case.settings.state))
-    revision = digest(case.revision, device)
-    return Case(move.graph(case.graph), move.inputs(case.inputs), settings, revision)
 
 
 def label(device: str) -> str:

@@ -134,7 +134,8 @@ class _Fork:
             self.cancel()
             raise
         report = mailbox.collect(self._folder, *ending)
-        self._server.learn(report.last("imported", []))
+        if ended := report.last(mailbox.JobEnded):
+            self._server.learn(ended.imported)
         return report
 
     def cancel(self) -> None:

@@ -19,21 +19,21 @@ module = torch.get_device_module(sys.argv[1])
 print(*map(module.get_device_name, range(module.device_count())), sep="\\n")"""
 
 
-class Card(NamedTuple):
+class Gpu(NamedTuple):
     uuid: str
     name: str
     free: int  # bytes
     exclusive: bool = False  # it takes one process at a time
 
 
-def nvidia_cards() -> list[Card]:
+def nvidia_gpus() -> list[Gpu]:
     """By torch's index. Empty if it is not certain which card has which."""
     cards = []
     for line in _output(_NVIDIA_SMI):
         match line.split(", ", 3):
             case [uuid, free, mode, name]:
                 mebibytes = int(free) if free.isdigit() else 0
-                cards.append(Card(uuid, name, mebibytes << 20, mode != "Default"))
+                cards.append(Gpu(uuid, name, mebibytes << 20, mode != "Default"))
     # nvidia-smi counts along the bus. CUDA puts faster cards first, unless it is told not to.
     is_bus_order = (
         len({card.name for card in cards}) == 1
@@ -58,7 +58,7 @@ def names(kind: str) -> tuple[str, ...]:
         return ()
     if getattr(module, "is_initialized", bool)():
         return tuple(map(module.get_device_name, range(module.device_count())))
-    if kind == "cuda" and (cards := nvidia_cards()):
+    if kind == "cuda" and (cards := nvidia_gpus()):
         return tuple(card.name for card in cards)
     found = _output([sys.executable, "-P", "-c", _ASK_TORCH, kind])
     return tuple(found[-module.device_count() :])

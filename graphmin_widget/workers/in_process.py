@@ -12,7 +12,8 @@ import numpy as np
 
 from graphmin_widget._torch import dynamo_cleanup
 from graphmin_widget.checks import exceptions
-from graphmin_widget.checks.report import Job, Report
+from graphmin_widget.checks.report import Job, JobRaised, Report
+from graphmin_widget.runtime.program import FILENAME
 from graphmin_widget.workers import private_cache
 from graphmin_widget.workers.pool import Cancelled
 
@@ -36,21 +37,21 @@ class InProcess:
             scratch.cleanup()
 
     def run(self, job: Job) -> Report:
-        events: list[tuple[str, Any]] = []
+        messages: list[object] = []
         start = time.perf_counter()
         try:
             with (
                 self._own_random_numbers(),
                 private_cache.kept_in(self._folder),
-                dynamo_cleanup.afterwards(),
+                dynamo_cleanup.afterwards(FILENAME),
             ):
-                job(lambda key, value: events.append((key, value)))
+                job(messages.append)
         except KeyboardInterrupt:
             raise
         except BaseException as error:  # a user's check may call sys.exit
-            events += [("raised", error), ("error", exceptions.describe(error, "eager"))]
-            return Report(events, "error", time.perf_counter() - start)
-        return Report(events, "finished", time.perf_counter() - start)
+            messages.append(JobRaised(exceptions.describe(error, "eager"), error))
+            return Report(messages, "error", time.perf_counter() - start)
+        return Report(messages, "finished", time.perf_counter() - start)
 
     def _folder(self) -> Path:
         self._scratch = self._scratch or tempfile.TemporaryDirectory(prefix="graphmin-")

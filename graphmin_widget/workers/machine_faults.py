@@ -4,7 +4,7 @@ import errno
 import re
 
 from graphmin_widget.checks.failure import Failure, shortened
-from graphmin_widget.checks.report import Report
+from graphmin_widget.checks.report import JobRaised, Report
 from graphmin_widget.errors import GraphminError
 
 _FULL = "|".join(str(number) for number in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG))
@@ -35,7 +35,7 @@ _NOT_JUDGED = ("not judged",)
 
 def screened(report: Report) -> Report:
     """Raises for the trouble that no later query can get around."""
-    failure = report.last("error") or report.last("failure")
+    failure = report.failure
     if failure and (full := _FULL_DISK.search(failure.text)):
         raise full_disk(full[0])
     if failure and failure.identity[:1] == ("InvalidCxxCompiler",):
@@ -58,7 +58,7 @@ def is_out_of_memory(failure: Failure | None) -> bool:
 
 
 def lacks_a_gpu(report: Report) -> bool:
-    return _says(report.last("error") or report.last("failure"), _NO_GPU)
+    return _says(report.failure, _NO_GPU)
 
 
 def is_killed_compiler(failure: Failure | None) -> bool:
@@ -70,7 +70,7 @@ def may_be_from_the_cache(failure: Failure) -> bool:
     if failure.identity[:1] == ("CppCompileError",):
         errors = (line for line in failure.text.splitlines() if "error" in line)
         return any(map(_DAMAGED_SOURCE.search, errors))
-    is_abrupt = failure.kind in ("exception", "crash") and failure.stage != "eager"
+    is_abrupt = failure.kind in ("exception", "crash") and failure.during != "eager"
     return is_abrupt and bool(_LOADING_FROM_CACHE.search(failure.text))
 
 
@@ -78,8 +78,8 @@ def not_judged(reason: str) -> Report:
     """Stands in for the report of a job that the machine cannot run."""
     text = f"This candidate was not judged, since it could not be run even alone.\n{reason}"
     title = "Not judged: out of memory, or killed"
-    failure = Failure("exception", text, title, _NOT_JUDGED, stage="eager")
-    return Report([("error", failure)], "error", 0)
+    failure = Failure("exception", text, title, _NOT_JUDGED, during="eager")
+    return Report([JobRaised(failure)], "error", 0)
 
 
 def was_judged(failure: Failure | None) -> bool:

@@ -8,11 +8,12 @@ import shutil
 import signal
 import sys
 import tempfile
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from graphmin_widget.checks import exceptions
-from graphmin_widget.checks.report import Job, Report
+from graphmin_widget.checks.report import Job, JobRaised, Report
 from graphmin_widget.runtime import pickling
 from graphmin_widget.workers import machine_faults, private_cache
 from graphmin_widget.workers.pool import CannotSend, WorkerLost
@@ -24,6 +25,13 @@ FROM_OUTSIDE = {getattr(signal, name, None) for name in ("SIGKILL", "SIGTERM", "
 _CANNOT_REPORT, _NO_MEMORY_TO_REPORT = 213, 214  # exit statuses that programs seldom use
 
 
+@dataclass(frozen=True)
+class JobEnded:
+    """The worker's last message. Without it, the worker died."""
+
+    imported: list[str]  # the modules that the job had to import
+
+
 def pack(value: Any) -> bytes:
     try:
         return pickling.dumps(value)
@@ -32,7 +40,7 @@ def pack(value: Any) -> bytes:
 
 
 def post(job: Job, parent: Path) -> Path:
-    content = pack(job)
+    content = pack((job, pickling.main_globals()))
     folder = Path(tempfile.mkdtemp(dir=parent))
     (folder / "job").write_bytes(content)
     return folder
@@ -51,7 +59,7 @@ def work(folder: Path, output: int | None = None) -> None:
 def _work(folder: Path, output: int | None) -> None:
     loaded, worker = set(sys.modules), os.getpid()
     with (
-        (folder / "events").open("wb") as events,
+        (folder / "messages").open("wb") as messages,
         (folder / "output").open("ab") as file,
         (folder / "stack").open("wb") as stack,
     ):
@@ -62,52 +70,52 @@ def _work(folder: Path, output: int | None) -> None:
         if DUMP_STACK:
             faulthandler.register(DUMP_STACK, stack)
 
-        def emit(key: str, value: Any) -> None:
+        def emit(message: object) -> None:
             if os.getpid() != worker:  # a fork of the job's has come back here
                 os._exit(0)
-            content = pickling.dumps((key, value))
+            content = pickling.dumps(message)
             try:
-                events.write(content)
-                events.flush()
+                messages.write(content)
+                messages.flush()
             except OSError:  # raised, it could pass for the candidate's failure
                 os._exit(_CANNOT_REPORT)
 
         try:
-            with private_cache.kept_in(lambda: folder.parent):
-                pickle.loads((folder / "job").read_bytes())(emit)
+            job, main = pickle.loads((folder / "job").read_bytes())
+            with private_cache.kept_in(lambda: folder.parent), pickling.lent_to_main(main):
+                job(emit)
         except SystemExit:
             raise
         except BaseException as error:
-            emit("error", exceptions.describe(error, "eager"))
+            emit(JobRaised(exceptions.describe(error, "eager")))
         for stream in (sys.stdout, sys.stderr):
             with contextlib.suppress(OSError, ValueError):
                 stream.flush()
-        emit("imported", [name for name in list(sys.modules) if name not in loaded])
-        emit("end", None)
+        emit(JobEnded([name for name in list(sys.modules) if name not in loaded]))
         faulthandler.disable()
 
 
 def collect(folder: Path, status: int, seconds: float, timed_out: bool, printed: bytes) -> Report:
-    events = []
+    messages = []
     with (
         contextlib.suppress(FileNotFoundError, EOFError, pickle.UnpicklingError),
-        (folder / "events").open("rb") as file,
+        (folder / "messages").open("rb") as file,
     ):
         while True:
-            events.append(pickle.load(file))
-    keys = [key for key, _ in events[-3:]]
+            messages.append(pickle.load(file))
+    kinds = list(map(type, messages[-2:]))
     output, stack = printed[-KEPT_OUTPUT:].decode(errors="replace"), _tail(folder / "stack")
-    if "end" in keys:
-        return Report(events, "error" if "error" in keys else "finished", seconds, 0, output)
+    if JobEnded in kinds:
+        return Report(messages, "error" if JobRaised in kinds else "finished", seconds, 0, output)
     if not folder.exists():
         raise WorkerLost("A worker's temporary folder was deleted.")
     if status == _CANNOT_REPORT:
         raise machine_faults.full_disk(f"a worker could not write to {folder.parent}")
     if timed_out:
-        return Report(events, "timeout", seconds, status, output, stack)
+        return Report(messages, "timeout", seconds, status, output, stack)
     if -status in FROM_OUTSIDE or status == _NO_MEMORY_TO_REPORT:
         raise WorkerLost("A worker was killed from outside, perhaps for using too much memory.")
-    return Report(events, "died", seconds, status, output, stack)
+    return Report(messages, "died", seconds, status, output, stack)
 
 
 def discard(folder: Path) -> None:

@@ -1,7 +1,6 @@
 """Gets a report that is about the job, whatever happens to the workers or the machine."""
 
 import secrets
-import threading
 import weakref
 from collections.abc import Callable
 from functools import partial
@@ -17,7 +16,7 @@ from graphmin_widget.workers.pool import Cancelled, NeverStarted, Ticket, Worker
 _MOST_KILLS = 12
 _MOST_FALSE_STARTS = 30
 _DAMAGED_CACHE = (
-    "Inductor's cache holds a damaged file, so this run uses an empty one of its own. To mend "
+    "Inductor's cache holds a damaged file, so this run uses an empty one of its own. To fix "
     "yours, delete TORCHINDUCTOR_CACHE_DIR and torchinductor_<user> in the temporary folder."
 )
 Submit = Callable[[Job], Ticket]
@@ -27,10 +26,10 @@ class CannotRun(WorkerLost):
     """The job is killed or runs out of memory every time."""
 
 
-class Recovery:
-    def __init__(self, stopping: threading.Event, free_memory: Callable[[], None]) -> None:
+class Retries:
+    def __init__(self, is_stopped: Callable[[], bool], free_memory: Callable[[], None]) -> None:
         self.notes: tuple[str, ...] = ()
-        self._stopping, self._free_memory = stopping, free_memory
+        self._is_stopped, self._free_memory = is_stopped, free_memory
         self._awaited: Ticket | None = None
         # Those that are still to be waited for, with the cache that each one uses.
         self._ahead = weakref.WeakKeyDictionary[Ticket, str]()
@@ -104,13 +103,13 @@ class Recovery:
     def _wait(self, ticket: Ticket) -> Report:
         self._awaited = ticket
         try:
-            if self._stopping.is_set():
+            if self._is_stopped():
                 ticket.cancel()
                 raise Cancelled
             report = machine_faults.screened(ticket.wait())
         finally:
             self._awaited = None
-        if machine_faults.is_killed_compiler(report.last("failure")):
+        if machine_faults.is_killed_compiler(report.failure):
             raise WorkerLost("The C++ compiler was killed from outside.")
         return report
 
@@ -122,7 +121,7 @@ def _with_cache(job: Job, name: str) -> Job:
 def _failure_in(report: Report) -> Failure | None:
     if report.ending == "died":
         return crashes.describe(report)
-    return report.last("error") or report.last("failure")
+    return report.failure
 
 
 def _key(failure: Failure) -> object:

@@ -5,7 +5,7 @@ from typing import Any
 import torch
 
 from graphmin_widget.workers import devices
-from graphmin_widget.workers.cluster.worker_registry import Roster
+from graphmin_widget.workers.cluster.worker_registry import WorkerRegistry
 from graphmin_widget.workers.cluster.worker_rpc import is_client
 
 
@@ -24,8 +24,8 @@ class Here:
         return devices.checked(device)
 
 
-Site = Here | Roster
+Site = Here | WorkerRegistry
 
 
 def site_of(workers: Any) -> Site:
-    return Roster(workers) if is_client(workers) else Here()
+    return WorkerRegistry(workers) if is_client(workers) else Here()

@@ -13,7 +13,7 @@ from pathlib import Path
 from graphmin_widget.checks.report import Job, Report
 from graphmin_widget.system import output_limit
 from graphmin_widget.workers import launch, mailbox, spawned_worker
-from graphmin_widget.workers.gpu_info import Card
+from graphmin_widget.workers.gpu_info import Gpu
 from graphmin_widget.workers.placement import Placement
 from graphmin_widget.workers.pool import Cancelled, NeverStarted, Setup, WorkerLost
 
@@ -89,7 +89,7 @@ class _Crew:
     def __init__(self, size: int, setup: Setup, device: str, placement: Placement | None) -> None:
         content = mailbox.pack(setup)
         self._size, self._device, self._placement = size, device, placement
-        self._cards: dict[_Worker, Card] = {}
+        self._cards: dict[_Worker, Gpu] = {}
         self._lock = threading.Condition()
         self.folder = Path(tempfile.mkdtemp(prefix="graphmin-"))
         (self.folder / "setup").write_bytes(content)

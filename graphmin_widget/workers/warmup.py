@@ -10,7 +10,6 @@ from collections.abc import Iterator
 import torch
 
 from graphmin_widget._torch import config, inductor_progress
-from graphmin_widget.runtime.program import ALWAYS_COMPILE
 
 
 @contextlib.contextmanager
@@ -42,7 +41,7 @@ def preload(modules: list[str]) -> None:
 @_for_good()
 def warm(backend: str) -> None:
     # One compile thread: a fork would inherit a thread pool without its threads.
-    settings = ALWAYS_COMPILE | {"torch._inductor.config.compile_threads": 1}
+    settings = config.ALWAYS_COMPILE | {"torch._inductor.config.compile_threads": 1}
     # What goes wrong here will go wrong in the first query too, and be reported there.
     with contextlib.suppress(Exception), config.patched(settings), warnings.catch_warnings():
         warnings.simplefilter("ignore")
@@ -61,6 +60,6 @@ def _typical(x: torch.Tensor, bias: torch.Tensor) -> torch.Tensor:
     return (x + bias).softmax(-1)
 
 
-def _stop_at_building(stage: str) -> None:
-    if stage == "run":
+def _stop_at_building(period: str) -> None:
+    if period == "run":
         raise inductor_progress.PastTheFailure

@@ -25,11 +25,11 @@ from graphmin_widget.case.structure import leaves
 from graphmin_widget.case.to_fx import graph_module
 from graphmin_widget.checks.check import Check
 from graphmin_widget.checks.report import Report
+from graphmin_widget.reduce.oracle import Oracle
 from graphmin_widget.runtime import global_state
 from graphmin_widget.runtime.interpreter import Interpreter
 from graphmin_widget.runtime.observation import observe, run_backward
-from graphmin_widget.runtime.program import Program
-from graphmin_widget.workers.executor import Runner
+from tests.helpers import run_compiled, run_eagerly
 
 
 class NoReference(Exception):
@@ -112,7 +112,7 @@ def check_tracer(model, *inputs):
     """The trace does not know what the model returns, so it is told here."""
     expected, backward = _reference(model, inputs)
     events, inputs = [], copies(inputs)
-    tracer = Tracer(None, lambda *event: events.append(event), lambda _: None)
+    tracer = Tracer(None, events.append, lambda _: None)
     with tracer:
         for tensor in _tensors(inputs):
             torch.atleast_1d(tensor, tensor)  # they become the first placeholders, in order
@@ -187,7 +187,7 @@ def _reference(function, inputs):
 
 def _prepared(case, backward):
     settings = replace(case.settings, backend=None, backward=backward)
-    return Runner(Check()).surveyed(replace(case, settings=settings))
+    return Oracle(Check()).surveyed(replace(case, settings=settings))
 
 
 def _check_case(case, expected, inputs=None):
@@ -203,14 +203,12 @@ def _check_retracing(case, expected):
         return by_nodes(module)
 
     case = replace(case, settings=replace(case.settings, backend=backend))
-    with (program := Program(case)).loaded():
-        _compare(case, program.run_compiled(), expected, "traced again")
+    _compare(case, run_compiled(case), expected, "traced again")
     assert len(modules) <= 1, f"{len(modules)} graphs from\n{function_source(case.graph).text}"
 
 
 def _as_source(case):
-    with (program := Program(case)).loaded():
-        return program.run_eagerly()
+    return run_eagerly(case)
 
 
 def _as_fx(case):

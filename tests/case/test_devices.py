@@ -8,9 +8,10 @@ import graphmin_widget as gw
 from graphmin_widget.case.case import Case
 from graphmin_widget.case.functions import Function
 from graphmin_widget.case.graph import Facts, Graph, Mode, Node, Ref
+from graphmin_widget.case.moving import moved_to
 from graphmin_widget.case.recording import Recorder
 from graphmin_widget.case.settings import Settings
-from graphmin_widget.case.source import case_source
+from graphmin_widget.case.source import function_source
 from graphmin_widget.case.to_fx import to_fx
 from graphmin_widget.checks.check import Check
 from graphmin_widget.checks.failure import Failure
@@ -92,15 +93,15 @@ def test_a_case_from_a_gpu_runs_on_the_cpu_with_no_mention_of_it_left():
         call("torch.cuda.synchronize"),
         autocast_cuda=torch.bfloat16,
     )
-    moved = devices.moved(case, "cpu")
+    moved = moved_to(case, "cpu")
     *tensors, device, _ = outputs(moved)
     assert {tensor.device.type for tensor in tensors} == {device.type} == {"cpu"}
     assert tensors[1].tolist() == [0, 1, 2, 3]
     assert tensors[6].dtype == torch.float64
-    assert "cuda" not in case_source(moved).text
+    assert "cuda" not in function_source(moved.graph).text
     assert moved.graph["x"].facts.spec.device == "cpu"
     assert moved.settings.state == {"autocast_cpu": torch.bfloat16}
-    assert "cuda:1" in case_source(case).text
+    assert "cuda:1" in function_source(case.graph).text
 
 
 def test_a_case_from_the_cpu_runs_on_meta_with_its_factories():
@@ -111,7 +112,7 @@ def test_a_case_from_the_cpu_runs_on_meta_with_its_factories():
         call("torch.ops.aten.full.default", [2], 1.0, device=None),
         replace(call("sin", X), modes=(Mode("autocast", ("cpu", torch.bfloat16)),)),
     ]
-    moved = devices.moved(case_on("cpu", *mentions("cpu"), *factories), "meta")
+    moved = moved_to(case_on("cpu", *mentions("cpu"), *factories), "meta")
     assert {tensor.device.type for tensor in outputs(moved)} == {"meta"}
 
 
@@ -119,7 +120,7 @@ def test_subgraphs_are_moved_and_what_only_looks_like_a_device_is_not():
     inner = case_on("cpu", call("torch.ones", 2), call("cpu", X)).graph
     others = [call("torch.einsum", "cpu", X), call("builtins.range", 3)]
     case = case_on("cpu", Node("", "get_attr", "body", attribute=inner), *others)
-    _, body, einsum, numbers = devices.moved(case, "cuda:0").graph.nodes
+    _, body, einsum, numbers = moved_to(case, "cuda:0").graph.nodes
     gpu = torch.device("cuda:0")
     assert (body.subgraph["n0"].kwargs, body.subgraph["n1"].args) == ({"device": gpu}, (X, gpu))
     assert (einsum.args, numbers.kwargs) == (("cpu", X), {})
@@ -127,7 +128,7 @@ def test_subgraphs_are_moved_and_what_only_looks_like_a_device_is_not():
 
 def test_between_gpus_the_hosts_share_stays_on_the_host():
     case = case_on("cuda:1", *mentions("cuda:1"), call("cpu", X), call("torch.zeros", 2))
-    text = case_source(devices.moved(case, "cuda:0")).text
+    text = function_source(moved_to(case, "cuda:0").graph).text
     assert "cuda:1" not in text and '"cuda"' not in text and ".cuda(" not in text
     for kept in ("x.cpu()", "torch.zeros(2)", "pin_memory=True", "x.pin_memory()"):
         assert kept in text
@@ -147,7 +148,7 @@ def gpus(monkeypatch):
 
     def pretend(count, *names, **variables):
         rows = [f"GPU-{i}abc, {1000 * (i + 1)}, Default, {name}" for i, name in enumerate(names)]
-        by_torch = ["A banner", *(f"Card {index}" for index in range(count))]
+        by_torch = ["A banner", *(f"Gpu {index}" for index in range(count))]
         monkeypatch.setattr(gpu_info, "_output", lambda c: rows if "nvidia-smi" in c else by_torch)
         monkeypatch.setattr(torch.cuda, "device_count", lambda: count)
         monkeypatch.setattr(torch.cuda, "is_initialized", lambda: False)
@@ -169,7 +170,7 @@ def test_every_gpu_is_offered_by_index_and_name_and_an_absent_one_is_refused(gpu
         gw.minimize(*chain(2), device="cuda:2")
 
     gpus(2, "T4", "H100")  # CUDA's order is not known, so a torch in another process is asked
-    assert devices.label("cuda:1") == "cuda:1 (Card 1)"
+    assert devices.label("cuda:1") == "cuda:1 (Gpu 1)"
 
 
 @pytest.mark.parametrize(
@@ -186,7 +187,7 @@ def test_every_gpu_is_offered_by_index_and_name_and_an_absent_one_is_refused(gpu
 )
 def test_cards_are_numbered_as_torch_does_or_not_at_all(gpus, count, names, variables, expected):
     gpus(count, *names, **variables)
-    found = [(card.uuid, card.free >> 20) for card in gpu_info.nvidia_cards()]
+    found = [(card.uuid, card.free >> 20) for card in gpu_info.nvidia_gpus()]
     assert found == [(f"GPU-{index}abc", 1000 * (index + 1)) for index in expected]
 
 

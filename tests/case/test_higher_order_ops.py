@@ -5,7 +5,7 @@ import torch
 from torch._higher_order_ops import scan
 
 import graphmin_widget as gw
-from graphmin_widget.runtime.program import Program
+from tests.helpers import run_compiled
 
 
 def scans(x):
@@ -41,8 +41,7 @@ def test_the_source_is_faithful_and_has_no_graph_break(model):
     codes, x = [], torch.randn(2, 3, requires_grad=model is hooks)
     keywords = {"check": lambda *_: True, "backend": backend, "backward": x.requires_grad}
     case = gw.Minimizer(model, x, **keywords).checkpoints[0].case
-    with (program := Program(case)).loaded():
-        seen = program.run_compiled()
+    seen = run_compiled(case)
     torch.compile(model, backend=backend, fullgraph=True)(x)
     ours, original = codes
     assert ours.count("higher_order") == original.count("higher_order")

@@ -4,6 +4,7 @@ import builtins
 import collections
 import math
 import operator
+import re
 from dataclasses import replace
 
 import pytest
@@ -14,9 +15,8 @@ from torch import fx
 from graphmin_widget.case.graph import Graph, Ref, substitute
 from graphmin_widget.case.settings import Settings
 from graphmin_widget.case.structure import map_leaves
-from graphmin_widget.runtime.program import Program
 from tests.case import differential
-from tests.helpers import case_of
+from tests.helpers import case_of, run_compiled, run_eagerly
 
 ARITHMETIC = ["+", "-", "*", "/", "//", "%", "**"]
 BITWISE = ["<<", ">>", "&", "|", "^"]
@@ -256,7 +256,7 @@ def first_of(pair):
         (getattr, 5, "real"),
         (first_of, Pair("x", 1)),
     ],
-    ids=str,
+    ids=lambda call: re.sub(r" at 0x\w+", "", str(call)),
 )
 def test_a_constant_can_stand_wherever_a_cut_leaves_one(call):
     module, x = by_hand(call, (torch.neg, "x")), torch.tensor([[1.0, 2.0], [3.0, 4.0]])
@@ -264,8 +264,7 @@ def test_a_constant_can_stand_wherever_a_cut_leaves_one(call):
 
 
 def outputs_of(case, run):
-    with (program := Program(case)).loaded():
-        return list(run(program).values())
+    return list(run(case).values())
 
 
 def test_no_name_of_a_node_hides_a_builtin_or_a_module():
@@ -284,13 +283,13 @@ def test_no_name_of_a_node_hides_a_builtin_or_a_module():
         ),
         torch.ones(2, 2),
     )
-    expected = outputs_of(case, Program.run_eagerly)
+    expected = outputs_of(case, run_eagerly)
     for name in [*dir(builtins), "torch", "math", "operator", "fn", "lambda"]:
         x, first, *rest = case.graph.nodes
         returns = substitute(case.graph.returns, {first.name: Ref(name)})
         renamed = replace(case, graph=Graph((x, replace(first, name=name), *rest), returns))
         if name not in case.graph:
-            torch.testing.assert_close(outputs_of(renamed, Program.run_eagerly), expected)
+            torch.testing.assert_close(outputs_of(renamed, run_eagerly), expected)
 
 
 @pytest.mark.parametrize(
@@ -301,5 +300,5 @@ def test_torchscript_takes_augmented_assignments(name):
     calls = [(function, "x", "x")] if name == "imatmul" else [(function, "x", 2), (function, 7, 2)]
     case = case_of(by_hand(*calls), x)
     scripted = replace(case, settings=Settings("torchscript"))
-    expected = outputs_of(case, Program.run_eagerly)
-    torch.testing.assert_close(outputs_of(scripted, Program.run_compiled), expected)
+    expected = outputs_of(case, run_eagerly)
+    torch.testing.assert_close(outputs_of(scripted, run_compiled), expected)

@@ -9,8 +9,7 @@ from torch.fx.experimental.proxy_tensor import make_fx
 
 from graphmin_widget.case.graph import Graph, Ref
 from graphmin_widget.case.source import function_source
-from graphmin_widget.runtime.program import Program
-from tests.helpers import case_of
+from tests.helpers import case_of, run_eagerly
 
 MODELS = {
     "operators": lambda x: (-2) ** x.floor() @ (-x).T // 3 + (~(x > 0) | (x == 1)),
@@ -23,8 +22,7 @@ MODELS = {
 
 
 def outputs_of(case):
-    with (program := Program(case)).loaded():
-        return [v[0] for (place, _), v in program.run_eagerly().items() if place == "output"]
+    return [v[0] for (place, _), v in run_eagerly(case).items() if place == "output"]
 
 
 @pytest.mark.parametrize("model", MODELS.values(), ids=MODELS)

@@ -140,7 +140,7 @@ def test_a_checkpoint_that_is_edited_to_fail_in_eager_mode_is_not_the_failure():
     with loaded() as minimizer:
         *others, edited = minimizer.rerun()
         assert {rerun.verdict for rerun in others} == {"same"}
-        assert (edited.verdict, edited.failure.stage) == ("invalid", "eager")
+        assert (edited.verdict, edited.failure.during) == ("invalid", "eager")
         minimizer.step()
         assert "ReluCompileError" in minimizer.progress.checkpoint.failure.title
         assert any("fails in eager mode (" in note for note in minimizer.progress.notes)

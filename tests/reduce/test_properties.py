@@ -13,11 +13,11 @@ from torch import fx
 from graphmin_widget.case.edit import Malformed
 from graphmin_widget.case.to_fx import to_fx
 from graphmin_widget.checks.check import Check
-from graphmin_widget.jobs.query import predicate_failure
-from graphmin_widget.reduce.reducer import Choice, Search
+from graphmin_widget.reduce.oracle import Oracle
+from graphmin_widget.reduce.reducer import Choice, Reducer
 from graphmin_widget.reduce.schedules import granularities
 from graphmin_widget.strategies import CLASSIC, STRATEGIES
-from graphmin_widget.workers.executor import Runner
+from graphmin_widget.targets.predicate import predicate_failure
 from tests.helpers import calls, case_of
 
 KINDS = ["sin", "add", "view", "add_", "setitem", "chunk", "max", "size", "stack"]
@@ -61,8 +61,8 @@ def inputs():
 
 
 def search_of(gm, predicate, strategies):
-    runner = Runner(Check.of(predicate))
-    return Search.unsaved(case_of(gm, *inputs()), predicate_failure(predicate), runner, strategies)
+    oracle = Oracle(Check.of(predicate))
+    return Reducer.unsaved(case_of(gm, *inputs()), predicate_failure(predicate), oracle, strategies)
 
 
 def coin(salt):
@@ -93,24 +93,24 @@ def test_the_search_ends_at_a_failing_graph_that_no_single_edit_shrinks(gm, salt
             malformed.append(error)
         return coin(salt)(candidate, values)
 
-    search = search_of(gm, fails, strategies)
-    while attempt := search.step(Choice()):
+    reducer = search_of(gm, fails, strategies)
+    while attempt := reducer.step(Choice()):
         assert attempt.accepted == (attempt.verdict == "same")
         assert attempt.size < attempt.base.case.size
-        assert len(search.state.attempts) < 1000
+        assert len(reducer.state.attempts) < 1000
     assert not malformed
-    best = search.state.best
-    assert best is search.state.checkpoints[0] or fails(*to_fx(best.case))
+    best = reducer.state.best
+    assert best is reducer.state.checkpoints[0] or fails(*to_fx(best.case))
 
     # Each edit is applied and asked about here, with nothing of the search's own in between.
-    case, runner = best.case, Runner(Check.of(fails))
+    case, oracle = best.case, Oracle(Check.of(fails))
     for strategy, granularity in itertools.product(strategies, granularities(case)):
         for proposal in strategy.propose(case, granularity):
             with contextlib.suppress(Malformed):
                 candidate = proposal.edit.apply(case)
                 can_run = all(case.graph[name].facts.runs for name in candidate.pending)
                 if candidate.size < case.size and can_run:
-                    outcome = runner.ask(runner.query(candidate, best.failure, case))
+                    outcome = oracle.ask(oracle.query(candidate, best.failure, case))
                     assert outcome.broken or not outcome.failure, proposal.explanation
 
 
@@ -135,8 +135,8 @@ def test_every_input_holds_what_its_node_first_produced(gm, salt):
         seen.extend(zip(names, values, strict=True))
         return coin(salt)(candidate, values)
 
-    search = search_of(gm, fails, CLASSIC)
-    while search.step(Choice()):
+    reducer = search_of(gm, fails, CLASSIC)
+    while reducer.step(Choice()):
         pass
     for name, value in seen:
         torch.testing.assert_close(value, produced[name], rtol=0, atol=0)
@@ -145,9 +145,9 @@ def test_every_input_holds_what_its_node_first_produced(gm, salt):
 @settings(max_examples=60)
 @given(graphs())
 def test_removing_dead_code_changes_no_output_and_no_input(gm):
-    search = search_of(gm, lambda *_: True, CLASSIC)
-    search.step(Choice("eliminate_dead_code"))
-    smaller, ours = to_fx(search.state.best.case)
+    reducer = search_of(gm, lambda *_: True, CLASSIC)
+    reducer.step(Choice("eliminate_dead_code"))
+    smaller, ours = to_fx(reducer.state.best.case)
     theirs = list(inputs())
     torch.testing.assert_close((smaller(*ours), ours), (gm(*theirs), theirs))
     changes_in_place = ("add_", operator.setitem)

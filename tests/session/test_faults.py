@@ -34,39 +34,37 @@ def test_a_default_folder_that_cannot_be_written_gives_way_to_a_temporary_one(
         gw.Minimizer(*chain(3), check=has("sin"), run_dir="graphmin_runs/mine")
 
 
-def test_a_folder_that_is_deleted_during_a_run_is_written_again():
-    gm, inputs, calls = chain(16)[0], [torch.randn(100_000)], iter(range(10_000))
-    wanted = has_nodes("sin_3", "sin_9")
+@pytest.mark.parametrize("when", ["between steps", "during a query"])
+def test_a_folder_that_is_deleted_is_named_and_the_best_graph_so_far_is_kept(when):
+    doomed = []
 
     def check(gm, inputs):
-        if next(calls) in (2, 6):
+        if doomed and when == "during a query":
             shutil.rmtree("run")
-        return wanted(gm, inputs)
+        return has_nodes("sin_3", "sin_9")(gm, inputs)
 
-    minimizer = gw.Minimizer(gm, inputs, check=check, run_dir="run")
-    minimizer.step()
-    minimizer.step()
-    shutil.rmtree("run")
-    minimizer.run()
-    calm = gw.Minimizer(gm, inputs, check=wanted)
-    calm.run()
-    saved = gw.load("run", check=wanted)
-    assert list(map(repr, saved.history)) == list(map(repr, calm.history))
-    saved.continue_from(0)
-    assert torch.equal(saved.result.inputs[0], inputs[0])
-    assert Path("run/original.py").exists()
+    minimizer = gw.Minimizer(*chain(16), check=check, run_dir="run")
+    code = minimizer.run(until_success=True).graph_module.code
+    doomed.append(True)
+    if when == "between steps":
+        shutil.rmtree("run")
+    with pytest.raises(gw.GraphminError, match="was deleted while the run was open"):
+        minimizer.run()
+    assert minimizer.result.graph_module.code == code
 
 
-def test_a_folder_that_turns_unwritable_loses_nothing_and_the_run_goes_on_once_it_is_mended():
+def test_a_folder_that_turns_unwritable_loses_nothing_and_the_run_goes_on_once_it_is_fixed():
     minimizer = gw.Minimizer(*chain(8), check=has_nodes("sin_3"), run_dir="run")
     minimizer.run(until_success=True)
     history, code = minimizer.history, minimizer.result.graph_module.code
-    shutil.rmtree("run")
-    Path("run").touch()
+    journal = Path("run/journal.jsonl")
+    journal.rename("aside")
+    journal.mkdir()
     with pytest.raises(gw.GraphminError, match="Cannot write"):
         minimizer.run()
     assert (minimizer.history, minimizer.result.graph_module.code) == (history, code)
-    Path("run").unlink()
+    journal.rmdir()
+    Path("aside").rename(journal)
     assert operators(minimizer.run().graph_module) == ["sin"]
     assert len(gw.load("run").history) == len(minimizer.history)
 

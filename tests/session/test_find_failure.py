@@ -7,7 +7,9 @@ import torch
 from torch import fx, nn
 
 import graphmin_widget as gw
+from graphmin_widget.case.source import function_source
 from graphmin_widget.runtime import program
+from graphmin_widget.targets import target
 from tests.helpers import breaks_relu, operators, rejects_relu
 
 pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("warm_server")]
@@ -44,11 +46,12 @@ def test_an_augmented_assignment_raises_no_false_alarm():
 
 
 def misprint(monkeypatch, old, new):
-    def printed(case, right=program.case_source):
-        source = right(case)
+    def printed(graph, right=function_source):
+        source = right(graph)
         return replace(source, text=source.text.replace(old, new))
 
-    monkeypatch.setattr(program, "case_source", printed)
+    for module in (program, target):
+        monkeypatch.setattr(module, "function_source", printed)
 
 
 def changes_its_input(x):

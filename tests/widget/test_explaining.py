@@ -54,9 +54,10 @@ def test_a_command_interrupts_the_explanation_and_a_fault_in_one_spoils_nothing(
 def test_steering_from_python_interrupts_the_explanation_too(held_up):
     page, let_go, dtypes = held_up
     minimizer = page.widget.minimizer
+    explanation = minimizer._session._at_work
     steering = threading.Thread(target=minimizer.preview)
     steering.start()
-    assert minimizer._run.runner.stopping.wait(120)
+    assert explanation.stopping.wait(120)
     let_go.set()
     steering.join()
     assert page.wait_for(lambda s: not s["explaining"])["explanation"] is None

@@ -9,21 +9,22 @@ import torch
 from graphmin_widget.checks import exceptions
 from graphmin_widget.checks.check import Check
 from graphmin_widget.jobs import survey
+from graphmin_widget.reduce.oracle import Oracle
 from graphmin_widget.runtime import accelerators
 from graphmin_widget.workers import choice, gpu_info
-from graphmin_widget.workers.executor import Runner
-from graphmin_widget.workers.gpu_info import Card
+from graphmin_widget.workers.executor import Executor
+from graphmin_widget.workers.gpu_info import Gpu
 from graphmin_widget.workers.placement import Placement
 from graphmin_widget.workers.spawned import Spawned
-from tests.helpers import case_of
+from tests.helpers import case_of, said
 
 GB = 1 << 30
 FAULT = "CUDA error: device-side assert triggered"
 CARDS = [
-    Card("GPU-a", "H100", 9 * GB),
-    Card("GPU-b", "H100", 5 * GB),
-    Card("GPU-c", "T4", 99 * GB),
-    Card("GPU-d", "H100", 2 * GB),
+    Gpu("GPU-a", "H100", 9 * GB),
+    Gpu("GPU-b", "H100", 5 * GB),
+    Gpu("GPU-c", "T4", 99 * GB),
+    Gpu("GPU-d", "H100", 2 * GB),
 ]
 
 
@@ -51,7 +52,7 @@ def test_workers_go_round_like_cards_while_they_fit():
 
 def test_a_number_of_workers_is_honoured_and_the_default_is_careful(monkeypatch):
     for visible in (CARDS, []):
-        monkeypatch.setattr(gpu_info, "nvidia_cards", visible.copy)
+        monkeypatch.setattr(gpu_info, "nvidia_gpus", visible.copy)
         assert [choice.pool_for(n, "cuda:1", None).size for n in (None, 7)] == [1, 7]
 
 
@@ -62,7 +63,7 @@ def test_workers_spread_once_a_job_has_shown_its_needs_and_a_poisoned_one_is_rep
         accelerators.is_poisoned = lambda _: "POISONED" in os.environ
 
     def who(emit):
-        emit("who", (os.getpid(), os.environ.get("CUDA_VISIBLE_DEVICES")))
+        emit(("who", (os.getpid(), os.environ.get("CUDA_VISIBLE_DEVICES"))))
 
     def poison(emit):
         who(emit)
@@ -84,10 +85,10 @@ def test_workers_spread_once_a_job_has_shown_its_needs_and_a_poisoned_one_is_rep
         # There is room for one so far, so this job is waiting as the first worker ends.
         second, first = pool.submit(who, 60).wait(), ticket.wait()
         assert (first.ending, second.ending) == ("finished", "finished")
-        assert first.last("who")[0] != second.last("who")[0]
+        assert said(first, "who")[-1][0] != said(second, "who")[-1][0]
         assert pool.size == 2
         tickets = [pool.submit(wait_for_the_other, 120) for _ in range(2)]
-        seen = {ticket.wait().last("who")[1] for ticket in tickets}
+        seen = {said(ticket.wait(), "who")[-1][1] for ticket in tickets}
         assert seen == {os.environ.get("CUDA_VISIBLE_DEVICES"), "GPU-b,GPU-a,GPU-c,GPU-d"}
     finally:
         pool.close()
@@ -105,23 +106,23 @@ def late_fault(monkeypatch):
     case = case_of(lambda x: (x.sin().neg(), x.cos()), torch.ones(2))
     monkeypatch.setattr(torch.Tensor, "neg", lambda x: faults.append(x) or -x)
     monkeypatch.setattr(accelerators, "synchronize", synchronize)
-    runner = Runner(Check())
-    submit = runner.pool.submit
+    executor = Executor()
+    submit = executor.pool.submit
     # As a new worker would, each job starts on a sound device.
-    monkeypatch.setattr(runner.pool, "submit", lambda *job: faults.clear() or submit(*job))
-    return case, runner
+    monkeypatch.setattr(executor.pool, "submit", lambda *job: faults.clear() or submit(*job))
+    return case, Oracle(Check(), executor)
 
 
 def test_a_survey_blames_the_node_that_poisoned_the_device_and_no_other(late_fault):
-    case, runner = late_fault
-    runs = {node.name: node.facts.runs for node in runner.surveyed(case).graph.nodes}
+    case, oracle = late_fault
+    runs = {node.name: node.facts.runs for node in oracle.surveyed(case).graph.nodes}
     assert runs == {"x": True, "sin": True, "neg": False, "cos": True}
 
 
 def test_a_late_error_in_the_eager_run_is_not_the_compilers(late_fault):
-    case, runner = late_fault
-    failure = runner.ask(runner.query(case)).failure
-    assert (failure.stage, failure.text.splitlines()[0]) == ("eager", f"RuntimeError: {FAULT}")
+    case, oracle = late_fault
+    failure = oracle.ask(oracle.query(case)).failure
+    assert (failure.during, failure.text.splitlines()[0]) == ("eager", f"RuntimeError: {FAULT}")
 
 
 def test_a_late_error_is_not_recorded_as_a_value(late_fault):

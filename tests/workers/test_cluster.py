@@ -20,11 +20,11 @@ from graphmin_widget.cli.keywords import Keywords
 from graphmin_widget.system.blobs import Blob
 from graphmin_widget.workers.cluster import transfer
 from graphmin_widget.workers.cluster.pool import Cluster
-from graphmin_widget.workers.cluster.tensor_locations import Depot
-from graphmin_widget.workers.cluster.worker_registry import Roster
-from graphmin_widget.workers.cluster.worker_rpc import Line
+from graphmin_widget.workers.cluster.tensor_locations import TensorLocations
+from graphmin_widget.workers.cluster.worker_registry import WorkerRegistry
+from graphmin_widget.workers.cluster.worker_rpc import WorkerRpc
 from graphmin_widget.workers.pool import Cancelled, WorkerLost
-from tests.helpers import chain, has_nodes, operators, rejects_relu
+from tests.helpers import chain, has_nodes, operators, rejects_relu, said
 
 pytestmark = pytest.mark.slow
 
@@ -50,20 +50,20 @@ def client(tmp_path_factory):
 
 @pytest.fixture
 def pool(client, tmp_path):
-    with contextlib.closing(Cluster(Roster(client), None, tmp_path)) as pool:
+    with contextlib.closing(Cluster(WorkerRegistry(client), None, tmp_path)) as pool:
         yield pool
 
 
 @pytest.fixture
 def sent(monkeypatch):
     """The size of each parcel that leaves this process."""
-    sizes, scatter = [], Line.scatter
+    sizes, scatter = [], WorkerRpc.scatter
 
     def counted(self, address, content):
         sizes.append(len(content))
         return scatter(self, address, content)
 
-    monkeypatch.setattr(Line, "scatter", counted)
+    monkeypatch.setattr(WorkerRpc, "scatter", counted)
     return sizes
 
 
@@ -101,8 +101,8 @@ def jobs():
 
     def double(blob, folder, emit):
         doubled = torch.empty(0).set_(blob.storage()) * 2
-        emit("paths", (str(blob.content), str(folder)))
-        emit("doubled", Blob.of(doubled.untyped_storage(), folder))
+        emit(("paths", (str(blob.content), str(folder))))
+        emit(("doubled", Blob.of(doubled.untyped_storage(), folder)))
 
     def hang(blob, marker, emit):
         Path(f"{marker}.new").write_text(str(psutil.Process().parent().ppid()))
@@ -113,15 +113,15 @@ def jobs():
 
 
 def test_tensors_cross_once_and_each_job_is_isolated(client, pool, sent, tmp_path, monkeypatch):
-    monkeypatch.setattr(transfer, "_PARCEL_BYTES", 150_000)
+    monkeypatch.setattr(transfer, "_BATCH_BYTES", 150_000)
     (double, hang), tensor = jobs(), torch.randn(100_000)
     blob = Blob.of(tensor.untyped_storage(), tmp_path)
     tickets = [pool.submit(partial(double, blob, tmp_path), 60) for _ in range(2)]
     reports = [ticket.wait() for ticket in tickets]
-    paths = [Path(path) for report in reports for path in report.last("paths")]
+    paths = [Path(path) for report in reports for path in said(report, "paths")[-1]]
     homes = client.run(lambda dask_worker: dask_worker.local_directory).values()
     assert [sum(path.is_relative_to(home) for path in paths) for home in homes] == [2, 2]
-    made = reports[0].last("doubled")
+    made = said(reports[0], "doubled")[-1]
     assert made.content.parent == tmp_path
     assert torch.equal(torch.empty(0).set_(made.storage()), tensor * 2)
     assert pool.submit(partial(double, made, tmp_path), 60).wait().ending == "finished"
@@ -185,7 +185,7 @@ def test_the_devices_and_the_torch_are_the_clusters(client, local_model, monkeyp
         monkeypatch.setattr(transfer, "own_modules", dict)  # as for a package installed only here
         elsewhere = gw.Minimizer(*local_model, check=lambda *_: os.getpid() != pid, workers=client)
         elsewhere.close()
-        assert elsewhere.checkpoints[0].terms.torch == "2.11.7"
+        assert elsewhere.checkpoints[0].conditions.torch == "2.11.7"
         assert "The cluster has torch 2.11.7" in elsewhere.progress.notes[0]
         assert "with torch 2.11.7" in elsewhere.script()
     finally:
@@ -213,13 +213,13 @@ def test_a_cluster_without_the_package_is_named(client):
 
 def test_a_caller_that_goes_without_closing_leaves_nothing(client, tmp_path):
     with Keywords(scheduler=client.scheduler.address).resolved()["workers"] as other:
-        roster = Roster(other)
-        depot = Depot(roster.line, None, tmp_path)
-        depot.post_at(min(roster.slots("cpu")), lambda: None)
+        registry = WorkerRegistry(other)
+        locations = TensorLocations(registry.rpc, None, tmp_path)
+        locations.post_at(min(registry.slots("cpu")), lambda: None)
         assert leftovers(client)
     until(lambda: not leftovers(client))
     with pytest.raises(gw.GraphminError, match="client is closed"):
-        roster.line.send(None, "describe")
+        registry.rpc.send(None, "describe")
 
 
 def test_losing_the_only_holder_of_a_tensor_costs_only_its_job(pool, sent, tmp_path):
@@ -232,7 +232,7 @@ def test_losing_the_only_holder_of_a_tensor_costs_only_its_job(pool, sent, tmp_p
     with pytest.raises(WorkerLost):
         doomed.wait()
     assert spared.wait().ending == "finished"
-    assert pool.submit(partial(double, blob, tmp_path), 60).wait().last("doubled").is_whole
+    assert said(pool.submit(partial(double, blob, tmp_path), 60).wait(), "doubled")[-1].is_whole
     assert sum(sent) == 2 * blob.nbytes
 
 

@@ -7,7 +7,7 @@ import graphmin_widget as gw
 from graphmin_widget.workers import devices, gpu_info
 from graphmin_widget.workers.choice import pool_for
 from graphmin_widget.workers.placement import Placement
-from tests.helpers import breaks_relu, operators, run_python, run_script
+from tests.helpers import breaks_relu, operators, run_python, run_script, said
 
 pytestmark = [pytest.mark.cuda, pytest.mark.slow]
 
@@ -56,25 +56,25 @@ def test_a_device_side_assert_is_shrunk_to_the_call_that_trips_it():
 
 def test_a_poisoned_worker_is_replaced_before_the_next_job():
     def poison(emit):
-        emit("pid", os.getpid())
+        emit(("pid", os.getpid()))
         torch.ones(1, device="cuda").index_select(0, torch.tensor([9], device="cuda"))
 
     def add(emit):
-        emit("answer", (os.getpid(), torch.ones(3, device="cuda").sum().item()))
+        emit(("answer", (os.getpid(), torch.ones(3, device="cuda").sum().item())))
 
     pool = pool_for(1, "cuda:0", None)
     first, second = (
         ticket.wait() for ticket in [pool.submit(j, 60, "cuda:0") for j in (poison, add)]
     )
     pool.close()
-    pid, total = second.last("answer")
-    assert pid != first.last("pid") and total == 3
+    pid, total = said(second, "answer")[-1]
+    assert pid != said(first, "pid")[-1] and total == 3
 
 
 def test_cards_are_named_and_swapped_as_torch_sees_them(monkeypatch):
     for index in range(torch.cuda.device_count()):
         assert torch.cuda.get_device_name(index) in devices.label(f"cuda:{index}")
-    if not (visible := gpu_info.nvidia_cards()):
+    if not (visible := gpu_info.nvidia_gpus()):
         pytest.skip("nvidia-smi does not settle the order of the cards")
     for name, value in Placement(visible, 0).variables(visible[-1]).items():
         monkeypatch.setenv(name, value)

@@ -19,7 +19,7 @@ from tqdm import tqdm
 import graphmin_widget as gw
 from graphmin_widget.workers.forked import Forked
 from graphmin_widget.workers.spawned import Spawned
-from tests.helpers import chain, gone, operators
+from tests.helpers import chain, gone, operators, said
 
 pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("warm_server", "no_script_check")]
 
@@ -163,17 +163,17 @@ def test_a_job_that_prints_for_ever_fills_no_disk(pool):
         for _ in range(200):
             print("flood " * 200_000)
             time.sleep(0.002)
-        emit("on disk", os.fstat(1).st_blocks * 512)
+        emit(("on disk", os.fstat(1).st_blocks * 512))
         print("the end")
 
     report = pool.submit(job, 60).wait()
-    assert report.last("on disk") < 100 << 20  # of 240 MB
+    assert said(report, "on disk")[-1] < 100 << 20  # of 240 MB
     assert report.output.endswith("flood \nthe end\n")
     assert len(report.output) <= 20_000
 
 
 def leave_children(file, emit):
-    emit("pid", subprocess.Popen(["sleep", "600"], start_new_session=True, env={}).pid)
+    emit(("pid", subprocess.Popen(["sleep", "600"], start_new_session=True, env={}).pid))
     if not (middle := os.fork()):
         os.setsid()
         if daemon := os.fork():
@@ -181,14 +181,14 @@ def leave_children(file, emit):
             os._exit(0)
         time.sleep(600)
     os.waitpid(middle, 0)
-    emit("pid", int(file.read_text()))
+    emit(("pid", int(file.read_text())))
 
 
 def test_children_that_leave_the_session_end_with_their_job(pool, tmp_path):
     def job(emit):
         leave_children(tmp_path / "pid", emit)
 
-    pids = pool.submit(job, 60).wait().all("pid")
+    pids = said(pool.submit(job, 60).wait(), "pid")
     assert len(pids) == 2
     assert not any(map(psutil.pid_exists, pids))
 
@@ -220,7 +220,7 @@ def test_a_worker_that_cannot_report_is_a_fault_and_no_crash():
     def job(emit):
         resource.setrlimit(resource.RLIMIT_FSIZE, (100, 100))
         with contextlib.suppress(OSError):
-            emit("long", "x" * 1000)
+            emit(("long", "x" * 1000))
 
     with (
         contextlib.closing(Forked(1, None)) as pool,

@@ -7,14 +7,13 @@ import time
 
 import pytest
 
-from graphmin_widget.checks.check import Check
 from graphmin_widget.errors import GraphminError
 from graphmin_widget.workers import devices
-from graphmin_widget.workers.executor import Runner
+from graphmin_widget.workers.executor import Executor
 from graphmin_widget.workers.forked import Forked
 from graphmin_widget.workers.pool import Cancelled, WorkerLost
 from graphmin_widget.workers.spawned import Spawned
-from tests.helpers import gone, run_python
+from tests.helpers import gone, run_python, said
 
 pytestmark = pytest.mark.slow
 
@@ -29,33 +28,33 @@ def pool(request):
 def test_a_job_runs_in_another_process_and_its_output_is_kept(pool):
     def job(emit):
         print("x" * 1_000_000, "hello")
-        emit("pid", os.getpid())
+        emit(("pid", os.getpid()))
 
     report = pool.submit(job, 60).wait()
     assert report.ending == "finished"
-    assert report.last("pid") != os.getpid()
+    assert said(report, "pid")[-1] != os.getpid()
     assert report.output.endswith("hello\n")
     assert len(report.output) < 100_000
 
 
 def test_what_a_job_reported_survives_its_crash(pool):
     def job(emit):
-        emit("before", 1)
+        emit(("before", 1))
         os.abort()
 
     report = pool.submit(job, 60).wait()
-    assert (report.ending, report.status, report.last("before")) == ("died", -signal.SIGABRT, 1)
+    assert (report.ending, report.status, said(report, "before")) == ("died", -signal.SIGABRT, [1])
 
 
 def test_a_job_past_its_time_is_killed_with_what_it_started(pool):
     def job(emit):
-        emit("child", subprocess.Popen(["sleep", "600"]).pid)
+        emit(("child", subprocess.Popen(["sleep", "600"]).pid))
         time.sleep(600)
 
     report = pool.submit(job, 2).wait()
     assert report.ending == "timeout"
     assert "in job" in report.stack
-    assert gone([report.last("child")])
+    assert gone([said(report, "child")[-1]])
 
 
 def test_a_worker_killed_from_outside_is_not_a_result(pool):
@@ -122,8 +121,8 @@ def test_forks_see_no_gpu_and_a_job_that_asks_for_one_moves_to_a_worker_that_doe
         if os.environ.get("CUDA_VISIBLE_DEVICES") == "":
             raise RuntimeError("No CUDA GPUs are available")
 
-    with contextlib.closing(Runner(Check(), workers=1)) as runner:
+    with contextlib.closing(Executor(workers=1)) as executor:
         monkeypatch.setattr(devices, "present", lambda: ["cpu"])
-        assert runner.run(job).ending == "error"
+        assert executor.run(job).ending == "error"
         monkeypatch.setattr(devices, "present", lambda: ["cpu", "cuda:0"])
-        assert runner.run(job).ending == "finished"
+        assert executor.run(job).ending == "finished"

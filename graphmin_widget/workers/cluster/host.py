@@ -23,14 +23,15 @@ from graphmin_widget.errors import GraphminError
 from graphmin_widget.workers import devices
 from graphmin_widget.workers.choice import pool_for
 from graphmin_widget.workers.cluster import transfer
-from graphmin_widget.workers.cluster.remote_jobs import set_up, work
+from graphmin_widget.workers.cluster.remote_jobs import Packed, set_up, work
 from graphmin_widget.workers.cluster.worker_rpc import our_version
+from graphmin_widget.workers.mailbox import JobEnded
 from graphmin_widget.workers.pool import Cancelled, Pool, Ticket, WorkerLost
 
 _LEASE_SECONDS = 2
 
 
-class _Stay:
+class _HostedRun:
     """One run's pools and files."""
 
     def __init__(self, setup: bytes | None, modules: dict[str, bytes]) -> None:
@@ -46,7 +47,7 @@ class _Stay:
         self.lock, self.over = threading.Lock(), threading.Event()
 
 
-_stays: dict[str, _Stay] = {}
+_hosted_runs: dict[str, _HostedRun] = {}
 
 
 def describe() -> dict[str, Any]:
@@ -61,12 +62,12 @@ def arrive(lease: str, setup: bytes | None, modules: dict[str, bytes]) -> None:
     """`lease` is this task's key. Dask drops its result if the caller dies, which ends the stay."""
     leave([lease])
     with _own_disk():
-        _stays[lease] = stay = _Stay(setup, modules)
+        _hosted_runs[lease] = hosted = _HostedRun(setup, modules)
     results = get_worker().data
 
     def watch() -> None:
         misses = 0
-        while not stay.over.wait(_LEASE_SECONDS):
+        while not hosted.over.wait(_LEASE_SECONDS):
             misses = 0 if lease in results else misses + 1
             if misses == 2:
                 leave([lease])
@@ -75,78 +76,78 @@ def arrive(lease: str, setup: bytes | None, modules: dict[str, bytes]) -> None:
 
 
 def leave(leases: list[str]) -> None:
-    for stay in filter(None, (_stays.pop(lease, None) for lease in leases)):
-        with stay.lock:
-            stay.over.set()
-            for ticket in filter(None, list(stay.tickets.values())):
+    for hosted in filter(None, (_hosted_runs.pop(lease, None) for lease in leases)):
+        with hosted.lock:
+            hosted.over.set()
+            for ticket in filter(None, list(hosted.tickets.values())):
                 ticket.cancel()
-            for pool in stay.pools.values():
+            for pool in hosted.pools.values():
                 pool.close()
-            shutil.rmtree(stay.folder, ignore_errors=True)
+            shutil.rmtree(hosted.folder, ignore_errors=True)
 
 
-def read(lease: str, parcel: list[transfer.Piece]) -> bytes:
-    tensors = _stay(lease).tensors
+def read(lease: str, batch: list[transfer.Piece]) -> bytes:
+    tensors = _hosted_run(lease).tensors
     with _own_disk():
-        return transfer.read(parcel, {key: tensors / key for key, *_ in parcel})
+        return transfer.read(batch, {key: tensors / key for key, *_ in batch})
 
 
-def write(lease: str, parcel: list[transfer.Piece], content: bytes) -> None:
+def write(lease: str, batch: list[transfer.Piece], content: bytes) -> None:
     with _own_disk():
-        transfer.write(parcel, content, _stay(lease).tensors)
+        transfer.write(batch, content, _hosted_run(lease).tensors)
 
 
 def held(lease: str) -> set[str]:
     with _own_disk():
-        return {file.name for file in _stay(lease).tensors.iterdir()}
+        return {file.name for file in _hosted_run(lease).tensors.iterdir()}
 
 
 def forget(lease: str, keys: list[str]) -> None:
     for key in keys:
-        (_stay(lease).tensors / key).unlink(missing_ok=True)
+        (_hosted_run(lease).tensors / key).unlink(missing_ok=True)
 
 
 def run(lease: str, name: str, job: bytes, order: dict[str, Any]) -> Report | None:
     """None if it was cancelled. Each job has a folder of links, so `forget` cannot hurt it."""
     secede()  # the caller counts the jobs; this worker's threads stay free to serve tensors
-    stay, device = _stay(lease), order["device"]
-    folder = stay.folder / name
+    hosted, device = _hosted_run(lease), order["device"]
+    folder = hosted.folder / name
     try:
-        with _own_disk(), stay.lock:
-            if name in stay.tickets or stay.over.is_set():
+        with _own_disk(), hosted.lock:
+            if name in hosted.tickets or hosted.over.is_set():
                 return None
             folder.mkdir()
             for key in order["needs"]:
-                _link(stay.tensors / key, folder / key)
-            if device not in stay.pools:
-                stay.pools[device] = pool_for(order["slots"], device, stay.setup)
-            pool = stay.pools[device]
+                _link(hosted.tensors / key, folder / key)
+            if device not in hosted.pools:
+                hosted.pools[device] = pool_for(order["slots"], device, hosted.setup)
+            pool = hosted.pools[device]
             if order["inductor"] is not None:
                 pool.warm_up(order["inductor"])
-            local = partial(work, job, folder, stay.modules)
-            stay.tickets[name] = ticket = pool.submit(local, order["timeout"], device)
+            local = partial(work, job, folder, hosted.modules)
+            hosted.tickets[name] = ticket = pool.submit(local, order["timeout"], device)
         report = ticket.wait()
         with _own_disk():
-            for key in {key for _, _, sizes in report.all("packed") for key in sizes}:
-                _link(folder / key, stay.tensors / key)
-        return replace(report, events=[event for event in report.events if event[0] != "imported"])
+            for key in {key for packed in report.all(Packed) for key in packed.sizes}:
+                _link(folder / key, hosted.tensors / key)
+        return replace(report, messages=[m for m in report.messages if not isinstance(m, JobEnded)])
     except Cancelled:
         return None
     finally:
-        stay.tickets.pop(name, None)
+        hosted.tickets.pop(name, None)
         shutil.rmtree(folder, ignore_errors=True)
 
 
 def cancel(lease: str, name: str) -> None:
-    stay = _stay(lease)
-    with stay.lock:
-        if ticket := stay.tickets.setdefault(name, None):
+    hosted = _hosted_run(lease)
+    with hosted.lock:
+        if ticket := hosted.tickets.setdefault(name, None):
             ticket.cancel()
 
 
-def _stay(lease: str) -> _Stay:
-    if stay := _stays.get(lease):
-        return stay
+def _hosted_run(lease: str) -> _HostedRun:
+    if hosted := _hosted_runs.get(lease):
+        return hosted
     raise WorkerLost("A worker of the cluster was restarted.")
 
 

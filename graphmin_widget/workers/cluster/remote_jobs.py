@@ -5,13 +5,23 @@ import pickle
 import shutil
 import sys
 import tempfile
+from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 from typing import Any
 
 from graphmin_widget.checks.report import Emit, Job
+from graphmin_widget.runtime import pickling
 from graphmin_widget.system.blobs import KEY_LENGTH, Blob
 from graphmin_widget.workers.cluster import transfer
+
+
+@dataclass(frozen=True)
+class Packed:
+    """One of a job's messages, as a pickle that only the caller opens."""
+
+    content: bytes
+    sizes: dict[str, int]  # of the blobs that it refers to
 
 
 def set_up(setup: bytes, modules: Path) -> None:
@@ -20,16 +30,18 @@ def set_up(setup: bytes, modules: Path) -> None:
 
 
 def work(job: bytes, folder: Path, modules: Path, emit: Emit) -> None:
-    """Emits ("packed", (key, pickle, sizes of its blobs)) for each event of the job."""
+    """Runs the job, and emits each of its messages as `Packed`."""
 
-    def relay(key: str, value: Any) -> None:
-        content, blobs = transfer.pack(value, folder)
+    def relay(message: object) -> None:
+        content, blobs = transfer.pack(message, folder)
         for blob in blobs.values():
             blob.save(folder)
-        emit("packed", (key, content, {blob.key: blob.nbytes for blob in blobs.values()}))
+        emit(Packed(content, {blob.key: blob.nbytes for blob in blobs.values()}))
 
     _offer(modules)
-    transfer.unpack(job, folder, {})(relay)
+    unpacked, main = transfer.unpack(job, folder, {})
+    with pickling.lent_to_main(main):
+        unpacked(relay)
 
 
 def with_files(job: Any, path: Path, folder: Path) -> Job:

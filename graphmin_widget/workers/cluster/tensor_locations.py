@@ -10,14 +10,14 @@ from typing import Any
 from graphmin_widget.system.blobs import LARGEST_IN_MEMORY, Blob
 from graphmin_widget.workers import mailbox
 from graphmin_widget.workers.cluster import transfer
-from graphmin_widget.workers.cluster.worker_rpc import Line
+from graphmin_widget.workers.cluster.worker_rpc import WorkerRpc
 from graphmin_widget.workers.pool import Setup, WorkerLost
 
 Check = Callable[[], None]  # raises to end a wait
 
 
 @dataclass
-class Post:
+class WorkerLease:
     """A run's place on one worker. It lasts as long as `future` is held."""
 
     address: str
@@ -26,30 +26,30 @@ class Post:
     sizes: dict[str, int] = field(default_factory=dict)  # of the blobs that are there
 
 
-class Depot:
-    def __init__(self, line: Line, setup: Setup, folder: Path) -> None:
-        self._line, self._folder = line, folder
+class TensorLocations:
+    def __init__(self, rpc: WorkerRpc, setup: Setup, folder: Path) -> None:
+        self._rpc, self._folder = rpc, folder
         self._kit = mailbox.pack(setup) if setup else None, transfer.own_modules()
-        self._posts: dict[str, Post] = {}
+        self._posts: dict[str, WorkerLease] = {}
         self._lock, self._moving = threading.Lock(), threading.Lock()
 
-    def post_at(self, address: str, check: Check) -> Post:
+    def post_at(self, address: str, check: Check) -> WorkerLease:
         with self._lock:
             if not (post := self._posts.get(address)):
                 lease = f"graphmin-lease-{uuid.uuid4().hex}"
-                future = self._line.send(address, "arrive", lease, *self._kit, key=lease)
-                post = self._posts[address] = Post(address, lease, future)
+                future = self._rpc.send(address, "arrive", lease, *self._kit, key=lease)
+                post = self._posts[address] = WorkerLease(address, lease, future)
         try:
             if post.future.status != "finished":
-                self._line.answer(post.future, {address}, check)
+                self._rpc.answer(post.future, {address}, check)
         except WorkerLost:
             self._posts.pop(address, None)
             raise
         return post
 
-    def doubt(self, post: Post) -> None:
+    def doubt(self, post: WorkerLease) -> None:
         """After a loss, a worker that is still listed may have been restarted."""
-        if post.address in self._line.workers():
+        if post.address in self._rpc.workers():
             try:
                 held = self._call(post, lambda: None, "held")
             except WorkerLost:
@@ -61,26 +61,26 @@ class Depot:
             if self._posts.get(post.address) is post:
                 del self._posts[post.address]
 
-    def supply(self, post: Post, blobs: Mapping[str, Blob], check: Check) -> None:
+    def supply(self, post: WorkerLease, blobs: Mapping[str, Blob], check: Check) -> None:
         """From other workers where they have them, and otherwise from here."""
         if blobs.keys() <= post.sizes.keys():
             return
         with self._moving:
             wanted = {key: blob.nbytes for key, blob in blobs.items() if key not in post.sizes}
             for peer in list(self._posts.values()):
-                if peer.address in self._line.workers():
+                if peer.address in self._rpc.workers():
                     self._pass_on(peer, post, wanted, check)
                     wanted = {key: size for key, size in wanted.items() if key not in post.sizes}
-            for parcel in transfer.parcels(wanted):
-                content = transfer.read(parcel, {key: blobs[key].content for key, *_ in parcel})
-                self._deliver(post, parcel, self._line.scatter(post.address, content), post, check)
+            for batch in transfer.batches(wanted):
+                content = transfer.read(batch, {key: blobs[key].content for key, *_ in batch})
+                self._deliver(post, batch, self._rpc.scatter(post.address, content), post, check)
 
-    def bring_back(self, post: Post, sizes: Mapping[str, int], check: Check) -> None:
+    def bring_back(self, post: WorkerLease, sizes: Mapping[str, int], check: Check) -> None:
         absent = {key: size for key, size in sizes.items() if not (self._folder / key).exists()}
-        for parcel in transfer.parcels(absent):
-            transfer.write(parcel, self._call(post, check, "read", parcel), self._folder)
+        for batch in transfer.batches(absent):
+            transfer.write(batch, self._call(post, check, "read", batch), self._folder)
 
-    def prune(self, post: Post, in_use: Collection[str], check: Check) -> None:
+    def prune(self, post: WorkerLease, in_use: Collection[str], check: Check) -> None:
         """What the run has swept from its own folder, it will not ask for again."""
         swept = [
             key
@@ -98,27 +98,34 @@ class Depot:
     def close(self) -> None:
         posts, self._posts = self._posts, {}
         if posts:
-            self._line.interrupt(set(posts), "leave", [post.lease for post in posts.values()])
+            self._rpc.interrupt(set(posts), "leave", [post.lease for post in posts.values()])
         for post in posts.values():
             post.future.release()
 
-    def _pass_on(self, peer: Post, post: Post, wanted: dict[str, int], check: Check) -> None:
+    def _pass_on(
+        self, peer: WorkerLease, post: WorkerLease, wanted: dict[str, int], check: Check
+    ) -> None:
         try:
-            for parcel in transfer.parcels(
+            for batch in transfer.batches(
                 {k: size for k, size in wanted.items() if k in peer.sizes}
             ):
-                content = self._line.send(peer.address, "read", peer.lease, parcel)
-                self._deliver(post, parcel, content, peer, check)
+                content = self._rpc.send(peer.address, "read", peer.lease, batch)
+                self._deliver(post, batch, content, peer, check)
         except WorkerLost:  # if it was not the peer, the next delivery will say so
             self.doubt(peer)
 
     def _deliver(
-        self, post: Post, parcel: list[transfer.Piece], content: Any, source: Post, check: Check
+        self,
+        post: WorkerLease,
+        batch: list[transfer.Piece],
+        content: Any,
+        source: WorkerLease,
+        check: Check,
     ) -> None:
-        written = self._line.send(post.address, "write", post.lease, parcel, content)
-        self._line.answer(written, {post.address, source.address}, check)
-        post.sizes.update({key: nbytes for key, nbytes, _, end in parcel if end == nbytes})
+        written = self._rpc.send(post.address, "write", post.lease, batch, content)
+        self._rpc.answer(written, {post.address, source.address}, check)
+        post.sizes.update({key: nbytes for key, nbytes, _, end in batch if end == nbytes})
 
-    def _call(self, post: Post, check: Check, name: str, *arguments: Any) -> Any:
-        future = self._line.send(post.address, name, post.lease, *arguments)
-        return self._line.answer(future, {post.address}, check)
+    def _call(self, post: WorkerLease, check: Check, name: str, *arguments: Any) -> Any:
+        future = self._rpc.send(post.address, name, post.lease, *arguments)
+        return self._rpc.answer(future, {post.address}, check)

@@ -14,7 +14,7 @@ from graphmin_widget.system.blobs import LARGEST_IN_MEMORY, Blob
 from graphmin_widget.workers.pool import CannotSend
 
 LARGEST_INLINE = 1024
-_PARCEL_BYTES = 32 << 20
+_BATCH_BYTES = 32 << 20
 # A stretch of one blob: its key, its whole size, and where the stretch starts and ends.
 Piece = tuple[str, int, int, int]
 
@@ -54,26 +54,26 @@ def unpack(content: bytes, folder: Path, at_hand: Mapping[str, Blob]) -> Any:
     return Unpacker(io.BytesIO(content)).load()
 
 
-def parcels(sizes: Mapping[str, int]) -> Iterator[list[Piece]]:
+def batches(sizes: Mapping[str, int]) -> Iterator[list[Piece]]:
     """Small blobs travel together and large ones in parts, so no message fills a worker."""
-    parcel: list[Piece] = []
-    room = _PARCEL_BYTES
+    batch: list[Piece] = []
+    room = _BATCH_BYTES
     for key, nbytes in sizes.items():
         start = 0
         while start < nbytes:
             end = min(start + room, nbytes)
-            parcel.append((key, nbytes, start, end))
+            batch.append((key, nbytes, start, end))
             room, start = room - (end - start), end
             if not room:
-                yield parcel
-                parcel, room = [], _PARCEL_BYTES
-    if parcel:
-        yield parcel
+                yield batch
+                batch, room = [], _BATCH_BYTES
+    if batch:
+        yield batch
 
 
-def read(parcel: list[Piece], sources: Mapping[str, bytes | Path]) -> bytes:
+def read(batch: list[Piece], sources: Mapping[str, bytes | Path]) -> bytes:
     parts = []
-    for key, _, start, end in parcel:
+    for key, _, start, end in batch:
         source = sources[key]
         with io.BytesIO(source) if isinstance(source, bytes) else source.open("rb") as file:
             file.seek(start)
@@ -81,10 +81,10 @@ def read(parcel: list[Piece], sources: Mapping[str, bytes | Path]) -> bytes:
     return b"".join(parts)
 
 
-def write(parcel: list[Piece], content: bytes, folder: Path) -> None:
+def write(batch: list[Piece], content: bytes, folder: Path) -> None:
     """A blob gets its name once its last piece is in."""
     rest = memoryview(content)
-    for key, nbytes, start, end in parcel:
+    for key, nbytes, start, end in batch:
         partial = folder / f"{key}.part"
         with partial.open("r+b" if start else "wb") as file:
             file.seek(start)

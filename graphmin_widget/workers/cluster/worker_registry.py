@@ -9,7 +9,7 @@ from typing import Any
 import torch
 
 from graphmin_widget.errors import GraphminError
-from graphmin_widget.workers.cluster.worker_rpc import TICK, Line, our_version
+from graphmin_widget.workers.cluster.worker_rpc import TICK, WorkerRpc, our_version
 from graphmin_widget.workers.pool import WorkerLost
 
 _TIME_TO_IMPORT = 30
@@ -22,9 +22,9 @@ class _Member:
     defect: str = ""
 
 
-class Roster:
+class WorkerRegistry:
     def __init__(self, client: Any) -> None:
-        self.line = Line(client)
+        self.rpc = WorkerRpc(client)
         self.torch_version = (
             ""  # verdicts hold for one version, so the first that is settled on stays
         )
@@ -40,7 +40,7 @@ class Roster:
     def refresh(self) -> dict[str, int]:
         """Takes in the workers that have answered. Gives the threads of all that are there."""
         with self._lock:
-            workers = self.line.workers()
+            workers = self.rpc.workers()
             self._members = {a: member for a, member in self._members.items() if a in workers}
             self._asked = {a: future for a, future in self._asked.items() if a in workers}
             for address in workers.keys() - self._members.keys():
@@ -116,11 +116,11 @@ class Roster:
 
     def _ask(self, address: str) -> None:
         if address not in self._asked:
-            self._asked[address] = self.line.send(address, "describe")
+            self._asked[address] = self.rpc.send(address, "describe")
         if not self._asked[address].done():
             return
         try:
-            found = self.line.answer(self._asked.pop(address), {address}, lambda: None)
+            found = self.rpc.answer(self._asked.pop(address), {address}, lambda: None)
         except ImportError as error:
             self._members[address] = _Member(defect=f"cannot import graphmin_widget ({error})")
         except WorkerLost as error:

@@ -29,7 +29,7 @@ def our_version() -> str:
         return ""
 
 
-class Line:
+class WorkerRpc:
     def __init__(self, client: Any) -> None:
         if client.asynchronous:
             raise ValueError("workers is an asynchronous Client. Pass an ordinary one.")

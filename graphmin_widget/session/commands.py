@@ -1,0 +1,55 @@
+"""Pausing. A pause ends every command that was given before it, and none that is given after."""
+
+import contextlib
+import threading
+import weakref
+from collections.abc import Callable, Iterable, Iterator
+
+
+class Command:
+    """One request, such as Step or Run, from when it is given until it has been carried out."""
+
+    def __init__(self) -> None:
+        self.stopping = threading.Event()
+
+    @property
+    def is_stopped(self) -> bool:
+        return self.stopping.is_set()
+
+
+class Commands:
+    def __init__(self, on_stop: Callable[[], None]) -> None:
+        """`on_stop` cancels the job in flight, if it belongs to a command that has been stopped."""
+        self._on_stop = on_stop
+        self._given = weakref.WeakSet[Command]()
+        self._lock, self._local = threading.Lock(), threading.local()
+
+    def give(self) -> Command:
+        """For a caller that queues its work, so that a pause also reaches what is still queued."""
+        command = Command()
+        with self._lock:
+            self._given.add(command)
+        return command
+
+    @contextlib.contextmanager
+    def carrying_out(self, command: Command | None = None) -> Iterator[Command]:
+        """All that this thread does in the block belongs to one command.
+
+        By default that is the one which it is carrying out already, or else a new one.
+        """
+        outer = getattr(self._local, "command", None)
+        self._local.command = current = command or outer or self.give()
+        try:
+            yield current
+        finally:
+            self._local.command = outer
+
+    def pause(self) -> None:
+        with self._lock:
+            given = list(self._given)
+        self.stop(given)
+
+    def stop(self, commands: Iterable[Command]) -> None:
+        for command in commands:
+            command.stopping.set()
+        self._on_stop()

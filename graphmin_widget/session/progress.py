@@ -1,0 +1,110 @@
+"""Where a run stands, as one immutable value that any thread can read without waiting."""
+
+import contextlib
+import threading
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import Any
+
+from graphmin_widget.checks.rate import ALWAYS, Rate
+from graphmin_widget.history.attempts import Checkpoint, Rerun, Trial
+from graphmin_widget.history.explanation import Explanation
+from graphmin_widget.storage.run_store import RunStore
+from graphmin_widget.strategies.strategy import Strategy
+from graphmin_widget.workers.executor import Executor
+
+
+@dataclass(frozen=True)
+class Progress:
+    activity: str = ""
+    running: bool = False
+    original: Checkpoint | None = None
+    checkpoint: Checkpoint | None = None
+    pending: Trial | None = None
+    preview: Trial | None = None
+    pinned: frozenset[str] = frozenset()
+    delay: float = 0.0
+    queries: int = 0
+    seconds: float = 0.0
+    notes: tuple[str, ...] = ()
+    rate: Rate = ALWAYS
+    explanation: Explanation | None = None  # of `checkpoint`
+    devices: tuple[tuple[str, str], ...] = ()
+    device: str = "cpu"
+    done: bool = False
+    script: str | None = None
+    opened: str = ""  # the path that the run was loaded from
+    watching: bool = False  # another process is writing it
+    absent_device: str = ""
+    reruns: tuple[Rerun, ...] = ()
+    own_strategies: tuple[Strategy, ...] = ()  # from the `strategies` keyword
+
+
+class Publisher:
+    """Makes a new `Progress` from the store and the executor, and tells the listeners."""
+
+    def __init__(self, store: RunStore, executor: Executor, own: tuple[Strategy, ...]) -> None:
+        self._store, self._executor = store, executor
+        self._listeners: list[Callable[[], None]] = []
+        self._lock = threading.Lock()
+        self._activity_before_wait = ""
+        self.progress = Progress(
+            devices=self._devices(), device=executor.device, own_strategies=own
+        )
+        if executor.cluster:
+            executor.cluster.on_wait = self._announce_wait
+
+    def subscribe(self, listener: Callable[[], None]) -> Callable[[], None]:
+        """Returns the function that ends the subscription."""
+        listeners = self._listeners
+        listeners.append(listener)
+        return lambda: listeners.remove(listener) if listener in listeners else None
+
+    def publish(self, **changes: Any) -> None:
+        store, state, device = self._store, self._store.state, self._executor.device
+        with self._lock:
+            point = state.current if state.checkpoints else None
+            notes = state.notes + store.folder.notes + self._executor.notes
+            # This machine's devices never change, and a cluster's come and go.
+            devices = self._devices() if self._executor.cluster else self.progress.devices
+            is_present = device == "meta" or any(device == name for name, _ in devices)
+            self.progress = replace(
+                self.progress,
+                original=point.first_with_this_failure() if point else None,
+                checkpoint=point,
+                queries=store.totals.queries,
+                seconds=store.totals.seconds,
+                pinned=state.pinned,
+                notes=(*notes, str(state.rate)) if state.rate.is_flaky else notes,
+                rate=state.rate,
+                explanation=state.explanations.get(point) if point else None,
+                done=state.done,
+                script=(self.progress.script or self._saved_script()) if state.done else None,
+                devices=devices,
+                device=device,
+                absent_device="" if is_present else device,
+                **changes,
+            )
+        for listener in list(self._listeners):
+            listener()
+
+    def announce(self, activity: str) -> None:
+        self.publish(activity=activity)
+
+    def _announce_wait(self, activity: str) -> None:
+        """An empty `activity` ends the wait."""
+        if activity:
+            self._activity_before_wait = self.progress.activity
+        self.announce(activity or self._activity_before_wait)
+
+    def _devices(self) -> tuple[tuple[str, str], ...]:
+        site, device = self._executor.site, self._executor.device
+        offered = dict(site.offered())
+        if site.full_name(device):
+            offered.setdefault(device, device)
+        return tuple(offered.items())
+
+    def _saved_script(self) -> str | None:
+        with contextlib.suppress(OSError):
+            return self._store.folder.repro.read_text(encoding="utf-8", errors="replace")
+        return None

@@ -1,0 +1,69 @@
+"""The saved format: its number, and the tag under which each kind of record is written.
+
+Tags, field names and defaults are all part of the format, and tests/storage/test_format.py pins
+them. To change one, raise `FORMAT` and add a step to `migrations.py`.
+"""
+
+from graphmin_widget.case.case import Size
+from graphmin_widget.case.edit import Edit
+from graphmin_widget.case.functions import Function
+from graphmin_widget.case.graph import Facts, Graph, Mode, Node, Ref, Statistics
+from graphmin_widget.case.settings import Settings
+from graphmin_widget.case.specs import OtherSpec, TensorSpec
+from graphmin_widget.case.values import DynamicInt, ObjectValue, TensorValue
+from graphmin_widget.checks.check import Check
+from graphmin_widget.checks.failure import Difference, Failure
+from graphmin_widget.checks.rate import Rate
+from graphmin_widget.history.attempts import RunConditions
+from graphmin_widget.history.explanation import Explanation, Finding, NearestPassing, Workaround
+from graphmin_widget.history.schedule_state import ScheduleState
+from graphmin_widget.history.state import (
+    Explained,
+    Finished,
+    Measured,
+    Moved,
+    Pinned,
+    Reached,
+    Tried,
+)
+
+FORMAT = 2
+
+EVENTS: dict[str, type] = {
+    "reached": Reached,
+    "tried": Tried,
+    "moved": Moved,
+    "pinned": Pinned,
+    "measured": Measured,
+    "explained": Explained,
+    "finished": Finished,
+}
+# These are written field by field, without the fields that are at their defaults.
+STRUCTURES: dict[str, type] = {
+    "Graph": Graph,
+    "Node": Node,
+    "Ref": Ref,
+    "Mode": Mode,
+    "Facts": Facts,
+    "Statistics": Statistics,
+    "Function": Function,
+    "TensorSpec": TensorSpec,
+    "OtherSpec": OtherSpec,
+    "TensorValue": TensorValue,
+    "DynamicInt": DynamicInt,
+    "ObjectValue": ObjectValue,
+    "Settings": Settings,
+    "Size": Size,
+    "Edit": Edit,
+    "Check": Check,
+    "Failure": Failure,
+    "Difference": Difference,
+    "Rate": Rate,
+    "ScheduleState": ScheduleState,
+    "RunConditions": RunConditions,
+    "Explanation": Explanation,
+    "Finding": Finding,
+    "NearestPassing": NearestPassing,
+    "Workaround": Workaround,
+}
+TAGS = {kind: tag for tag, kind in (EVENTS | STRUCTURES).items()}

@@ -1,0 +1,25 @@
+"""A target is what a case is run with. To add one, write a file here and list it below."""
+
+from graphmin_widget.case.settings import Settings
+from graphmin_widget.checks.check import Check
+from graphmin_widget.targets.compile import Compile
+from graphmin_widget.targets.eager import Eager
+from graphmin_widget.targets.inductor import Inductor
+from graphmin_widget.targets.predicate import Predicate
+from graphmin_widget.targets.target import Target
+from graphmin_widget.targets.torchscript import TorchScript
+
+# The first one that applies is used.
+TARGETS: tuple[type[Target], ...] = (
+    Predicate,
+    Eager,
+    TorchScript,
+    Inductor,
+    Compile,
+)
+
+
+def target_of(settings: Settings, check: Check | None = None) -> Target:
+    """Without `check`, this is the target that the settings alone name."""
+    check = check or Check()
+    return next(kind for kind in TARGETS if kind.applies(settings, check))(settings, check)

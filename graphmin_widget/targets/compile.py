@@ -1,0 +1,68 @@
+"""`torch.compile`, with any backend."""
+
+import contextlib
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+
+import torch
+
+from graphmin_widget._torch import config, graph_breaks
+from graphmin_widget.case.literals import Printer
+from graphmin_widget.case.settings import Settings
+from graphmin_widget.checks.check import Check
+from graphmin_widget.checks.failure import Period
+from graphmin_widget.checks.report import Emit
+from graphmin_widget.system.markdown import as_code
+from graphmin_widget.targets.target import EAGER_STAGE, Stage, Target
+
+_STAGES = (
+    EAGER_STAGE,
+    Stage("Dynamo", "eager", is_usable=True),
+    Stage("AOTAutograd", "aot_eager", is_usable=True),
+    Stage("AOTAutograd with Inductor's decompositions", "aot_eager_decomp_partition"),
+    Stage("Inductor", "inductor"),
+)
+
+
+@dataclass(frozen=True)
+class GraphBroke:
+    """Dynamo did not compile the case as one graph."""
+
+    reason: str
+
+
+class Compile(Target):
+    uses_dynamo = True
+    first_period: Period = "run"  # nothing is known of how far another backend has got
+
+    def __init__(self, settings: Settings, check: Check) -> None:
+        super().__init__(settings, check)
+        backend = settings.backend
+        own = Stage(f"the backend {as_code(getattr(backend, '__name__', str(backend)))}", None)
+        count = next((n for n, stage in enumerate(_STAGES, 1) if stage.backend == backend), None)
+        # An unknown backend may do anything with what Dynamo gives it.
+        *self._earlier, last = _STAGES[:count] if count else (*_STAGES[:2], own)
+        self.name = last.name
+
+    @staticmethod
+    def applies(settings: Settings, check: Check) -> bool:
+        return True
+
+    def expression(self, printer: Printer) -> str:
+        keywords = printer.arguments((), self.settings.compile_keywords)
+        return f"torch.compile(fn, {keywords})" if keywords else "torch.compile(fn)"
+
+    def require_installed(self) -> None:
+        torch.compile(lambda: None, **self.settings.compile_keywords)
+
+    @contextlib.contextmanager
+    def compiling(self, enter: Callable[[Period], None], emit: Emit) -> Iterator[None]:
+        enter(self.first_period)
+        with (
+            config.patched(config.ALWAYS_COMPILE),
+            graph_breaks.noticed(lambda reason: emit(GraphBroke(reason))),
+        ):
+            yield
+
+    def earlier_stages(self) -> list[Stage]:
+        return self._earlier

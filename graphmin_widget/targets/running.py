@@ -1,0 +1,98 @@
+"""Runs one case with a target: first the reference, then the compiled function, then the checks."""
+
+import contextlib
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+from graphmin_widget._torch.inductor_progress import PastTheFailure
+from graphmin_widget.case.case import Case
+from graphmin_widget.checks import comparison, exceptions, nonfinite, warning_capture
+from graphmin_widget.checks.failure import PERIODS, Failure, Kind, Period
+from graphmin_widget.checks.report import Emit, Entered
+from graphmin_widget.runtime.observation import Observation
+from graphmin_widget.runtime.program import Program
+
+if TYPE_CHECKING:
+    from graphmin_widget.targets.target import Target
+
+
+@dataclass(frozen=True)
+class Plan:
+    """What to look for in a case, and how hard."""
+
+    kinds: tuple[Kind, ...]
+    stop_after: Period | None = None  # a candidate that gets past this period has passed
+    runs: int = 1  # a graph that passes is run again, without compiling, up to this many times
+    seconds_to_rerun: float = 0
+    repeat: int = 0  # how many times the same case has been tried before
+
+
+@dataclass(frozen=True)
+class RanAgain:
+    """The compiled graph passed, and is being run once more."""
+
+
+class CaseRun:
+    def __init__(self, target: "Target", case: Case, plan: Plan, emit: Emit) -> None:
+        self._target, self._plan, self._emit = target, plan, emit
+        self._program = Program(case, target.source(case))
+        self._during: Period = "eager"
+        self._compiled: Callable[..., Any] | None = None
+        self._expected: Observation | None = None
+        self._seconds_to_run = 0.0  # as well as it is known
+
+    def failures(self) -> list[Failure]:
+        with self._program.loaded(), contextlib.suppress(PastTheFailure):
+            found = self._once(is_first=True)
+            deadline = time.monotonic() + self._plan.seconds_to_rerun
+            for _ in range(self._plan.runs - 1):
+                start = time.monotonic()
+                if found or start + self._seconds_to_run > deadline:
+                    break
+                self._emit(RanAgain())
+                found = self._once(is_first=False)
+                self._seconds_to_run = time.monotonic() - start
+            return (
+                found if self._during == "eager" else list(map(self._target.with_evidence, found))
+            )
+        return []
+
+    def _once(self, is_first: bool) -> list[Failure]:
+        program, kinds, start = self._program, self._plan.kinds, time.monotonic()
+        found: list[Failure] = []
+        with contextlib.ExitStack() as stack:
+            if "warning" in kinds:
+                found = stack.enter_context(warning_capture.collecting(program))
+            try:
+                # The reference goes first: what fails there is not the compiler's doing.
+                if is_first and "warning" not in kinds:
+                    self._expected = self._target.reference(program, kinds)
+                    self._seconds_to_run = time.monotonic() - start
+                actual = self._run_compiled()
+                if self._expected is None:
+                    self._seconds_to_run = time.monotonic() - start
+            except Exception as error:
+                return [exceptions.describe(error, self._during, program)]
+        # Outside the `try`, so that a fault in comparing is never taken for the user's.
+        if "nan" in kinds:
+            return list(filter(None, [nonfinite.find(program.case, actual)]))
+        if "mismatch" in kinds and self._expected is not None:
+            return comparison.find(program.case, self._expected, actual, self._target.check)
+        return found
+
+    def _run_compiled(self) -> Observation:
+        target, program = self._target, self._program
+        with target.compiling(self._enter, self._emit):
+            compiled = self._compiled = self._compiled or program.evaluate(target.expression)
+            for _ in range(target.calls - 1):
+                program.run(compiled, marks=target.uses_dynamo)
+            return program.run(compiled, marks=target.uses_dynamo)
+
+    def _enter(self, period: Period) -> None:
+        last, order = self._plan.stop_after, PERIODS.index
+        if last and order(period) > order(last) and self._during != "eager":
+            raise PastTheFailure
+        self._during = max(self._during, period, key=order)
+        self._emit(Entered(self._during))

@@ -1,0 +1,134 @@
+"""What every target offers: it runs a case, and prints the lines that do the same.
+
+Both go through `expression`, so a query and its script cannot drift apart.
+"""
+
+import contextlib
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, Protocol
+
+from graphmin_widget.case.case import Case
+from graphmin_widget.case.literals import Printer
+from graphmin_widget.case.settings import Settings
+from graphmin_widget.case.source import FunctionSource, function_source
+from graphmin_widget.checks.check import Check
+from graphmin_widget.checks.failure import Failure, Kind, Period
+from graphmin_widget.checks.report import Emit
+from graphmin_widget.runtime.observation import Observation
+from graphmin_widget.runtime.program import Program
+from graphmin_widget.targets.running import CaseRun, Plan
+
+
+@dataclass(frozen=True)
+class Stage:
+    """A way to run a case that stops short of the target, such as Dynamo with no backend."""
+
+    name: str
+    backend: str | None
+    is_usable: bool = False  # it is worth recommending as a workaround
+
+
+EAGER_STAGE = Stage("eager mode", None)
+
+
+class ScriptParts(Protocol):
+    """The pieces of a script that are the same for every target."""
+
+    printer: Printer
+    arguments: str  # those of `fn`, with commas between
+
+    @property
+    def input_lines(self) -> list[str]: ...
+
+    def call(self, function: str) -> list[str]:
+        """The lines that call `function` on the inputs, and run backward if the case does."""
+
+    def in_blocks(self, lines: list[str]) -> list[str]:
+        """The lines inside the case's grad and autocast blocks."""
+
+
+class Target:
+    """The defaults suit a compiler that takes `fn` and returns something to call in its place."""
+
+    name: str  # of its last stage, for explanations
+    compiles = True
+    uses_dynamo = False
+    uses_inductor = False
+    takes_modules = True  # as arguments of `fn`
+    compares_devices = False  # its reference is the CPU, and not eager mode
+    calls = 1  # how often the compiled function is called before its result counts
+
+    def __init__(self, settings: Settings, check: Check) -> None:
+        self.settings, self.check = settings, check
+
+    @staticmethod
+    def applies(settings: Settings, check: Check) -> bool:
+        raise NotImplementedError
+
+    def source(self, case: Case) -> FunctionSource:
+        """The text that defines `fn`."""
+        return function_source(case.graph)
+
+    def expression(self, printer: Printer) -> str:
+        """The Python expression that compiles `fn`."""
+        raise NotImplementedError
+
+    # Running.
+
+    def failures(self, case: Case, plan: Plan, emit: Emit) -> list[Failure]:
+        return CaseRun(self, case, plan, emit).failures()
+
+    def require_installed(self) -> None:
+        """Raises if this process lacks the compiler, so that is not taken for the user's bug."""
+
+    def reference(self, program: Program, kinds: tuple[Kind, ...]) -> Observation | None:
+        """What the compiled result is compared with."""
+        return program.run(program.function)
+
+    def compiling(
+        self, enter: Callable[[Period], None], emit: Emit
+    ) -> contextlib.AbstractContextManager[None]:
+        """The block around compiling and running. It calls `enter` as each period begins."""
+        enter("run")
+        return contextlib.nullcontext()
+
+    def with_evidence(self, failure: Failure) -> Failure:
+        """Adds what only this compiler can say about a failure that has just happened."""
+        return failure
+
+    # Explaining.
+
+    def earlier_stages(self) -> list[Stage]:
+        return [EAGER_STAGE]
+
+    def switches(self) -> dict[str, Any]:
+        """Config entries, by full path, that each turn off one optimisation. Cheapest first."""
+        return {}
+
+    # Printing.
+
+    def config_to_compile_afresh(self) -> dict[str, Any]:
+        """What a script must set so that no cache stands in for compiling."""
+        return {}
+
+    def script_run(self, script: ScriptParts) -> list[str]:
+        """The lines from making the inputs to calling the compiled function."""
+        compiled = self.expression(script.printer)
+        if self.calls == 1:
+            gap = [""] if script.input_lines else []
+            return [*script.input_lines, *gap, *script.call(compiled)]
+        body = indented([*script.input_lines, *script.call("scripted")])
+        return [f"scripted = {compiled}", f"for _ in range({self.calls}):", *body]
+
+    def script_comparison(self, printer: Printer) -> list[str]:
+        """The lines that set `expected` and `actual`, given a function `run(f)`."""
+        compiled = self.expression(printer)
+        if self.calls == 1:
+            return ["expected = run(fn)", f"actual = run({compiled})"]
+        loop = [f"for _ in range({self.calls}):", "    actual = run(scripted)"]
+        return ["expected = run(fn)", f"scripted = {compiled}", *loop]
+
+
+def indented(lines: list[str]) -> list[str]:
+    return [f"    {line}" if line else line for line in lines]
