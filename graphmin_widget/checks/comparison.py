@@ -7,6 +7,7 @@ from typing import Any
 
 import torch
 
+from graphmin_widget._torch.tensors import wrapped_tensors
 from graphmin_widget.case.case import Case
 from graphmin_widget.case.liveness import downstream
 from graphmin_widget.case.restoring import widened
@@ -22,6 +23,7 @@ _TOLERANCES = {torch.float64: 1e-7, torch.float32: 1e-4, torch.float16: 4e-3, to
 _FLOAT8_TOLERANCE = 0.1
 # A difference is a bug when it is this many times what rounding was seen to cause.
 _NOISE_FACTOR = 4
+_GROSS = 10  # times the tolerance
 _EXAMPLES = 3
 Key = tuple[Place, str]
 
@@ -135,9 +137,14 @@ def _compare_values(
     if bad.any() and references:
         runs = [_wide(run) for run in references() if run is not None and run.shape == want.shape]
         if runs:
-            bad &= _beyond_rounding(want, got, runs, exact) & ~close(got.to(runs[0].dtype), runs[0])
+            wrong = _beyond_rounding(want, got, runs, exact)
+            if not exact:
+                wrong |= _wrong_where_rounding_is_not(want, got, runs, where)
+            bad &= wrong & ~close(got.to(runs[0].dtype), runs[0])
         elif not exact:  # no reference: only a gross difference is believed
-            bad &= ~torch.isclose(got, want, 10 * where.rtol, 10 * where.atol, equal_nan=True)
+            bad &= ~torch.isclose(
+                got, want, _GROSS * where.rtol, _GROSS * where.atol, equal_nan=True
+            )
     if not bad.any():
         return None
     nonfinite = bad & ~(want.isfinite() & got.isfinite())
@@ -167,6 +174,18 @@ def _beyond_rounding(
     noise = _noise_at_each_magnitude(errors, reference)
     finite = got.isfinite() & reference.isfinite()
     return ~finite | (_distance(got, reference) > _NOISE_FACTOR * noise)
+
+
+def _wrong_where_rounding_is_not(
+    want: torch.Tensor, got: torch.Tensor, runs: list[torch.Tensor], where: Difference
+) -> torch.Tensor:
+    """A few ill-conditioned elements must not excuse a gross error in many of the others."""
+    reference = runs[0]
+    tolerance = where.atol + where.rtol * reference.abs()
+    errors = torch.stack([_distance(sample, reference) for sample in (want, *runs[1:])])
+    is_noisy = errors.amax(0) > tolerance
+    wrong = ~is_noisy & (_distance(got, reference) > _GROSS * tolerance)
+    return wrong & (wrong.sum() > max(_NOISE_FACTOR * int(is_noisy.sum()), wrong.numel() // 10))
 
 
 def _noise_at_each_magnitude(errors: torch.Tensor, reference: torch.Tensor) -> torch.Tensor:
@@ -246,8 +265,7 @@ def _as_tensor(value: Any) -> torch.Tensor | None:
         return torch.zeros_like(value, device="cpu")
     if value.is_nested:
         value = torch.nested.to_padded_tensor(value, 0)
-    elif hasattr(value, "__tensor_flatten__"):  # a subclass that wraps plain tensors
-        parts = (getattr(value, name) for name in value.__tensor_flatten__()[0])
+    elif parts := wrapped_tensors(value):
         alike = (part for part in parts if (part.shape, part.dtype) == (value.shape, value.dtype))
         value = next(alike, value)
     return (value.dequantize() if value.is_quantized else value).to_dense().cpu()

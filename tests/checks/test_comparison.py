@@ -31,6 +31,15 @@ def test_the_text_says_which_output_differs_and_how(change, words):
     assert words in text
 
 
+def test_one_ill_conditioned_row_does_not_excuse_errors_in_all_the_others():
+    def model(x):
+        return torch.relu((x * x * 1.1).softmax(-1) - 0.5)
+
+    x = torch.randn(40, 8)
+    x[0] = 7731.25  # rounding decides which of these ties wins
+    assert failure_of(model, x, breaks_relu).kind == "mismatch"
+
+
 def test_a_lost_change_in_place_is_a_mismatch():
     def on_copies(gm, _):
         return lambda *args: gm(*(arg.clone() for arg in args))
