@@ -3,7 +3,6 @@
 import contextlib
 import os
 import re
-import tempfile
 import warnings
 from collections.abc import Iterator
 from dataclasses import replace
@@ -11,9 +10,10 @@ from pathlib import Path
 
 import torch
 
+from graphmin_widget._torch.fx import is_generated_file
 from graphmin_widget.checks.failure import Failure, shortened, skeleton
 from graphmin_widget.runtime.program import FILENAME, Program
-from graphmin_widget.system import output_limit
+from graphmin_widget.system.output_limit import OutputPipe
 
 _STDERR = 2
 _NATIVE_PLACE = re.compile(r"([\w.-]+\.(?:cpp|cc|cu|h|py):\d+)[\].)]")
@@ -45,7 +45,7 @@ def _from_python(warning: warnings.WarningMessage, program: Program) -> Failure:
     headline = skeleton(message.partition("\n")[0])
     if native := _NATIVE_PLACE.search(message):
         place = native[1]
-    elif FILENAME.match(warning.filename) or warning.filename.startswith("<eval_with_key>"):
+    elif FILENAME.match(warning.filename) or is_generated_file(warning.filename):
         place = headline  # generated lines move as the graph shrinks
     suspects = tuple(node.name for node in nodes)
     text = f"{category}: {message}"
@@ -72,14 +72,17 @@ def _every_time() -> Iterator[None]:
 @contextlib.contextmanager
 def _stderr() -> Iterator[list[str]]:
     lines: list[str] = []
-    with tempfile.TemporaryFile("a+", errors="replace", buffering=1) as file:
+    with (
+        contextlib.closing(OutputPipe()) as pipe,
+        open(pipe.descriptor, "w", errors="replace", buffering=1, closefd=False) as file,
+    ):
         saved = os.dup(_STDERR)
         os.dup2(file.fileno(), _STDERR)
         try:
-            with output_limit.drained(file.fileno()) as printed, contextlib.redirect_stderr(file):
+            with contextlib.redirect_stderr(file):
                 yield lines
                 file.flush()
         finally:
             os.dup2(saved, _STDERR)
             os.close(saved)
-        lines += filter(None, map(str.strip, printed.decode(errors="replace").splitlines()))
+        lines += filter(None, map(str.strip, pipe.take().decode(errors="replace").splitlines()))

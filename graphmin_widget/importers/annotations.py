@@ -3,15 +3,13 @@
 import ast
 import re
 
-import torch
-from torch.utils._dtype_abbrs import dtype_abbrs
-
+from graphmin_widget._torch import name_tables
 from graphmin_widget.case.from_fx import users_line
 from graphmin_widget.case.specs import TensorSpec, contiguous_stride
 from graphmin_widget.importers.syntax import Names, Unreadable
 from graphmin_widget.importers.tensors import bind_symbols, sizes_in, symbolic_dims
 
-_DTYPES: dict[str, torch.dtype] = {short: dtype for dtype, short in dtype_abbrs.items()}
+_DTYPES = name_tables.dtypes_by_abbreviation()
 _TENSOR = re.compile(r"(\w+)(\[[^]]*])(\[[^]]*])?([a-z]+(?::\d+)?)?")
 _FILE = re.compile(r"\s*#.*?\bFile: (.+?):(\d+)(?: in \S+)?, code: (.*)")
 _LONGEST = 400  # this keeps its nesting low, too

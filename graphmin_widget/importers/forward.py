@@ -6,6 +6,7 @@ from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
+from graphmin_widget._torch import layer_state
 from graphmin_widget.case.functions import Function
 from graphmin_widget.case.graph import Facts, Graph, Node, Op, Ref
 from graphmin_widget.case.modes import fold_modes
@@ -176,7 +177,7 @@ class Forward:
     def _get_attr(self, path: str, where: ast.expr, name: str) -> Any:
         held, (outer, _, member) = self._attribute(path), path.rpartition(".")
         if held is None and isinstance(layer := self._attribute(outer), ObjectValue):
-            held = (layer.skeleton._parameters | layer.skeleton._buffers).get(member)
+            held = layer_state.own_tensors(layer.skeleton).get(member)
         if held is None:
             cause = f"the script does not define `self.{path}`. Define it in `__init__`."
             raise Unreadable(where, cause)

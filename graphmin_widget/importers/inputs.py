@@ -158,7 +158,7 @@ class Inputs:
             value,
             owner=owner,
             role="activation" if value.spec.requires_grad and not holds("is_leaf") else "plain",
-            flags=("conj",) * holds("conj") + ("neg",) * holds("neg"),  # type: ignore[arg-type]
+            flags=tuple(filter(holds, ("conj", "neg"))),  # type: ignore[arg-type]
         )
         return self._stored(value, storage.get("storage_hash"))
 

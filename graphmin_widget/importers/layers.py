@@ -7,6 +7,7 @@ from typing import Any
 
 import torch
 
+from graphmin_widget._torch import layer_state
 from graphmin_widget.case.recording import Recorder
 from graphmin_widget.case.values import Fill, ObjectValue, TensorValue
 from graphmin_widget.importers.syntax import Names, Unreadable, shown
@@ -41,7 +42,7 @@ def layer_on(layer: ObjectValue, device: str) -> ObjectValue:
 def _holding(layer: ObjectValue, tensors: list[TensorValue]) -> ObjectValue:
     layer = layer.with_tensors(tensors)
     # A recurrent layer makes these again in each copy, and they are not data.
-    references = vars(layer.skeleton).get("_flat_weight_refs", [])
+    references = layer_state.rnn_weight_references(layer.skeleton)
     references[:] = [None] * len(references)
     return layer
 

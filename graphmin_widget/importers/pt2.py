@@ -13,8 +13,8 @@ from pathlib import Path
 from typing import Any
 
 import torch
-from torch.utils._pytree import tree_leaves
 
+from graphmin_widget._torch.pytree import tree_leaves
 from graphmin_widget.case.case import Case
 from graphmin_widget.case.graph import Graph, Node
 from graphmin_widget.case.recording import Recorder
@@ -88,7 +88,7 @@ def _case(archive: Archive, trust: bool) -> tuple[Case, list[str]]:
     settings = Settings(device=next((name for name in devices if name != "cpu"), "cpu"))
     made = [name for name in inputs if name not in stored]
     listed = ", ".join(made[:5]) + ", …" * (len(made) > 5)
-    notes = [f"The archive holds no values for {listed}, so they were made up."] * bool(made)
+    notes = [f"The archive holds no values for {listed}, so they were made up."] if made else []
     return Case(graph.with_facts(facts), inputs, settings), notes
 
 

@@ -10,6 +10,7 @@ from typing import Any
 
 import torch
 
+from graphmin_widget._torch import export_archive
 from graphmin_widget.errors import GraphminError
 from graphmin_widget.importers.pt2_graph import spec_from
 
@@ -64,7 +65,8 @@ class Archive:
             name = folder + entry["path_name"]
             if entry["path_name"].startswith(("custom_obj_", "opaque_obj_")):
                 self._need_trust(f"the constant {key!r} is a pickled object")
-                load = torch._C._pickle_load_obj if "custom_obj_" in name else pickle.loads
+                is_script = "custom_obj_" in name
+                load = export_archive.unpickle_script_object if is_script else pickle.loads
                 found[key] = load(self._bytes(name))
             elif entry["use_pickle"]:
                 found[key] = self._loaded(name)

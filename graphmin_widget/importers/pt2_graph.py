@@ -5,6 +5,7 @@ from typing import Any
 
 import torch
 
+from graphmin_widget._torch import export_archive
 from graphmin_widget.case.from_fx import users_line
 from graphmin_widget.case.functions import Function
 from graphmin_widget.case.graph import Facts, Graph, Node, Ref, fresh_name
@@ -46,7 +47,7 @@ def spec_from(meta: Json) -> TensorSpec:
         stride = contiguous_stride(shape)
     if min((*shape, *stride), default=0) < 0:
         raise ValueError(f"a tensor has the sizes {shape} and the strides {stride}")
-    dtype, device = _enumerated("DTYPE", meta["dtype"]), str(_device(meta["device"]))
+    dtype, device = export_archive.enum_value("DTYPE", meta["dtype"]), str(_device(meta["device"]))
     return TensorSpec(dtype, shape, stride, device, bool(meta["requires_grad"]))
 
 
@@ -164,9 +165,9 @@ def _constant(kind: str, content: Any) -> Any:
         case "as_operator":
             return _function(content)
         case "as_scalar_type":
-            return _enumerated("DTYPE", content)
+            return export_archive.enum_value("DTYPE", content)
         case "as_layout" | "as_memory_format":
-            return _enumerated(kind.removeprefix("as_").upper(), content)
+            return export_archive.enum_value(kind.removeprefix("as_").upper(), content)
     if kind not in _AS_THEY_ARE:
         raise ValueError(f"arguments of the kind {kind!r} are not known")
     return content
@@ -179,12 +180,6 @@ def _function(target: str) -> Function:
 def _device(device: Json) -> torch.device:
     kind, index = device["type"], device.get("index")
     return torch.device(kind) if index is None else torch.device(kind, index)
-
-
-def _enumerated(kind: str, number: int) -> Any:
-    from torch._export.serde import serialize  # slow to import
-
-    return getattr(serialize, f"_SERIALIZE_TO_TORCH_{kind}")[number]
 
 
 def _facts(node: Json) -> Facts:

@@ -7,15 +7,14 @@ import textwrap
 import types
 from typing import Any
 
-from torch._library.custom_ops import CustomOpDef
-
+from graphmin_widget._torch import name_tables
 from graphmin_widget._torch.custom_ops import CustomOp
 from graphmin_widget.case.literals import Printer, identifier, quoted
 
 _PACKAGE = __name__.partition(".")[0]
 
 
-class _CannotCarry(Exception):
+class _CannotEmbed(Exception):
     pass
 
 
@@ -32,43 +31,43 @@ class UserCode:
 
     def bind(self, name: str, value: Any) -> None:
         """Adds what makes `name` stand for `value`."""
-        if self._tried(lambda: self._carry(name, value)):
+        if self._tried(lambda: self._embed(name, value)):
             return
         if statement := _import_of(name, value):
             self.blocks.append(statement)
         else:
-            self._mark(name)
+            self._leave_todo(name)
 
     def define(self, op: CustomOp) -> None:
-        if op.implementation and self._tried(lambda: self._carry_operator(op)):
+        if op.implementation and self._tried(lambda: self._embed_operator(op)):
             return
         if op.module:
             self.blocks.append(f"import {op.module}  # defines {op.name}")
         else:
-            self._mark(op.name)
+            self._leave_todo(op.name)
 
-    def _mark(self, name: str) -> None:
+    def _leave_todo(self, name: str) -> None:
         self.missing.append(name)
         self.blocks.append(
             f"# TODO: define {name} here. It is your own code, and could not be copied."
         )
 
-    def _tried(self, carry: Any) -> bool:
+    def _tried(self, embed: Any) -> bool:
         blocks, bound = list(self.blocks), dict(self._bound)
         try:
-            carry()
-        except (_CannotCarry, OSError, TypeError, SyntaxError, ValueError):
+            embed()
+        except (_CannotEmbed, OSError, TypeError, SyntaxError, ValueError):
             self.blocks, self._bound = blocks, bound
             return False
         return True
 
-    def _carry_operator(self, op: CustomOp) -> None:
+    def _embed_operator(self, op: CustomOp) -> None:
         made = identifier(op.name.replace("::", "_"))
         names = {}
         for role in ("implementation", "fake", "setup_context", "backward"):
             if function := getattr(op, role):
                 names[role] = f"{made}_{role}"
-                self._carry_source(names[role], function, rename=True)
+                self._embed_source(names[role], function, rename=True)
         keywords = {"mutates_args": op.written, "schema": op.schema}
         arguments = (
             f"{quoted(op.name)}, {names['implementation']}, {Printer().arguments((), keywords)}"
@@ -81,10 +80,10 @@ class UserCode:
             lines.append(f"{made}.register_autograd({names['backward']}, setup_context={context})")
         self.blocks.append("\n".join(lines))
 
-    def _carry(self, name: str, value: Any) -> None:
+    def _embed(self, name: str, value: Any) -> None:
         if name in self._bound:
             if self._bound[name] is not value:
-                raise _CannotCarry
+                raise _CannotEmbed
             return
         self._bound[name] = value
         home = (
@@ -93,30 +92,30 @@ class UserCode:
             else getattr(value, "__module__", "")
         )
         if str(home).partition(".")[0] == _PACKAGE and not is_example(value):
-            raise _CannotCarry
+            raise _CannotEmbed
         if isinstance(value, types.ModuleType):
             if home == name:
                 self._imports.add(name)
             else:
                 self.blocks.append(f"import {home} as {name}")
-        elif isinstance(value, CustomOpDef):
-            operator = f"torch.ops.{value._qualname.replace('::', '.')}"
+        elif op_name := name_tables.custom_op_name(value):
+            operator = f"torch.ops.{op_name.replace('::', '.')}"
             self.blocks.append(f"def {name}(*args):\n    return {operator}(*args)")
         elif _is_library(home) and not is_example(value) and (statement := _import_of(name, value)):
             self.blocks.append(statement)
         elif isinstance(value, types.FunctionType | type):
-            self._carry_source(name, value, rename=False)
+            self._embed_source(name, value, rename=False)
         else:
             printer = Printer()
             text = printer(value)
             for inner, held in printer.foreign.items():
                 if held is value:
-                    raise _CannotCarry
-                self._carry(inner, held)
+                    raise _CannotEmbed
+                self._embed(inner, held)
             self._imports.update(printer.imports)
             self.blocks.append(f"{name} = {text}")
 
-    def _carry_source(self, name: str, value: Any, rename: bool) -> None:
+    def _embed_source(self, name: str, value: Any, rename: bool) -> None:
         """`rename` also drops decorators, for functions that the caller registers itself."""
         tree = _definition(value)
         if isinstance(tree, ast.FunctionDef) and (rename or _only_registers(tree)):
@@ -126,7 +125,7 @@ class UserCode:
         scope = _scope_of(value)
         for free in _free_names(tree):
             if free in scope and free != own_name:
-                self._carry(free, scope[free])
+                self._embed(free, scope[free])
         text = ast.unparse(tree)
         if own_name != name:
             text = f"{text}\n\n\n{name} = {own_name}" if own_name else f"{name} = {text}"
@@ -150,7 +149,7 @@ def _definition(value: Any) -> ast.AST:
         and tuple(arg.arg for arg in node.args.args) == code.co_varnames[: code.co_argcount]
     ]
     if len(found) != 1:
-        raise _CannotCarry
+        raise _CannotEmbed
     return found[0]
 
 
@@ -171,7 +170,7 @@ def _free_names(tree: ast.AST) -> list[str]:
     loaded, bound = [], set()
     for node in ast.walk(tree):
         if isinstance(node, ast.Nonlocal | ast.Global):
-            raise _CannotCarry
+            raise _CannotEmbed
         if isinstance(node, ast.Name) and isinstance(node.ctx, ast.Load):
             loaded.append(node.id)
         elif isinstance(node, ast.Name):
@@ -196,4 +195,4 @@ def _import_of(name: str, value: Any) -> str | None:
         or getattr(sys.modules.get(module), own_name, None) is not value
     ):
         return None
-    return f"from {module} import {own_name}" + f" as {name}" * (name != own_name)
+    return f"from {module} import {own_name}" + (f" as {name}" if name != own_name else "")

@@ -65,7 +65,7 @@ class ReproData:
             ]
         if self._items:
             has_objects = any(isinstance(item, ObjectValue) for item in self._items.values())
-            imports.update(["pathlib", *["copy"] * has_objects])
+            imports.update(["pathlib", "copy"] if has_objects else ["pathlib"])
             path = f"pathlib.Path(__file__).with_name({quoted(self._file.name)})"
             lines += [f"saved = torch.load({path}, weights_only={not has_objects})", ""]
         return lines

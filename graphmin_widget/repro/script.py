@@ -29,7 +29,7 @@ from graphmin_widget.targets.target import indented
 # A new process imports and warms up the compiler, which a worker had already done.
 _TIME_TO_START = 15
 # A script is run by people who do not yet believe in the bug, so it tries longer than the search.
-_PATIENCE = 3
+_EXTRA_TRIES_FACTOR = 3
 _MISMATCH = '"mismatch: {}".format'
 
 
@@ -153,8 +153,12 @@ class _Composer:
         rate = self._recipe.rate
         if not rate.is_flaky:
             return ending
-        body = ["torch.compiler.reset()"] * self._compiles_again + ending
-        return [f"# {rate}", f"for _ in range({_PATIENCE * rate.tries}):", *indented(body)]
+        body = ["torch.compiler.reset()", *ending] if self._compiles_again else ending
+        return [
+            f"# {rate}",
+            f"for _ in range({_EXTRA_TRIES_FACTOR * rate.tries}):",
+            *indented(body),
+        ]
 
     def _ending(self) -> list[str]:
         """From the inputs to the line that fails."""
@@ -165,7 +169,7 @@ class _Composer:
         if failure.kind == "nan":
             return [
                 *lines,
-                f'assert {self._looked_at()}.isfinite().all(), "nan or infinity came out"',
+                f'assert {self._wrong_value()}.isfinite().all(), "nan or infinity came out"',
             ]
         if failure.kind == "hang":
             imports.add("faulthandler")
@@ -187,11 +191,11 @@ class _Composer:
         where = self._failure.difference
         assert where
         f = fresh_name("f", self.printer.taken)
-        body = [*self._inputs.lines, *self.call(f), f"return {self._looked_at()}"]
+        body = [*self._inputs.lines, *self.call(f), f"return {self._wrong_value()}"]
         runs = self._target.script_comparison(self.printer)
         check = self._recipe.check
         is_measured = bool(where.rtol or where.atol) or (check.rtol, check.atol) != (None, None)
-        tolerances = f"rtol={where.rtol:g}, atol={where.atol:g}, " * is_measured
+        tolerances = f"rtol={where.rtol:g}, atol={where.atol:g}, " if is_measured else ""
         return [
             f"def run({f}):",
             *indented(body),
@@ -206,8 +210,10 @@ class _Composer:
     def call(self, function: str) -> list[str]:
         case, out, where = self._case, self._out, self._failure.difference
         is_read = case.settings.backward or (where and where.place == "output")
-        lines = [f"torch.manual_seed({SEED})"] * any(node.facts.random for node in case.graph.nodes)
-        lines.append(f"{out} = " * bool(is_read) + f"{function}({self.arguments})")
+        is_random = any(node.facts.random for node in case.graph.nodes)
+        lines = [f"torch.manual_seed({SEED})"] if is_random else []
+        call = f"{function}({self.arguments})"
+        lines.append(f"{out} = {call}" if is_read else call)
         if case.settings.backward:
             returns = case.graph.returns
             is_flat = isinstance(returns, tuple | list) and all(
@@ -230,7 +236,7 @@ class _Composer:
         blocks = self._switches(block=True)
         return [f"with {', '.join(blocks)}:", *indented(lines)] if blocks else lines
 
-    def _looked_at(self) -> str:
+    def _wrong_value(self) -> str:
         """The expression for the value that is wrong."""
         where, case = self._failure.difference, self._case
         assert where

@@ -6,6 +6,7 @@ from typing import Any
 
 import torch
 
+from graphmin_widget._torch import layer_state
 from graphmin_widget.case.case import Case
 from graphmin_widget.case.graph import fresh_name
 from graphmin_widget.case.literals import Printer, quoted
@@ -37,7 +38,7 @@ class InputWriter:
         self._names: dict[Any, str] = {}  # of tensors and storages already made
         self.grad_leaves: dict[TensorValue, str] = {}
         is_seeded = any(value.content == "randn" for value in values)
-        self.lines = [f"torch.manual_seed({SEED})"] * is_seeded
+        self.lines = [f"torch.manual_seed({SEED})"] if is_seeded else []
 
     def assign(self, name: str, value: Any) -> None:
         if isinstance(value, TensorValue) and value not in self._names:
@@ -61,9 +62,10 @@ class InputWriter:
         text = self._laid_out(name, value)
         if "neg" in value.flags:
             text = f"torch._neg_view({text})"
-        text += ".conj()" * ("conj" in value.flags)
+        if "conj" in value.flags:
+            text += ".conj()"
         if value.role == "parameter":
-            frozen = ", requires_grad=False" * (not value.spec.requires_grad)
+            frozen = "" if value.spec.requires_grad else ", requires_grad=False"
             text = f"torch.nn.Parameter({text}{frozen})"
         elif value.spec.requires_grad:
             text += ".requires_grad_()"
@@ -82,14 +84,15 @@ class InputWriter:
     def _laid_out(self, name: str, value: TensorValue) -> str:
         spec = value.spec
         if "zero" in value.flags:
-            device = f", device={quoted(spec.device)}" * (spec.device != "cpu")
+            device = f", device={quoted(spec.device)}" if spec.device != "cpu" else ""
             return f"torch._efficientzerotensor({spec.shape}, dtype={spec.dtype}{device})"
         is_shared = value.storage_key in self._shared
         if value.fills_storage and not is_shared:
             return self._storage(name, value, spec.shape)
         if value.storage_key in self._names:
             base, dtype = self._names[value.storage_key], self._names[value.storage_key, "dtype"]
-            base += f".view({spec.dtype})" * (dtype != str(spec.dtype))
+            if dtype != str(spec.dtype):
+                base += f".view({spec.dtype})"
         else:
             base = self._storage(name, value, (value.storage_numel,))
         if is_shared and value.storage_key not in self._names:
@@ -97,25 +100,26 @@ class InputWriter:
             self._names[value.storage_key, "dtype"] = str(spec.dtype)
             self.lines.append(f"{variable} = {base}")
             base = variable
-        offset = f", {value.offset}" * bool(value.offset)
+        offset = f", {value.offset}" if value.offset else ""
         return f"{base}.as_strided({spec.shape}, {spec.stride}{offset})"
 
     def _storage(self, name: str, value: TensorValue, shape: tuple[int, ...]) -> str:
         spec, default = value.spec, self._case.settings.state.get("default_dtype", torch.float32)
-        dtype = f", dtype={spec.dtype}" * (spec.dtype != default)
+        dtype = f", dtype={spec.dtype}" if spec.dtype != default else ""
         if not isinstance(value.content, Blob):
             text = f"torch.{value.content}({', '.join(map(str, shape)) or '()'}{dtype})"
         elif not value.storage_numel:
             text = f"torch.empty({shape}{dtype})"
         elif value.storage_numel <= MOST_IN_A_LITERAL:
-            dtype *= spec.dtype not in (torch.int64, torch.bool)
+            if spec.dtype in (torch.int64, torch.bool):
+                dtype = ""
             text = f"torch.tensor({self._print(_shortest(flat_tensor(value).view(shape)))}{dtype})"
         else:
             flat = self._data.flat_tensor(name, value)
-            text = f"{flat}{f'.view({shape})' * (len(shape) != 1)}.clone()"
+            text = f"{flat}.clone()" if len(shape) == 1 else f"{flat}.view({shape}).clone()"
         if spec.device == self._case.settings.device and self._device:
             return f"{text}.to({self._device})"
-        return text + f".to({quoted(spec.device)})" * (spec.device != "cpu")
+        return text if spec.device == "cpu" else f"{text}.to({quoted(spec.device)})"
 
     def _object(self, name: str, value: ObjectValue) -> None:
         self._names[value] = name
@@ -129,8 +133,8 @@ class InputWriter:
             self.lines.append(f"{name} = {self._data.object(name, value)}{moving}")
             return
         module = value.skeleton
-        self.lines.append(f"{name} = {constructor}{'.eval()' * (not module.training)}")
-        for key, tensor in (module._parameters | module._buffers).items():
+        self.lines.append(f"{name} = {constructor}{'' if module.training else '.eval()'}")
+        for key, tensor in layer_state.own_tensors(module).items():
             if tensor is not None:
                 self.lines.append(f"{name}.{key} = {self._part(f'{name}_{key}', tensor)}")
 
@@ -139,7 +143,7 @@ def _can_be_moved_to(device: str, value: ObjectValue) -> bool:
     """True for a module that `.to(device)` would put back as it is."""
     if not isinstance(value.skeleton, torch.nn.Module) or shared_storages(value):
         return False
-    tables = (t for m in value.skeleton.modules() for t in (m._parameters, m._buffers))
+    tables = map(layer_state.own_tensors, value.skeleton.modules())
     registered = {member for table in tables for member in table.values()}
     return all(t in registered and t.spec.device == device for t in value.tensors)
 
@@ -159,9 +163,9 @@ def _wrapped(statement: str) -> list[str]:
 def _constructor(value: ObjectValue) -> str | None:
     """The call that makes a layer of torch's own, if its repr is one."""
     kind = type(value.skeleton)
-    if getattr(torch.nn, kind.__name__, None) is not kind or value.skeleton._modules:
-        return None
-    if value.skeleton._forward_hooks or value.skeleton._forward_pre_hooks:
+    if getattr(torch.nn, kind.__name__, None) is not kind or layer_state.has_children_or_hooks(
+        value.skeleton
+    ):
         return None
     on_meta = [replace(t.on("meta"), content="zeros") for t in value.tensors]
     text = repr(Restorer(()).restore(value.with_tensors(on_meta)))
@@ -172,7 +176,7 @@ def _constructor(value: ObjectValue) -> str | None:
             ast.literal_eval(argument)
     except (SyntaxError, ValueError):
         return None
-    keys = (*value.skeleton._parameters, *value.skeleton._buffers)
+    keys = layer_state.own_tensors(value.skeleton)
     return f"torch.nn.{text}" if all(key.isidentifier() for key in keys) else None
 
 

@@ -1,11 +1,11 @@
 """Runs a script in a new process, and says whether it failed as the search did."""
 
+import contextlib
 import os
 import runpy
 import secrets
 import subprocess
 import sys
-import tempfile
 import traceback
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -14,7 +14,8 @@ from pathlib import Path
 from graphmin_widget.checks.crashes import cause_of
 from graphmin_widget.checks.failure import Failure, skeleton
 from graphmin_widget.checks.report import Emit
-from graphmin_widget.system import orphan_processes, output_limit
+from graphmin_widget.system import orphan_processes
+from graphmin_widget.system.output_limit import OutputPipe
 
 TIME_TO_START = 120
 # Runs the script at a path; returns its exit status and what it printed.
@@ -33,22 +34,22 @@ def in_new_interpreter(timeout: float, path: Path) -> tuple[int, str]:
     # With this process's search path, for a script that imports the user's own module.
     paths = os.pathsep.join(str(Path(entry).absolute()) for entry in sys.path)
     mark = secrets.token_hex(8)
-    with tempfile.TemporaryFile("a+b") as log, output_limit.drained(log.fileno()) as printed:
+    with contextlib.closing(OutputPipe()) as pipe:
         try:
             status = subprocess.run(
                 [sys.executable, path.name],
                 cwd=path.parent,
                 env=os.environ | {"PYTHONPATH": paths, orphan_processes.MARK: mark},
                 stdin=subprocess.DEVNULL,
-                stdout=log,
-                stderr=log,
+                stdout=pipe.descriptor,
+                stderr=pipe.descriptor,
                 timeout=timeout + TIME_TO_START,
             ).returncode
         except subprocess.TimeoutExpired:
             return 0, ""
         finally:
             orphan_processes.kill_marked(mark)
-    return status, printed.decode(errors="replace")
+        return status, pipe.take().decode(errors="replace")
 
 
 def in_workers_interpreter(timeout: float, path: Path, emit: Emit) -> None:

@@ -76,7 +76,9 @@ class ReproWriter:
         version = self._chosen[best]
         script = script_for(version.case, version.failure, self._recipe(), ReproData(path))
         text = _save(
-            script, path, " ".join(filter(None, [_CHECKED * version.verified, version.note]))
+            script,
+            path,
+            " ".join(filter(None, [_CHECKED if version.verified else "", version.note])),
         )
         return Repro(path, version.verified, version.note, text)
 

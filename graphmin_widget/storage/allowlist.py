@@ -4,7 +4,6 @@ A graph may call tensor operators only, and config may not name a program, a pat
 """
 
 import enum
-import importlib
 import re
 import typing
 from collections.abc import Iterator
@@ -12,7 +11,7 @@ from typing import Any
 
 import torch
 
-from graphmin_widget._torch import config
+from graphmin_widget._torch import config, name_tables
 from graphmin_widget.case.case import Case
 from graphmin_widget.case.functions import Function
 from graphmin_widget.case.graph import Node, Ref
@@ -88,14 +87,15 @@ def objection_to_setting(path: str, value: Any) -> str | None:
     if not texts:
         return None
     module, key = config.split(path)
-    entry = importlib.import_module(module)._config.get(key)
+    entry = name_tables.declared_setting(module, key)
     if entry is None:
         takes_text = not _NAMES_SOMETHING.fullmatch(key)
-    elif value == entry.default:
-        return None
     else:
-        has_choices = typing.get_origin(entry.value_type) is typing.Literal
-        is_choice = has_choices and value in typing.get_args(entry.value_type)
+        default, value_type = entry
+        if value == default:
+            return None
+        has_choices = typing.get_origin(value_type) is typing.Literal
+        is_choice = has_choices and value in typing.get_args(value_type)
         takes_text = is_choice or bool(_TEXT_SETTINGS.fullmatch(key))
     if takes_text and all(map(_is_words, texts)):
         return None

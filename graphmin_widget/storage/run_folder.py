@@ -10,12 +10,14 @@ import secrets
 import shutil
 import tempfile
 import time
+from collections.abc import Iterable
 from pathlib import Path
 
 import filelock
 import torch
 
 from graphmin_widget.errors import GraphminError
+from graphmin_widget.history.attempts import Attempt, Checkpoint
 from graphmin_widget.storage.format import FORMAT
 from graphmin_widget.system.atomic_write import write_whole
 from graphmin_widget.system.blobs import KEY_LENGTH
@@ -56,8 +58,16 @@ class RunFolder:
         folders = map(RunFolder, places)
         return next((folder for folder in folders if folder._has(path)), None)
 
-    def checkpoint(self, number: int, nodes: int) -> Path:
-        return self.path / "checkpoints" / f"{number:03}_{nodes}_nodes.py"
+    def checkpoint_script(self, point: Checkpoint, attempts: Iterable[Attempt]) -> Path | None:
+        """Returns the path of the script for `point`, or None if no accepted attempt made it.
+
+        Scripts are numbered by accepted attempts. The count in the name includes fx's output node.
+        """
+        accepted = (attempt for attempt in attempts if attempt.accepted)
+        for number, attempt in enumerate(accepted, 1):
+            if attempt.failure is point.failure:
+                return self.path / "checkpoints" / f"{number:03}_{point.size.nodes}_nodes.py"
+        return None
 
     def needs(self, file: Path) -> bool:
         """True if a run here keeps something at this place in it, now or later."""

@@ -133,9 +133,9 @@ class RunStore:
         point, state = event.checkpoint, self.state
         if not (point and point.confirmed):
             return
-        if isinstance(event, Tried) and event.attempt.accepted:
-            number = 1 + sum(attempt.accepted for attempt in state.attempts)
-            self.write_script(self.folder.checkpoint(number, point.size.nodes), point)
+        attempts = [*state.attempts, event.attempt] if isinstance(event, Tried) else []
+        if path := self.folder.checkpoint_script(point, attempts):
+            self.write_script(path, point)
         elif not any(earlier.confirmed for earlier in state.checkpoints):
             self.write_script(self.folder.original, point)
 

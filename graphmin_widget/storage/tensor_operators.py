@@ -7,6 +7,8 @@ from typing import Any
 
 import torch
 
+from graphmin_widget._torch import name_tables
+
 
 def _words(text: str, prefix: str = "") -> frozenset[str]:
     return frozenset(prefix + word for word in text.split())
@@ -45,10 +47,7 @@ _MODULES: dict[str, Any] = {
         f"torch.{name}": getattr(torch, name)
         for name in ("functional", "linalg", "fft", "special", "sparse", "nested")
     },
-    **{
-        f"torch._C.{name}": getattr(torch._C, name)
-        for name in ("_nn", "_linalg", "_fft", "_special", "_sparse", "_nested")
-    },
+    **name_tables.native_modules(),
 }
 _TRANSFORMS = """
     _add_batch_dim _remove_batch_dim _vmap_increment_nesting _vmap_decrement_nesting
@@ -139,11 +138,11 @@ def is_tensor_function(path: str) -> bool:
     if not _may_compute(name):
         return False
     if module in ("torch", "torch._VF", "torch._C._VariableFunctions"):
-        return hasattr(torch._C._VariableFunctions, name) or name in torch.functional.__all__
+        return name_tables.native_function(name) is not None or name in torch.functional.__all__
     member = vars(_MODULES[module]).get(name) if module in _MODULES else None
     if not inspect.isroutine(member):
         return False
-    return member.__module__ in _MODULES or member is getattr(torch._C._VariableFunctions, name, 0)
+    return member.__module__ in _MODULES or member is name_tables.native_function(name)
 
 
 def is_tensor_method(name: str) -> bool:

@@ -1,58 +1,51 @@
-"""Keeps a file that something prints to small on disk, however much is printed."""
+"""Captures what a job prints, keeping only the start and the end of a large output."""
 
 import contextlib
-import mmap
 import os
+import queue
+import secrets
+import sys
 import threading
-from collections.abc import Iterator
 
-_KEPT = 1 << 19  # bytes at each end, and a whole number of pages
-_SECONDS_BETWEEN_TRIMS = 0.02
-
-
-@contextlib.contextmanager
-def drained(descriptor: int) -> Iterator[bytearray]:
-    """The two ends of what was printed are there when the block is over."""
-    printed, over = bytearray(), threading.Event()
-
-    def take() -> None:
-        for start in (0, max(os.fstat(descriptor).st_size - _KEPT, _KEPT)):
-            os.lseek(descriptor, start, os.SEEK_SET)
-            printed.extend(os.read(descriptor, _KEPT))
-        del printed[_KEPT:-_KEPT]
-
-    def trim() -> None:
-        start = _KEPT
-        while not over.wait(_SECONDS_BETWEEN_TRIMS):
-            with contextlib.suppress(OSError):
-                end = (os.fstat(descriptor).st_size // _KEPT - 1) * _KEPT
-                if end - start < 2 * _KEPT:
-                    continue
-                if _punch_hole(descriptor, start, end):
-                    start = end
-                else:  # this loses what is printed meanwhile
-                    take()
-                    os.lseek(descriptor, 0, os.SEEK_SET)  # a temporary file does not append
-                    os.ftruncate(descriptor, 0)
-                    start = _KEPT
-
-    thread = threading.Thread(target=trim, name="graphmin-trimmer", daemon=True)
-    thread.start()
-    try:
-        yield printed
-    finally:
-        over.set()
-        thread.join()
-    take()
+_KEPT = 1 << 19  # bytes at each end
+_PIPE_BYTES = 1 << 20
 
 
-def _punch_hole(descriptor: int, start: int, end: int) -> bool:
-    """Frees the middle of a file without disturbing its writer. Only Linux can."""
-    if not hasattr(mmap, "MADV_REMOVE"):
-        return False
-    try:
-        with mmap.mmap(descriptor, end - start, offset=start) as middle:
-            middle.madvise(mmap.MADV_REMOVE)
-    except OSError:
-        return False
-    return True
+class OutputPipe:
+    """A pipe that a thread keeps reading. Give `descriptor` to the writer, then call `take`.
+
+    The thread needs the GIL. Native code in this process that holds the GIL must not print more
+    than the pipe holds (1 MB on Linux) in one call, or it blocks.
+    """
+
+    def __init__(self, kept: int = _KEPT) -> None:
+        source, self.descriptor = os.pipe()
+        if sys.platform == "linux":
+            import fcntl
+
+            with contextlib.suppress(OSError):  # the user's quota of pipe memory is used up
+                fcntl.fcntl(source, fcntl.F_SETPIPE_SZ, _PIPE_BYTES)
+        self._marker, self._taken = secrets.token_bytes(16), queue.SimpleQueue[bytes]()
+        threading.Thread(target=self._read, args=(source, kept), daemon=True).start()
+
+    def take(self) -> bytes:
+        """Returns what was printed since the last call."""
+        # Waiting for end of file would hang while a leftover process holds the pipe open.
+        os.write(self.descriptor, self._marker)
+        return self._taken.get()
+
+    def close(self) -> None:
+        os.close(self.descriptor)
+
+    def _read(self, source: int, kept: int) -> None:
+        printed = b""
+        while chunk := os.read(source, _PIPE_BYTES):
+            *finished, printed = (printed + chunk).split(self._marker)
+            for output in finished:
+                self._taken.put(_ends(output, kept))
+            printed = _ends(printed, kept + len(self._marker))  # a read may split the marker
+        os.close(source)
+
+
+def _ends(output: bytes, kept: int) -> bytes:
+    return output if len(output) <= 2 * kept else output[:kept] + output[-kept:]

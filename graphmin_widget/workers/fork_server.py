@@ -130,7 +130,9 @@ class _Server:
                 os.chdir(cwd)
             torch.set_num_threads(self._threads)
             numpy.random.seed()  # as `random` does for itself, or all forks would draw alike
-            mailbox.work(folder, output)
+            os.dup2(output, 1)
+            os.dup2(output, 2)
+            mailbox.work(folder)
         except SystemExit as stop:
             os._exit(stop.code if isinstance(stop.code, int) else 1)
         finally:

@@ -29,12 +29,12 @@ class _Server:
         self.folder = Path(tempfile.mkdtemp(prefix="graphmin-"))
         (self.folder / "setup").write_bytes(setup)
         self._control, theirs = socket.socketpair()
-        with theirs:
+        with theirs, (self.folder / "log").open("ab") as log:
             arguments = [str(theirs.fileno()), str(self.folder)]
             self.process = launch.python(
                 fork_server.__name__,
                 arguments,
-                self.folder / "log",
+                log.fileno(),
                 _NO_GPU,
                 pass_fds=[theirs.fileno()],
             )
@@ -147,5 +147,5 @@ class _Fork:
         folder, killed = self._server.folder, -self._server.process.wait() in mailbox.FROM_OUTSIDE
         launch.kill_tree(self._server.process)
         if not killed and (folder / "log").exists() and not (folder / "ready").exists():
-            return launch.failed_to_start(folder / "log")
+            return launch.failed_to_start((folder / "log").read_bytes())
         return (WorkerLost if pid else NeverStarted)("The process that starts workers was killed.")

@@ -1,5 +1,6 @@
 """What is known of this machine's GPUs without starting one in this process."""
 
+import contextlib
 import functools
 import os
 import subprocess
@@ -9,11 +10,6 @@ from typing import NamedTuple
 import torch
 
 _SECONDS_TO_ANSWER = 30
-_NVIDIA_SMI = [
-    "nvidia-smi",
-    "--query-gpu=uuid,memory.free,compute_mode,name",
-    "--format=csv,noheader,nounits",
-]
 _ASK_TORCH = """import sys, torch
 module = torch.get_device_module(sys.argv[1])
 print(*map(module.get_device_name, range(module.device_count())), sep="\\n")"""
@@ -27,14 +23,9 @@ class Gpu(NamedTuple):
 
 
 def nvidia_gpus() -> list[Gpu]:
-    """By torch's index. Empty if it is not certain which card has which."""
-    cards = []
-    for line in _output(_NVIDIA_SMI):
-        match line.split(", ", 3):
-            case [uuid, free, mode, name]:
-                mebibytes = int(free) if free.isdigit() else 0
-                cards.append(Gpu(uuid, name, mebibytes << 20, mode != "Default"))
-    # nvidia-smi counts along the bus. CUDA puts faster cards first, unless it is told not to.
+    """Lists the GPUs in torch's order. The list is empty if that order is uncertain."""
+    cards = _ask_nvml() if torch.cuda.device_count() else []
+    # NVML lists GPUs in PCI bus order. By default, CUDA puts faster ones first.
     is_bus_order = (
         len({card.name for card in cards}) == 1
         or os.environ.get("CUDA_DEVICE_ORDER") == "PCI_BUS_ID"
@@ -62,6 +53,31 @@ def names(kind: str) -> tuple[str, ...]:
         return tuple(card.name for card in cards)
     found = _output([sys.executable, "-P", "-c", _ASK_TORCH, kind])
     return tuple(found[-module.device_count() :])
+
+
+def _ask_nvml() -> list[Gpu]:
+    """Lists every GPU in PCI bus order, or none if NVML is missing or cannot answer."""
+    try:
+        import pynvml
+    except ImportError:
+        return []
+
+    def describe(index: int) -> Gpu:
+        handle, free = pynvml.nvmlDeviceGetHandleByIndex(index), 0
+        with contextlib.suppress(pynvml.NVMLError):  # GPUs with unified memory do not report it
+            free = pynvml.nvmlDeviceGetMemoryInfo(handle).free
+        exclusive = pynvml.nvmlDeviceGetComputeMode(handle) != pynvml.NVML_COMPUTEMODE_DEFAULT
+        uuid, name = pynvml.nvmlDeviceGetUUID(handle), pynvml.nvmlDeviceGetName(handle)
+        return Gpu(uuid, name, free, exclusive)
+
+    try:
+        pynvml.nvmlInit()
+        try:
+            return [describe(index) for index in range(pynvml.nvmlDeviceGetCount())]
+        finally:
+            pynvml.nvmlShutdown()
+    except pynvml.NVMLError:
+        return []
 
 
 def _output(command: list[str]) -> list[str]:

@@ -29,7 +29,7 @@ def environment() -> dict[str, str]:
 def python(
     module: str,
     arguments: list[str],
-    log: Path,
+    output: int,
     variables: dict[str, str] | None = None,
     **options: Any,
 ) -> "subprocess.Popen[bytes]":
@@ -37,23 +37,22 @@ def python(
     mark = secrets.token_hex(8)
     # A quarter of the time to import torch goes to the collector. `warmth` turns it on again.
     program = f"import gc; gc.disable(); from {module} import main; main()"
-    with log.open("ab") as output:
-        process = subprocess.Popen(
-            [sys.executable, "-P", "-u", "-c", program, *arguments],
-            env=environment() | (variables or {}) | {orphan_processes.MARK: mark},
-            start_new_session=True,
-            creationflags=getattr(subprocess, "CREATE_NEW_PROCESS_GROUP", 0),  # the same on Windows
-            **{"stdin": subprocess.DEVNULL, "stdout": output, "stderr": output, **options},
-        )
+    process = subprocess.Popen(
+        [sys.executable, "-P", "-u", "-c", program, *arguments],
+        env=environment() | (variables or {}) | {orphan_processes.MARK: mark},
+        start_new_session=True,
+        creationflags=getattr(subprocess, "CREATE_NEW_PROCESS_GROUP", 0),  # the same on Windows
+        **{"stdin": subprocess.DEVNULL, "stdout": output, "stderr": output, **options},
+    )
     _marks[process] = mark
     return process
 
 
-def failed_to_start(log: Path) -> GraphminError:
-    last_words = log.read_text(errors="replace")[-2000:].strip()
+def failed_to_start(output: bytes) -> GraphminError:
+    ending = output.decode(errors="replace")[-2000:].strip()
     return GraphminError(
-        f"A worker could not start. Mend `setup` if you gave one, or pass workers=0 to run in "
-        f"this process. Its last words were:\n{last_words}"
+        f"A worker could not start. Fix `setup` if you gave one, or pass workers=0 to run in "
+        f"this process. Its output ended with:\n{ending}"
     )
 
 

@@ -46,25 +46,22 @@ def post(job: Job, parent: Path) -> Path:
     return folder
 
 
-def work(folder: Path, output: int | None = None) -> None:
-    """Does the job in `folder`. Called in the worker. It prints to `output`, or else to a file."""
+def work(folder: Path) -> None:
+    """Runs the job in `folder`. This is called in the worker."""
     try:
-        _work(folder, output)
+        _work(folder)
     except OSError:  # the job's own errors have been caught
         os._exit(_CANNOT_REPORT)
     except MemoryError:
         os._exit(_NO_MEMORY_TO_REPORT)
 
 
-def _work(folder: Path, output: int | None) -> None:
+def _work(folder: Path) -> None:
     loaded, worker = set(sys.modules), os.getpid()
     with (
         (folder / "messages").open("wb") as messages,
-        (folder / "output").open("ab") as file,
         (folder / "stack").open("wb") as stack,
     ):
-        os.dup2(output or file.fileno(), 1)
-        os.dup2(1, 2)
         signal.signal(signal.SIGINT, signal.SIG_DFL)
         faulthandler.enable(stack)
         if DUMP_STACK:

@@ -2,12 +2,10 @@
 
 import contextlib
 import contextvars
-import inspect
 from collections.abc import Callable, Iterator
 from pathlib import Path
-from typing import Any
-from unittest import mock
 
+from graphmin_widget._torch import compile_cache
 from graphmin_widget.checks.report import Emit, Job
 
 _scratch = contextvars.ContextVar[Callable[[], Path]]("scratch")
@@ -24,15 +22,5 @@ def kept_in(scratch: Callable[[], Path]) -> Iterator[None]:
 
 
 def run(name: str, job: Job, emit: Emit) -> None:
-    from torch._inductor import codecache
-    from torch._inductor.runtime.cache_dir_utils import temporary_cache_dir
-
-    cache = _scratch.get()() / f"cache-{name}"
-    # Precompiled headers are kept outside TORCHINDUCTOR_CACHE_DIR, and their paths remembered.
-    headers: dict[str, Any] = {
-        "_HEADER_DIR": str(cache / "headers"),
-        "_HEADER_LOCK_DIR": str(cache / "headers" / "locks"),
-        "_precompile_header": inspect.unwrap(codecache._precompile_header),
-    }
-    with temporary_cache_dir(str(cache)), mock.patch.multiple(codecache, **headers):
+    with compile_cache.redirected_to(_scratch.get()() / f"cache-{name}"):
         job(emit)

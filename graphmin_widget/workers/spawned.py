@@ -11,7 +11,7 @@ from concurrent.futures import CancelledError, ThreadPoolExecutor
 from pathlib import Path
 
 from graphmin_widget.checks.report import Job, Report
-from graphmin_widget.system import output_limit
+from graphmin_widget.system.output_limit import OutputPipe
 from graphmin_widget.workers import launch, mailbox, spawned_worker
 from graphmin_widget.workers.gpu_info import Gpu
 from graphmin_widget.workers.placement import Placement
@@ -23,12 +23,13 @@ _SECONDS_BETWEEN_LOOKS = 0.1
 
 class _Worker:
     def __init__(self, folder: Path, device: str, variables: dict[str, str]) -> None:
-        self._log, self._ready, self._killed = folder / "log", False, False
+        self._output, self._ready, self._killed = OutputPipe(), False, False
+        self._close_output = weakref.finalize(self, self._output.close)
         self.peak = 0  # the most bytes of device memory that it has held
         self.process = launch.python(
             spawned_worker.__name__,
             [str(folder), device],
-            self._log,
+            self._output.descriptor,
             variables,
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
@@ -41,8 +42,9 @@ class _Worker:
             raise (
                 NeverStarted("A worker was killed as it started.")
                 if self.process.wait() < 0 or self._killed
-                else launch.failed_to_start(self._log)
+                else launch.failed_to_start(self._output.take())
             )
+        self._output.take()  # drop what was printed before this job
         self._ready, timed_out = True, threading.Event()
         timer = threading.Timer(timeout, self._expire, [timed_out])
         start = time.monotonic()
@@ -51,21 +53,17 @@ class _Worker:
             requests.write(f"{folder.name} {device}\n".encode())
             requests.flush()
         # A worker that is unfit for another job ends instead of answering, so it never gets one.
-        with (
-            (folder / "output").open("a+b") as file,
-            output_limit.drained(file.fileno()) as printed,
-        ):
-            answer = answers.readline()
+        answer = answers.readline()
         status = 0 if answer else self.process.wait()
         timer.cancel()
         timer.join()
         self.peak = int(answer or self.peak)
         if self._killed:
             raise WorkerLost("A worker was stopped.")
-        if status and not timed_out.is_set() and not (folder / "events").exists():
+        if status and not timed_out.is_set() and not (folder / "messages").exists():
             raise WorkerLost("A worker ended between two jobs.")
         seconds = time.monotonic() - start
-        return mailbox.collect(folder, status, seconds, timed_out.is_set(), bytes(printed))
+        return mailbox.collect(folder, status, seconds, timed_out.is_set(), self._output.take())
 
     def _expire(self, timed_out: threading.Event) -> None:
         timed_out.set()
@@ -80,6 +78,7 @@ class _Worker:
 
     def stop(self) -> None:
         self.kill()
+        self._close_output()
         for pipe in filter(None, (self.process.stdin, self.process.stdout)):
             with contextlib.suppress(OSError):
                 pipe.close()

@@ -20,7 +20,8 @@ from graphmin_widget.workers import mailbox, warmup
 def main() -> None:
     folder, device = Path(sys.argv[1]), sys.argv[2]
     answers = os.fdopen(os.dup(1), "wb", buffering=0)
-    os.dup2(2, 1)
+    output = os.dup(2)
+    os.dup2(output, 1)
     if sys.platform != "win32":  # a fork that kept it open would hide this worker's death
         os.register_at_fork(after_in_child=answers.close)
     # Jobs must not read the pipe, and on Windows a read that waits on stdin blocks loading a DLL.
@@ -38,12 +39,14 @@ def main() -> None:
     while True:
         answers.write(b"%d\n" % accelerators.release_memory(device))
         name, device = requests.get().split()
+        for stream in (1, 2):  # an earlier job may have closed or redirected them
+            os.dup2(output, stream)
         with orphan_processes.killed_afterwards():
             mailbox.work(folder / name)
         if accelerators.is_poisoned(device):
             _end_children()
             os._exit(0)
-        torch._dynamo.reset()
+        torch.compiler.reset()
 
 
 def _listen(pipe: int, requests: "queue.SimpleQueue[str]", folder: Path) -> None:

@@ -52,7 +52,7 @@ def warm(backend: str) -> None:
                 inductor_progress.following(_stop_at_building),
             ):
                 torch.compile(_typical)(torch.ones(4, 16), torch.ones(16))
-    torch._dynamo.reset()
+    torch.compiler.reset()
 
 
 def _typical(x: torch.Tensor, bias: torch.Tensor) -> torch.Tensor:

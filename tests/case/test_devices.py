@@ -144,12 +144,13 @@ def test_a_script_for_a_gpu_is_written_without_starting_it(tmp_path):
 
 @pytest.fixture
 def gpus(monkeypatch):
-    """Makes torch count `count` cards, and nvidia-smi list `names`."""
+    """Makes torch count `count` cards, and NVML list `names`."""
 
     def pretend(count, *names, **variables):
-        rows = [f"GPU-{i}abc, {1000 * (i + 1)}, Default, {name}" for i, name in enumerate(names)]
+        rows = [gpu_info.Gpu(f"GPU-{i}abc", n, 1000 * (i + 1) << 20) for i, n in enumerate(names)]
+        monkeypatch.setattr(gpu_info, "_ask_nvml", lambda: rows)
         by_torch = ["A banner", *(f"Gpu {index}" for index in range(count))]
-        monkeypatch.setattr(gpu_info, "_output", lambda c: rows if "nvidia-smi" in c else by_torch)
+        monkeypatch.setattr(gpu_info, "_output", lambda command: by_torch)
         monkeypatch.setattr(torch.cuda, "device_count", lambda: count)
         monkeypatch.setattr(torch.cuda, "is_initialized", lambda: False)
         for name in ("CUDA_VISIBLE_DEVICES", "CUDA_DEVICE_ORDER"):

@@ -1,31 +1,27 @@
-import mmap
+import contextlib
 import os
-import tempfile
-import time
+import subprocess
+import sys
+import tracemalloc
 
-import pytest
+from graphmin_widget.system.output_limit import OutputPipe
 
-from graphmin_widget.system import output_limit
-
-
-def wait_until_small(descriptor):
-    deadline = time.monotonic() + 30
-    while os.fstat(descriptor).st_blocks * 512 > 3 << 20:
-        assert time.monotonic() < deadline
-        time.sleep(0.01)
+FLOOD = "print('first'); [print('flood' * 1000) for _ in range(2000)]; print('last')"
 
 
-@pytest.mark.parametrize("has_holes", [True, False])
-def test_a_flood_leaves_its_two_ends_and_little_on_disk(has_holes, monkeypatch):
-    if not has_holes:
-        monkeypatch.delattr(mmap, "MADV_REMOVE", raising=False)
-    with tempfile.TemporaryFile("a+b") as file:
-        # Written first: without holes, what is printed during a trim may be lost.
-        os.write(file.fileno(), b"first\n" + b"flood\n" * 1_000_000)
-        with output_limit.drained(file.fileno()) as printed:
-            wait_until_small(file.fileno())
-            os.write(file.fileno(), b"last\n")
-    assert printed.startswith(b"first\nflood\n")
-    assert printed.endswith(b"flood\n" * 1000 + b"last\n")
-    assert len(printed) <= 1 << 20
-    assert b"\0" not in printed
+def test_a_flood_keeps_its_two_ends_and_is_never_held_whole():
+    with contextlib.closing(OutputPipe(kept=100)) as pipe:
+        tracemalloc.start()
+        subprocess.run([sys.executable, "-S", "-c", FLOOD], stdout=pipe.descriptor, check=True)
+        printed, peak = pipe.take(), tracemalloc.get_traced_memory()[1]
+        tracemalloc.stop()
+    assert printed.startswith(b"first\nflood") and printed.endswith(b"flood\nlast\n")
+    assert len(printed) == 200
+    assert peak < 5_000_000  # of 10 MB printed
+
+
+def test_each_take_returns_only_new_output_while_the_writer_stays_open():
+    with contextlib.closing(OutputPipe()) as pipe:
+        for text in (b"one", b"", b"two"):
+            os.write(pipe.descriptor, text)
+            assert pipe.take() == text

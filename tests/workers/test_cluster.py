@@ -146,7 +146,7 @@ def test_tensors_cross_once_and_each_job_is_isolated(client, pool, sent, tmp_pat
 
 
 def test_a_model_from_a_module_that_the_cluster_lacks_shrinks_as_it_does_here(
-    client, local_model, monkeypatch, warm_server
+    client, local_model, warm_server, scripts_in_forks
 ):
     model, x = local_model
     there = gw.Minimizer(model, x, backend=rejects_relu, workers=client)
@@ -156,7 +156,6 @@ def test_a_model_from_a_module_that_the_cluster_lacks_shrinks_as_it_does_here(
     assert result.write_repro().verified
     assert not leftovers(client)
 
-    monkeypatch.setattr("graphmin_widget.repro.writer.reproduces", lambda *_: False)
     here = gw.Minimizer(model, x, backend=rejects_relu, workers=1)
     here.run()
     assert [(a.explanation, a.verdict) for a in there.history] == [
@@ -237,7 +236,7 @@ def test_losing_the_only_holder_of_a_tensor_costs_only_its_job(pool, sent, tmp_p
 
 
 @pytest.mark.thorough
-def test_an_empty_cluster_is_waited_for_and_setup_runs_there(client, no_script_check):
+def test_an_empty_cluster_is_waited_for_and_setup_runs_there(client, scripts_in_forks):
     client.cluster.scale(0)
     until(lambda: not client.nthreads())
     wanted = has_nodes("sin_2")

@@ -75,7 +75,7 @@ def test_cards_are_named_and_swapped_as_torch_sees_them(monkeypatch):
     for index in range(torch.cuda.device_count()):
         assert torch.cuda.get_device_name(index) in devices.label(f"cuda:{index}")
     if not (visible := gpu_info.nvidia_gpus()):
-        pytest.skip("nvidia-smi does not settle the order of the cards")
+        pytest.skip("NVML does not settle the order of the cards")
     for name, value in Placement(visible, 0).variables(visible[-1]).items():
         monkeypatch.setenv(name, value)
     printed = run_python("import torch; print(torch.cuda.get_device_properties(0).uuid)").stdout

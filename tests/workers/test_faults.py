@@ -21,7 +21,7 @@ from graphmin_widget.workers.forked import Forked
 from graphmin_widget.workers.spawned import Spawned
 from tests.helpers import chain, gone, operators, said
 
-pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("warm_server", "no_script_check")]
+pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("warm_server", "scripts_in_forks")]
 
 
 def wanted_check():
@@ -158,16 +158,15 @@ def test_an_original_that_is_always_killed_is_not_tried_in_the_users_process():
         gw.minimize(*chain(2), check=check, workers=1)
 
 
+@pytest.mark.thorough
 def test_a_job_that_prints_for_ever_fills_no_disk(pool):
     def job(emit):
-        for _ in range(200):
-            print("flood " * 200_000)
-            time.sleep(0.002)
+        print("flood " * 400_000)
         emit(("on disk", os.fstat(1).st_blocks * 512))
         print("the end")
 
     report = pool.submit(job, 60).wait()
-    assert said(report, "on disk")[-1] < 100 << 20  # of 240 MB
+    assert said(report, "on disk")[-1] == 0
     assert report.output.endswith("flood \nthe end\n")
     assert len(report.output) <= 20_000
 

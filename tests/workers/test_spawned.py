@@ -50,7 +50,7 @@ def test_an_exception_is_shrunk_to_a_script_that_raises_it():
 
 
 @pytest.mark.slow
-@pytest.mark.usefixtures("no_script_check")
+@pytest.mark.usefixtures("scripts_in_forks")
 @pytest.mark.thorough
 def test_a_mismatch_is_shrunk_by_two_workers():
     result = gw.minimize(model, torch.randn(4), backend=breaks_relu, workers=2)
@@ -58,7 +58,7 @@ def test_a_mismatch_is_shrunk_by_two_workers():
 
 
 @pytest.mark.slow
-@pytest.mark.usefixtures("no_script_check")
+@pytest.mark.usefixtures("scripts_in_forks")
 @pytest.mark.parametrize(
     ("kind", "act", "timeout"),
     [("crash", os.abort, None), ("hang", lambda: time.sleep(600), 3)],
