@@ -1,4 +1,10 @@
-"""Shrinks a model that fails under `torch.compile` to a few lines that reproduce the failure."""
+"""Shrinks a model that fails under `torch.compile` to a few lines that reproduce the failure.
+
+import graphmin_widget as gw
+
+result = gw.minimize(model, (x,))  # or gw.debug(model, (x,)) in a notebook
+result.write_repro("repro.py")
+"""
 
 import importlib
 import sys

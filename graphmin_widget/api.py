@@ -1,4 +1,4 @@
-"""The ways in."""
+"""The public functions: `debug`, `minimize`, `load` and `capture`."""
 
 import os
 import sys
@@ -21,9 +21,12 @@ if TYPE_CHECKING:
 
 
 def debug(model: Any, inputs: Any = None, *, teach: bool = False, **keywords: Any) -> "Debugger":
-    """Opens the widget on a failing model. Takes a `Minimizer`, or the arguments of one.
+    """Opens a notebook widget in which you shrink a failing model step by step.
 
-    `teach` opens it in teaching mode.
+        gw.debug(model, (x,), backend="inductor")
+
+    It takes the same arguments as `Minimizer`, or an existing `Minimizer`. Pass `teach=True` to
+    open it in teaching mode, which explains each step.
     """
     from graphmin_widget.widget import Debugger  # the engine works without Jupyter
 
@@ -32,9 +35,13 @@ def debug(model: Any, inputs: Any = None, *, teach: bool = False, **keywords: An
 
 
 def minimize(model: Any, inputs: Any = None, **keywords: Any) -> Result:
-    """Shrinks a failing model as far as it goes. Takes a `Minimizer`, or the arguments of one.
+    """Shrinks a failing model until no single edit keeps the failure, and returns the result.
 
-    Ctrl-C returns the smallest failing graph found so far.
+        result = gw.minimize(model, (x,))
+        result.write_repro("repro.py")
+
+    It takes the same arguments as `Minimizer`, or an existing `Minimizer`. If you press Ctrl-C, it
+    returns the smallest failing graph found so far.
     """
     minimizer = _minimizer(model, inputs, keywords)
     try:
@@ -50,14 +57,25 @@ def minimize(model: Any, inputs: Any = None, **keywords: Any) -> Result:
 
 
 def load(path: str | os.PathLike[str], **keywords: Any) -> Minimizer:
-    """Opens a saved run, or PyTorch's files, and runs nothing. Takes `Minimizer`'s keywords."""
+    """Opens a saved run, or files written by PyTorch's minifier, without running anything.
+
+        minimizer = gw.load("minifier_launcher.py")
+        result = minimizer.run()
+
+    It takes the same keywords as `Minimizer`.
+    """
     return Minimizer(arguments.path("path", path), **keywords)
 
 
 def capture() -> Caught:
     """Records the compiled call that fails inside a `with` block, for `debug` or `minimize`.
 
-    An exception from that call, or from backward, ends the block quietly and is kept as `.error`.
+        with gw.capture() as caught:
+            train_step(batch)
+        gw.debug(caught)
+
+    If the compiled call or its backward pass raises, the block ends there. The exception is not
+    raised again: it is stored as `caught.error`.
     """
     return Caught()
 

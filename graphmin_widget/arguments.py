@@ -1,6 +1,6 @@
-"""Checks the arguments of public functions, and gives each back in the form that the engine uses.
+"""Validates the arguments of public functions, and converts them to the types the engine uses.
 
-Each function takes the argument's name, so that its error can say which one is wrong.
+Each error names the argument that is wrong, and says what to pass instead.
 """
 
 import contextlib
@@ -33,7 +33,7 @@ class BadArgument(GraphminError, TypeError, ValueError):
 
 
 def flag(name: str, value: Any) -> bool:
-    """Numbers and None count as they do in an `if`. Text does not, since "no" would be true."""
+    """Accepts bools, numbers and None. Strings are refused, because "no" would count as true."""
     if value is not None and math.isnan(_number(value)):
         raise BadArgument(name, value, "Pass True or False.")
     return bool(value)
@@ -75,7 +75,7 @@ def timeout(value: Any) -> float | None:
 
 
 def delay(value: Any) -> float:
-    """Anything that `float` takes. A negative delay is none."""
+    """Accepts anything that `float` does. A negative delay becomes zero."""
     with contextlib.suppress(TypeError, ValueError, OverflowError):
         if float(value) < 1e9:  # a thread cannot wait for ever
             return max(float(value), 0.0)
@@ -91,7 +91,7 @@ def tolerance(name: str, value: Any) -> float | None:
 
 
 def pattern(name: str, value: Any) -> str | None:
-    """A compiled expression becomes text, which a run can save."""
+    """Converts a compiled regular expression to a string, so that a run can save it."""
     if isinstance(value, re.Pattern) and isinstance(value.pattern, str):
         letters = "".join(letter for bit, letter in _INLINE_FLAGS.items() if value.flags & bit)
         return f"(?{letters}){value.pattern}" if letters else value.pattern
@@ -117,11 +117,11 @@ def path(name: str, value: Any) -> Path:
     with contextlib.suppress(UnicodeError):
         if b"\0" not in os.fsencode(spelled):
             return Path(spelled)
-    raise BadArgument(name, value, "No path can hold such characters. Pass another.")
+    raise BadArgument(name, value, "A path cannot contain these characters. Pass another path.")
 
 
 def expanded_path(name: str, value: Any) -> Path:
-    """With the home folder in place of `~`."""
+    """Like `path`, and also expands `~` to the home folder."""
     given = path(name, value)
     try:
         return given.expanduser()
@@ -130,7 +130,7 @@ def expanded_path(name: str, value: Any) -> Path:
 
 
 def table(name: str, value: Any, advice: str) -> dict[str, Any]:
-    """Anything that `dict` takes, with text for keys."""
+    """Accepts anything that `dict` does, as long as every key is a string."""
     with contextlib.suppress(TypeError, ValueError, RuntimeError):
         made = dict(value) if isinstance(value, Mapping) or value else {}
         if all(isinstance(key, str) for key in made):
@@ -139,7 +139,7 @@ def table(name: str, value: Any, advice: str) -> dict[str, Any]:
 
 
 def function(name: str, value: Any, parameters: tuple[str, ...], advice: str = "") -> Any:
-    """It is going to be called with one argument for each of `parameters`."""
+    """Checks that `value` can be called with one argument for each of `parameters`."""
     if not _can_take(value, len(parameters), inspect.Signature.bind):
         takes = f"({', '.join(parameters)})" if parameters else "no arguments"
         raise BadArgument(name, value, f"Pass a function that takes {takes}. {advice}".strip())
@@ -147,7 +147,7 @@ def function(name: str, value: Any, parameters: tuple[str, ...], advice: str = "
 
 
 def strategies(value: Any) -> list[Any]:
-    """One function stands for a list of it."""
+    """Accepts a list of functions, or a single function."""
     listed = list(value) if isinstance(value, Iterable) and not isinstance(value, str) else [value]
     if not all(map(callable, listed)):
         advice = "That is not a strategy. Pass a list of your own functions (gm, granularity)."
@@ -165,7 +165,7 @@ def node_names(value: Any) -> frozenset[str]:
 
 
 def compile_settings(given: dict[str, Any]) -> dict[str, Any]:
-    """Those of backend, options, mode, dynamic and backward that were passed."""
+    """Validates whichever of backend, options, mode, dynamic and backward the user passed."""
     readers: dict[str, Callable[[Any], Any]] = {
         "backend": _backend,
         "options": lambda value: table(
@@ -207,7 +207,7 @@ def _members(name: str, value: Any, advice: str) -> list[Any]:
 
 
 def _number(value: Any) -> float:
-    """NaN for what is not one number. NumPy's scalars and one-element tensors are numbers."""
+    """Returns NaN unless `value` is a number, a NumPy scalar or a one-element tensor."""
     if hasattr(value, "__float__") and not isinstance(value, str | bytes):
         with contextlib.suppress(TypeError, ValueError, OverflowError, RuntimeError):
             return float(value)

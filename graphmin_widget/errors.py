@@ -2,7 +2,7 @@
 
 
 class GraphminError(RuntimeError):
-    """The search cannot start or go on."""
+    """The search cannot start or continue. The message says why."""
 
 
 class NothingFails(GraphminError):

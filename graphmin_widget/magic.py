@@ -20,12 +20,11 @@ class GraphminMagics(Magics):
     def graphmin(self, line: str, cell: str) -> Any:
         """Runs the cell, and opens the widget on the compiled call in it that fails.
 
-        The line takes the keywords of `graphmin_widget.debug`, evaluated after the cell has run:
-
             %%graphmin check="nan" backward=True
             torch.compile(model)(x)
 
-        The widget is the cell's value, so `_` is the widget afterwards.
+        The first line takes the keywords of `graphmin_widget.debug`. They are evaluated after the
+        cell has run. The widget is the cell's value, so `_` is the widget afterwards.
         """
         from graphmin_widget import api
         from graphmin_widget.capture.caught import Caught
@@ -44,7 +43,7 @@ class GraphminMagics(Magics):
             if not (isinstance(error, AssertionError) and caught.has_calls):
                 print(
                     "The cell failed outside any compiled call, so there is no graph to shrink. "
-                    "Mend the error below, and run it again.",
+                    "Fix the error below, and run it again.",
                     file=sys.stderr,
                 )
                 raise
@@ -71,7 +70,7 @@ class GraphminMagics(Magics):
 
 
 def _keywords(line: str) -> dict[str, str]:
-    """Each keyword's expression. Spaces or commas come between them."""
+    """Maps each keyword to its expression. Keywords are separated by spaces or commas."""
     line = line.strip()
     try:
         for start in reversed(_keyword_starts(line)[1:]):

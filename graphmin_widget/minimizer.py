@@ -1,4 +1,4 @@
-"""The public face of a search: starting, stepping, running and undoing, from any thread."""
+"""`Minimizer`, the public class that controls a search. Any thread may call its methods."""
 
 import os
 from collections.abc import Callable, Iterable, Mapping
@@ -31,10 +31,14 @@ Chosen = str | OwnStrategy | None
 class Minimizer:
     """Captures `model`, confirms that it fails, and shrinks it one candidate at a time.
 
+        minimizer = gw.Minimizer(model, (x,), backend="inductor")
+        minimizer.step()  # try one smaller graph
+        result = minimizer.run()  # continue to the end
+
     `inputs` is a tuple of arguments, a dict of keyword arguments, or one tensor. `backend`,
-    `options`, `mode` and `dynamic` are those of `torch.compile`, and default to what the model was
-    compiled with. A path, as for `load`, or one of `examples` stands in for the model and its
-    inputs. The other keywords are described in docs/api.md.
+    `options`, `mode` and `dynamic` mean the same as in `torch.compile`, and default to what the
+    model was compiled with. In place of a model and its inputs, you can pass a path (see `load`) or
+    one of `gw.examples`. The other keywords are described in docs/api.md.
     """
 
     _starts_itself = True
@@ -100,7 +104,7 @@ class Minimizer:
 
     @classmethod
     def unstarted(cls, *args: Any, **keywords: Any) -> "Minimizer":
-        """For callers that show the start as it happens."""
+        """Creates a `Minimizer` but does not call `start`, so the caller can subscribe first."""
         minimizer = cls.__new__(cls)
         minimizer._starts_itself = False
         cls.__init__(minimizer, *args, **keywords)
@@ -108,22 +112,22 @@ class Minimizer:
 
     @property
     def progress(self) -> Progress:
-        """Where the run stands. Reading it never waits."""
+        """A snapshot of the run's current state. Reading it never blocks."""
         return self._session.progress
 
     @property
     def history(self) -> list[Attempt]:
-        """The attempts, in order."""
+        """Every candidate that has been tried, with its verdict, oldest first."""
         return self._session.history
 
     @property
     def checkpoints(self) -> list[Checkpoint]:
-        """By number; 0 is the graph as captured."""
+        """The graphs that the search has reached, by number. Number 0 is the original."""
         return self._session.checkpoints
 
     @property
     def other_failures(self) -> list[OtherFailure]:
-        """The failures met on the way that are not being chased, once each."""
+        """The other failures that candidates showed, each listed once. `chase` switches to one."""
         return self._session.other_failures
 
     @property
@@ -139,30 +143,42 @@ class Minimizer:
 
     @property
     def environment(self) -> dict[str, str]:
-        """The torch, Python, platform and device that the run began on, once it has a folder."""
+        """The torch, Python, platform and device that the run began on. Empty until it is saved."""
         return self._session.environment
 
     def start(self) -> None:
+        """Captures the model and confirms that it fails, unless that has been done already."""
         self._session.start()
 
     def refresh(self) -> bool:
-        """Reads what another process has added to the run. True if anything changed."""
+        """Reads what another process has added to the run. Returns True if anything changed."""
         return self._session.refresh()
 
     def rerun(
         self, numbers: Iterable[int] | None = None, device: str | torch.device | None = None
     ) -> list[Rerun]:
-        """Runs checkpoints again, all by default, to see whether they still fail."""
+        """Runs checkpoints again, all of them by default, to see whether they still fail.
+
+        for rerun in gw.load(run_dir).rerun([0]):
+            print(rerun.verdict)  # "same" if it still fails
+        """
         numbers = None if numbers is None else arguments.checkpoint_numbers(numbers)
         executor = self._session.executor
         return self._session.rerun(numbers, executor.site.checked(device or executor.device))
 
     def compare_devices(self) -> list[Rerun]:
-        """Runs the current graph on every device. The search stays where it is."""
+        """Runs the current graph on every available device, without changing the search."""
         return self._session.compare_devices()
 
     def step(self, strategy: Chosen = None, granularity: int | None = None) -> Attempt | None:
-        """Tries one candidate. Returns None if this choice has none left, or on `pause`."""
+        """Tries one candidate, and accepts it if it still fails.
+
+            attempt = minimizer.step("delta_debugging", granularity=4)
+            print(attempt.explanation, attempt.verdict)
+
+        Without arguments, it follows the automatic schedule. It returns None if the strategy has no
+        candidate left, or if `pause` was called.
+        """
         return self._session.step(self._choice(strategy, granularity))
 
     def run(
@@ -172,75 +188,93 @@ class Minimizer:
         *,
         until_success: bool = False,
     ) -> Result:
-        """Steps until this choice has no candidate left, or until `pause`."""
+        """Repeats `step` until no candidate is left or `pause` is called, and returns the result.
+
+        minimizer.run("truncate_suffix", until_success=True)  # stop at the first smaller graph
+        result = minimizer.run()  # follow the automatic schedule to the end
+        """
         choice = self._choice(strategy, granularity)
         self._session.run(choice, arguments.flag("until_success", until_success))
         return self.result
 
     def preview(self, strategy: Chosen = None, granularity: int | None = None) -> Trial | None:
-        """The candidate that `step` would try."""
+        """Returns the candidate that `step` would try next, without testing it."""
         return self._session.preview(self._choice(strategy, granularity))
 
     def try_removing(self, names: Iterable[str]) -> Attempt | None:
-        """Tries the graph without these nodes. Returns None only on `pause`."""
+        """Tries the graph without the named nodes. Returns None only if `pause` was called.
+
+        minimizer.try_removing(["relu", "add_1"])
+        """
         return self._session.try_by_hand(by_hand.removing, arguments.node_names(names))
 
     def try_keeping(self, names: Iterable[str]) -> Attempt | None:
-        """Tries the graph with only these nodes. Returns None only on `pause`."""
+        """Tries the graph with only the named nodes. Returns None only if `pause` was called.
+
+        minimizer.try_keeping(["softmax"])
+        """
         return self._session.try_by_hand(by_hand.keeping, arguments.node_names(names))
 
     def pin(self, names: Iterable[str]) -> None:
-        """No candidate will remove these nodes."""
+        """Protects the named nodes, so that no candidate removes them.
+
+        minimizer.pin(["softmax"])
+        """
         self._session.pin(added=arguments.node_names(names), removed=frozenset())
 
     def unpin(self, names: Iterable[str]) -> None:
+        """Lets candidates remove the named nodes again."""
         self._session.pin(added=frozenset(), removed=arguments.node_names(names))
 
     def set_delay(self, seconds: float) -> None:
-        """Waits this long between the attempts of a run, for an audience to follow."""
+        """Makes `run` wait this long between attempts, so that an audience can follow it."""
         self._session.publisher.publish(delay=arguments.delay(seconds))
 
     def pause(self) -> None:
-        """Ends a run, from any thread, and cancels the query in flight."""
+        """Stops `run` or `step`, and cancels the candidate being tested. Any thread may call it."""
         self._session.commands.pause()
 
     def undo(self) -> bool:
-        """Goes back one checkpoint, if there is one. The history keeps everything."""
+        """Goes back one checkpoint, and keeps the history. Returns False at the original."""
         return self._session.undo()
 
     def continue_from(self, number: int) -> None:
-        """Goes to any checkpoint. The history keeps everything."""
+        """Makes checkpoint `number` the current graph, and keeps the history."""
         self._session.continue_from(arguments.checkpoint_number(number))
 
     def chase(self, attempt: Attempt) -> None:
-        """Goes on from the attempt's candidate, after the failure that it showed."""
+        """Switches the search to the failure that `attempt` showed, starting from its candidate.
+
+        minimizer.chase(minimizer.other_failures[0].attempt)
+        result = minimizer.run()
+        """
         if not self._has(attempt):
             advice = "Pass an attempt of this run, such as other_failures[0].attempt."
             raise arguments.BadArgument("attempt", attempt, advice)
         self._session.chase(attempt)
 
     def move_to(self, device: str | torch.device) -> None:
-        """Runs candidates on `device` from now on, if the failure shows there."""
+        """Runs candidates on `device` from now on. Raises if the failure does not happen there."""
         self._session.move_to(self._session.executor.site.checked(device))
 
     def script(self) -> str:
-        """The current checkpoint as a script, which has not been run."""
+        """Returns the current graph as a script. Unlike `write_repro`, it does not verify it."""
         return self._session.script()
 
     def explain(self) -> Explanation | None:
-        """Tests what the current graph needs in order to fail. Returns None only on `pause`."""
+        """Tests what the current graph needs in order to fail. Returns None only if paused."""
         return self._session.explain()
 
     def bug_report(self) -> str:
-        """The result as Markdown for PyTorch's issue form."""
+        """Returns the result as Markdown, ready to paste into PyTorch's issue form."""
         return self.result.bug_report()
 
     def subscribe(self, listener: Callable[[], None]) -> Callable[[], None]:
-        """Calls `listener` whenever `progress` changes. Returns the function that ends that."""
+        """Calls `listener()` whenever `progress` changes. Returns a function that unsubscribes."""
         return self._session.publisher.subscribe(arguments.function("listener", listener, ()))
 
     def close(self) -> None:
-        """Stops the workers and lets go of the run's folder, until there is more to do."""
+        """Stops the workers and unlocks the run's folder. You can still continue the run later."""
         self._session.close()
 
     def __repr__(self) -> str:
@@ -252,7 +286,7 @@ class Minimizer:
         return Choice.of(strategy, arguments.granularity(granularity), self.progress.own_strategies)
 
     def _has(self, attempt: Any) -> bool:
-        """By content, since the same run may have been opened twice."""
+        """Compares attempts by content, because the same run may have been opened twice."""
         return isinstance(attempt, Attempt) and any(
             (own.number, own.base.number, own.explanation)
             == (attempt.number, attempt.base.number, attempt.explanation)
@@ -261,5 +295,5 @@ class Minimizer:
 
 
 def session_of(minimizer: Minimizer) -> Session:
-    """For the widget, which queues commands and needs a pause to reach those too."""
+    """Gives the widget the session, so that a pause also stops the commands that it has queued."""
     return minimizer._session

@@ -37,14 +37,14 @@ def showing(minimizer: Minimizer) -> Iterator[None]:
             update()
 
 
-def _sizes(progress: Progress) -> tuple[int, int] | None:
-    """Nodes at the start and now, once the failure has been seen."""
+def _node_counts(progress: Progress) -> tuple[int, int] | None:
+    """Returns the original and current node counts, or None until the failure is confirmed."""
     first, now = progress.original, progress.checkpoint
     return (first.node_count, now.node_count) if first and now and now.confirmed else None
 
 
-def _words(progress: Progress, arrow: str, width: int) -> str:
-    if not (progress.checkpoint and (sizes := _sizes(progress))):
+def _status(progress: Progress, arrow: str, width: int) -> str:
+    if not (progress.checkpoint and (sizes := _node_counts(progress))):
         return progress.activity
     title, count = progress.checkpoint.failure.title, progress.queries
     title = title if len(title) <= width else f"{title[: width - 3]}..."
@@ -60,20 +60,20 @@ def _bar() -> Iterator[_Display]:
     class Bar(tqdm):
         monitor_interval = 0  # its monitor thread would outlive the run
 
-    last_news: object = None
+    last_shown: object = None
 
     def show(progress: Progress) -> None:
-        nonlocal last_news
-        if sizes := _sizes(progress):
+        nonlocal last_shown
+        if sizes := _node_counts(progress):
             first, now = sizes
-            # Each halving takes about as long as the last.
+            # The scale is logarithmic, because each halving takes about as long as the last.
             share = math.log(max(first / now, 1)) / math.log(max(first, 2))
             bar.n = 100 if progress.done else round(100 * share)
-        words = _words(progress, "→", max((bar.ncols or 120) - _ROOM_BESIDE_TITLE, 10))
+        words = _status(progress, "→", max((bar.ncols or 120) - _ROOM_BESIDE_TITLE, 10))
         # tqdm skips an update that follows another closely, and the next may be minutes away.
-        bar.set_description_str(words, refresh=(sizes or words) != last_news)
+        bar.set_description_str(words, refresh=(sizes or words) != last_shown)
         bar.update(0)
-        last_news = sizes or words
+        last_shown = sizes or words
 
     # tqdm draws nothing on a terminal that has no size, such as some that containers get.
     columns, rows = (None, None) if _has_a_size() else (80, 24)
@@ -92,17 +92,18 @@ def _has_a_size() -> bool:
 @contextlib.contextmanager
 def _lines() -> Iterator[_Display]:
     started = last_time = time.monotonic()
-    last_news: object = None
+    last_shown: object = None
 
     def say(text: str) -> None:
         print(text, file=sys.stderr, flush=True)
 
     def show(progress: Progress) -> None:
-        nonlocal last_news, last_time
-        words, now = _words(progress, "->", 200), time.monotonic()
-        news = _sizes(progress) or words, progress.done
-        if words and (news != last_news or now - last_time > _LONGEST_SILENCE):
-            last_news, last_time = news, now
-            say(f"[{now - started:4.0f} s] {words}{', done' * progress.done}")
+        nonlocal last_shown, last_time
+        words, now = _status(progress, "->", 200), time.monotonic()
+        shown = _node_counts(progress) or words, progress.done
+        if words and (shown != last_shown or now - last_time > _LONGEST_SILENCE):
+            last_shown, last_time = shown, now
+            ending = ", done" if progress.done else ""
+            say(f"[{now - started:4.0f} s] {words}{ending}")
 
     yield say, show

@@ -22,9 +22,8 @@ from graphmin_widget.workers.executor import Executor
 
 def print_state(module: fx.GraphModule, inputs: Sequence[Any]) -> None:
     specs = ", ".join(str(spec_of(value)) for value in inputs)
-    print(
-        f"# Fails with {len(module.graph.nodes)} nodes, on inputs {specs}\n{module.code.strip()}\n"
-    )
+    node_count = sum(node.op != "output" for node in module.graph.nodes)
+    print(f"# Fails with {node_count} nodes, on inputs {specs}\n{module.code.strip()}\n")
 
 
 def minifier(
@@ -41,8 +40,14 @@ def minifier(
 ) -> tuple[fx.GraphModule, list[Any]]:
     """Removes nodes and outputs from `fail_f` for as long as `module_fails(gm, inputs)` is true.
 
-    `module_fails` runs in this process, on copies. `dump_state` gets the graph at the start and
-    after each success. With `max_granularity`, the classic scan is used, from that granularity.
+        def has_nan(gm, inputs):
+            return gm(*inputs)[0].isnan().any()
+
+        smaller, inputs = gw.minifier(gm, [x], has_nan)
+
+    `module_fails` runs in this process, on copies of the graph and inputs. `dump_state` is called
+    with the original graph and with each smaller one that fails. If you pass `max_granularity`, the
+    search uses PyTorch's classic scan, starting at that granularity.
     """
     if max_granularity is not None:
         advice = "Pass 1, 2, 4, …"
@@ -71,7 +76,7 @@ def minifier(
     metas = {node.name: node.meta for node in fail_f.graph.nodes if node.meta}
 
     def annotated(module: fx.GraphModule, inputs: list[Any]) -> tuple[fx.GraphModule, list[Any]]:
-        """No shape changes here, so what the caller knew of each node still holds."""
+        """Restores each node's `meta`. It is still valid, because `minifier` changes no shapes."""
         module.training = fail_f.training
         for node in module.graph.nodes if metas else ():
             if node.op != "output":

@@ -28,6 +28,15 @@ if TYPE_CHECKING:
 
 
 class Result:
+    """The smallest failing graph found so far, with its inputs and its failure.
+
+        result = gw.minimize(model, (x,))
+        print(result.failure.title, result.graph_module.code)
+        result.write_repro("repro.py")
+
+    It does not change when the search continues. Read `minimizer.result` again for a newer one.
+    """
+
     def __init__(self, session: Session) -> None:
         point, store = session.state.best, session.store
         self._session, self._checkpoint = session, point
@@ -39,28 +48,35 @@ class Result:
 
     @property
     def graph_module(self) -> fx.GraphModule:
-        return self._live[0]
+        return self._module_and_inputs[0]
 
     @property
     def inputs(self) -> list[Any]:
-        return self._live[1]
+        return self._module_and_inputs[1]
 
     @property
     def optimized_graph(self) -> str | None:
-        """With `backend="torchscript"`, the graph that the executor ran in the end."""
+        """The graph that TorchScript ran after optimising it, for `backend="torchscript"`."""
         return self.failure.optimized_graph
 
     def to_dot(self) -> "graphviz.Digraph":
         return to_dot(self._checkpoint.case.graph)
 
     def write_repro(self, path: str | os.PathLike[str] = "repro.py") -> Repro:
-        """Writes a script that needs only torch, and checks it in a new process.
+        """Writes a standalone script that reproduces the failure, and verifies it in a new process.
 
-        Warns, and says so in the script, if it could not be seen to reproduce the failure.
+            repro = result.write_repro("repro.py")
+            print(repro.verified, repro.note)
+
+        Most scripts need only torch. If the failure involves your own backend, check, operators or
+        classes, the script includes their source, imports them, or has a TODO where they belong.
+        Inputs too large to print go in a `.pt` file beside the script.
+
+        If the script could not be verified, this warns, and a comment in the script says why.
         """
         path = arguments.path("path", path)
         output_paths.require_for_script("path", path, self.run_dir)
-        point, case, writer = self._checkpoint, self._case(), self._session.writer
+        point, case, writer = self._checkpoint, self._trusted_case(), self._session.writer
         with output_paths.writing(path):
             if point.confirmed:
                 repro = writer.write(path, point.failing_line())
@@ -71,9 +87,11 @@ class Result:
         return repro
 
     def write_html(self, path: str | os.PathLike[str], values: bool = False) -> Path:
-        """Writes one page that replays the run so far, offline and without Python.
+        """Writes one HTML file that replays the run so far, offline and without Python.
 
-        It holds no tensor values unless `values` is true.
+            result.write_html("run.html")
+
+        The page contains no tensor values unless you pass `values=True`.
         """
         from graphmin_widget.view.page import page  # the engine works without the view's packages
 
@@ -86,35 +104,41 @@ class Result:
         return path
 
     def explain(self) -> Explanation:
-        """Tests which stage, dtypes, sizes, values and options the failure needs."""
+        """Tests which compiler stage, dtypes, sizes, values and options the failure needs.
+
+        print(result.explain())
+        """
         if explanation := self._session.explain(self._checkpoint):
             return explanation
-        raise GraphminError("The explanation was paused. Ask for it again.")
+        raise GraphminError("The explanation was paused. Call explain() again.")
 
     def bug_report(self) -> str:
-        """Markdown for PyTorch's issue form: the script, the error, the findings and versions."""
+        """Returns Markdown for PyTorch's issue form: the script, error, findings and versions.
+
+        Path("issue.md").write_text(result.bug_report())
+        """
         explanation, session = self.explain(), self._session
-        # A graph from a file has only now been seen to fail.
+        # A graph loaded from a file was first confirmed by `explain`, in a new checkpoint.
         result = self if self._checkpoint.confirmed else Result(session)
         script = session.progress.script if result._checkpoint is session.state.best else None
         if not script:
-            result._case()  # the script is going to be run
+            result._trusted_case()  # raises unless the script is safe to run
             with tempfile.TemporaryDirectory(prefix="graphmin-") as folder:
                 line = result._checkpoint.failing_line()
                 script = session.writer.write(Path(folder, "repro.py"), line).text
         return bug_report(result.failure, script, explanation, session.executor)
 
     @cached_property
-    def _live(self) -> tuple[fx.GraphModule, list[Any]]:
-        case = self._case()
+    def _module_and_inputs(self) -> tuple[fx.GraphModule, list[Any]]:
+        case = self._trusted_case()
         is_present = devices.full_name(case.settings.device)
         return to_fx(case if is_present else moved_to(case, "cpu"))
 
-    def _case(self) -> Case:
+    def _trusted_case(self) -> Case:
         self._checkpoint.require_graph()
         self._session.store.trust.require_safe()
         return self._checkpoint.case
 
     def __repr__(self) -> str:
         calls = self._checkpoint.case.size.calls
-        return f"<Result {self.failure.title}: {calls} call{'s' * (calls != 1)}>"
+        return f"<Result {self.failure.title}: {calls} {'call' if calls == 1 else 'calls'}>"

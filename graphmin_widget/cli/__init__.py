@@ -38,23 +38,44 @@ def _seconds(text: str) -> float:
     return seconds
 
 
-Saved = Annotated[Path, typer.Argument(help="A run folder, or PyTorch's file, folder or log.")]
-Backend = Annotated[str | None, _option(f"A backend's name, torchscript, none, {_OWN}", "NAME")]
-Check = Annotated[
-    str | None, _option(f"auto, exception, mismatch, nan, crash, hang, warning, {_OWN}", "NAME")
+Saved = Annotated[
+    Path, typer.Argument(help="A run folder, or a file, folder or log written by PyTorch.")
 ]
-Match = Annotated[str | None, _option("Chase only a failure whose text matches.", "REGEX")]
+Backend = Annotated[
+    str | None, _option(f"A torch.compile backend, torchscript, none, {_OWN}", "NAME")
+]
+Check = Annotated[
+    str | None,
+    _option(
+        f"The failure to look for: auto, exception, mismatch, nan, crash, hang, warning, {_OWN}",
+        "NAME",
+    ),
+]
+Match = Annotated[str | None, _option("Shrink only a failure whose text matches this.", "REGEX")]
 Setup = Annotated[str | None, _option("A function to call once in each worker.", "FILE.py:NAME")]
 Device = Annotated[str | None, _option("Where candidates run, such as cpu or cuda:1.", "NAME")]
-Workers = Annotated[int | None, _option("Processes; 0 runs candidates in this one.", "N", min=0)]
+Workers = Annotated[
+    int | None,
+    _option("How many worker processes to use. 0 runs candidates in this process.", "N", min=0),
+]
 Scheduler = Annotated[str | None, _option("Run candidates on this Dask cluster.", "ADDRESS")]
-Timeout = Annotated[float | None, _option("The limit for one candidate.", "TIME", parser=_seconds)]
+Timeout = Annotated[
+    float | None,
+    _option("The time limit for one candidate: 90, 10m or 2h.", "TIME", parser=_seconds),
+]
 Budget = Annotated[
     float | None, _option("Stop searching after this long: 90, 10m or 2h.", "TIME", parser=_seconds)
 ]
 RunDir = Annotated[Path | None, _option("Where the run is saved.", "FOLDER")]
-Output = Annotated[Path | None, _option("Write the script here too.", "FILE", "--output")]
-Trust = Annotated[bool, _option("Allow pickles and other code in what is opened.", None, "--trust")]
+Output = Annotated[
+    Path | None, _option("Also write the repro script to this file.", "FILE", "--output")
+]
+Trust = Annotated[
+    bool,
+    _option(
+        "Allow pickles and other code in the files. Use only if you trust them.", None, "--trust"
+    ),
+]
 Json = Annotated[
     bool, _option("Print one JSON object, and nothing else, on stdout.", None, "--json")
 ]
@@ -63,16 +84,18 @@ Json = Annotated[
 @_app.command(context_settings=_PASSING_ON, epilog=_EXIT_CODES)
 def run(
     context: typer.Context,
-    path: Annotated[Path, typer.Argument(help="PyTorch's file or folder, or your own script.py.")],
+    path: Annotated[
+        Path, typer.Argument(help="Your own script.py, or a file or folder written by PyTorch.")
+    ],
     backend: Backend = None,
-    dynamic: Annotated[bool | None, _option("As for torch.compile.")] = None,
+    dynamic: Annotated[bool | None, _option("Use dynamic shapes, as in torch.compile.")] = None,
     backward: Annotated[bool | None, _option("Check the gradients too.")] = None,
     check: Check = None,
     match: Match = None,
     setup: Setup = None,
     call: Annotated[
         int | None,
-        _option("Stop the script just before its Nth compiled call, and take that.", "N", min=1),
+        _option("Stop the script just before its Nth compiled call, and shrink that.", "N", min=1),
     ] = None,
     device: Device = None,
     workers: Workers = None,
@@ -86,9 +109,11 @@ def run(
 ) -> None:
     """Shrink the graph in PyTorch's files, or the compiled call that fails in your script.
 
+    Example: graphmin run train.py --output repro.py -- --batch-size 8
+
     PyTorch's files (minifier_launcher.py, repro.py, fx_graph_runnable.py, a folder of them, a .pt2
-    archive) are read and never run. Any other .py file is run, with the arguments that are not
-    listed here and all those after --.
+    archive) are read and never run. Any other .py file is run. It gets every argument after --,
+    and any option that is not listed here.
     """
     if str(path).startswith("-"):
         raise UsageError(f"No such option: {path}")
@@ -110,12 +135,14 @@ def resume(
     scheduler: Scheduler = None,
     timeout: Timeout = None,
     budget: Budget = None,
-    run_dir: Annotated[Path | None, _option("Go on in a copy of the run, here.", "FOLDER")] = None,
+    run_dir: Annotated[
+        Path | None, _option("Copy the run here, and continue the copy.", "FOLDER")
+    ] = None,
     copy: Output = None,
     trust: Trust = False,
     json: Json = False,
 ) -> None:
-    """Go on with a saved run.
+    """Continue a saved run.
 
     A run does not store your own backend, check or setup, so name them again.
     """
@@ -161,7 +188,9 @@ def explain(
 def export(
     path: Saved,
     page: Annotated[Path, typer.Argument(help="The HTML file to write.")],
-    values: Annotated[bool, _option("Keep tensor values in it.", None, "--values")] = False,
+    values: Annotated[
+        bool, _option("Include tensor values in the page.", None, "--values")
+    ] = False,
     trust: Trust = False,
     json: Json = False,
 ) -> None:

@@ -1,4 +1,4 @@
-"""Options as they were typed, and as the keywords of `Minimizer`."""
+"""Converts command-line options to the keywords of `Minimizer`."""
 
 import functools
 import importlib
@@ -31,13 +31,13 @@ class Keywords:
 
     @staticmethod
     def among(options: dict[str, Any]) -> "Keywords":
-        """From all of a command's parameters."""
+        """Picks these options out of all of a command's parameters."""
         return Keywords(**{f.name: options[f.name] for f in fields(Keywords) if f.name in options})
 
     def resolved(self) -> dict[str, Any]:
-        """Only those that were given. The user's own functions are loaded here."""
+        """Returns the keywords that were given, with the user's own functions loaded."""
         given = {name: value for name, value in vars(self).items() if value is not None}
-        for name in self._own():
+        for name in self._own_functions():
             given[name] = _loaded(name, given[name])
         if self.backend == "none":
             given["backend"] = None
@@ -52,8 +52,8 @@ class Keywords:
         return given
 
     def to_resume(self, run_dir: str, backend: Any) -> str:
-        """The command, with what a run does not store."""
-        again = {name: getattr(self, name) for name in self._own()}
+        """Returns the `graphmin resume` command, with the options that a run does not store."""
+        again = {name: getattr(self, name) for name in self._own_functions()}
         if callable(backend):
             again.setdefault("backend", f"FILE.py:{getattr(backend, '__name__', 'NAME')}")
         if self.workers is not None:
@@ -63,11 +63,13 @@ class Keywords:
         if "check" in again and self.match:
             again["match"] = self.match
         options = [word for name, value in again.items() for word in (f"--{name}", value)]
-        return shlex.join(["graphmin", "resume", run_dir, *options, *["--trust"] * self.trust])
+        if self.trust:
+            options.append("--trust")
+        return shlex.join(["graphmin", "resume", run_dir, *options])
 
-    def _own(self) -> list[str]:
+    def _own_functions(self) -> list[str]:
         named = [name for name in ("backend", "check") if ":" in (getattr(self, name) or "")]
-        return named + ["setup"] * bool(self.setup)
+        return [*named, "setup"] if self.setup else named
 
 
 def _client(address: str) -> Any:

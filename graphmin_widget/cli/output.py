@@ -1,4 +1,4 @@
-"""How a command ends: a summary or one JSON object on stdout, and an exit code."""
+"""Ends a command: prints a summary or one JSON object on stdout, and sets the exit code."""
 
 import contextlib
 import json
@@ -40,10 +40,11 @@ class Report:
     def __init__(self, as_json: bool, budget: float | None = None) -> None:
         self.stopper = Stopper(budget)
         self.outcome = "ok"
-        self.context: dict[str, Any] = {}  # said with an error too
+        self.context: dict[str, Any] = {}  # JSON keys that are printed even after an error
         self._json = None
         if as_json:
-            # For good, and below Python: a script's subprocesses and exit handlers print too.
+            # Redirect the descriptor permanently: a script's subprocesses and exit handlers print
+            # too.
             self._json = os.dup(1)
             os.dup2(2, 1)
             sys.stdout = sys.stderr
@@ -102,14 +103,15 @@ def say(message: str) -> None:
 
 
 def _printable(text: str) -> str:
-    """Text from a file cannot steer the terminal."""
+    """Escapes control characters, so that text from a file cannot control the terminal."""
     return _CONTROL.sub(lambda found: ascii(found[0])[1:-1], text)
 
 
 def _with_options(message: str) -> str:
-    """The engine's advice is for a notebook, and names Python's keywords."""
+    """Adds the command-line options that match the Python keywords in an error message."""
     message = _ONLY_IN_PYTHON.sub("", message)
     names = dict.fromkeys(found[1] or "run-dir" for found in _KEYWORD.finditer(message))
-    own = " FILE.py:NAME" * ("your own" in message)
-    options = [f"--{name}{own * (name != 'trust')}" for name in names if f"--{name}" not in message]
+    value = " FILE.py:NAME" if "your own" in message else ""
+    unnamed = [name for name in names if f"--{name}" not in message]
+    options = ["--trust" if name == "trust" else f"--{name}{value}" for name in unnamed]
     return f"{message}\nOn the command line: {', '.join(options)}" if options else message

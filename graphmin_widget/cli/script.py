@@ -16,7 +16,7 @@ _keep_alive: list[types.ModuleType] = []
 
 
 class _Reached(BaseException):
-    """Passes through the script's own `except Exception`."""
+    """Stops the script. It is a BaseException so that `except Exception` does not catch it."""
 
 
 class _Counting(Caught):
@@ -39,7 +39,7 @@ def capture(path: Path, arguments: list[str], last_call: int | None) -> Caught:
         with contextlib.chdir(Path.cwd()), contextlib.ExitStack() as afterwards, caught:
             try:
                 _execute(path, arguments)
-            finally:  # `Caught` has advice for a notebook
+            finally:  # hide the advice that `Caught` prints, which is for notebooks
                 afterwards.enter_context(contextlib.redirect_stderr(io.StringIO()))
     except _Reached:
         say(f"Stopped the script before compiled call {last_call}.")
@@ -55,7 +55,7 @@ def capture(path: Path, arguments: list[str], last_call: int | None) -> Caught:
     elif caught.count:
         say(f"The script {ending}. Checking the last call of each compiled function.")
     elif has_failed:
-        raise GraphminError(f"{path} {ending} before it called anything compiled. Mend that first.")
+        raise GraphminError(f"{path} {ending} before it called anything compiled. Fix that first.")
     else:
         raise NothingFails(
             f"Nothing fails: {path} {ending} without calling anything that torch.compile returned. "

@@ -25,7 +25,8 @@ def run(
 ) -> None:
     is_python = path.is_file() and path.suffix == ".py"
     if not is_python or RunFolder.holding(path) or importers.recognises(path):
-        if path.exists() and (unused := [*arguments, *["--call"] * bool(call)]):
+        unused = [*arguments, "--call"] if call else arguments
+        if path.exists() and unused:
             raise UsageError(
                 f"{path} is read and not run, so it has no use for {shlex.join(unused)}."
             )
@@ -35,9 +36,9 @@ def run(
     def capture() -> Minimizer:
         given = keywords.resolved()
         taken = keywords.run_dir and RunFolder.holding(keywords.run_dir)
-        if taken and taken.has_records:  # said now, as the script may run for hours
+        if taken and taken.has_records:  # fail now, as the script may run for hours
             raise GraphminError(
-                f"{keywords.run_dir} already holds a run. Go on with it by graphmin resume, or "
+                f"{keywords.run_dir} already holds a run. Continue it with graphmin resume, or "
                 "pass another --run-dir."
             )
         report.context["source"] = "script"
@@ -72,7 +73,7 @@ def resume(path: Path, keywords: Keywords, copy: Path | None, report: Report) ->
 
 
 def _script_path(output: Path | None, run_dir: Path | None) -> Path | None:
-    """Checked before the search, which may take hours."""
+    """Validates `--output` now, because the search may take hours."""
     if output is None:
         return None
     path = output / "repro.py" if output.is_dir() else output
@@ -112,7 +113,7 @@ def _conclude(minimizer: Minimizer, keywords: Keywords, copy: Path | None, repor
     paths = [copy.absolute()] if copy else []
     if not minimizer.done:
         facts["resume"] = keywords.to_resume(facts["run_dir"], result.settings.backend)
-        ending = f"\n\nThis is the smallest failing graph so far. To go on:\n  {facts['resume']}"
+        ending = f"\n\nThis is the smallest failing graph so far. To continue:\n  {facts['resume']}"
         say(f"{STOPPED[report.outcome]}. Checking the best script so far; Ctrl-C skips that.")
     if not (minimizer.done and facts["repro"]):
         paths.insert(0, RunFolder(result.run_dir).repro)

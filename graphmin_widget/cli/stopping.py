@@ -1,4 +1,4 @@
-"""Ctrl-C, SIGTERM and the end of the time budget all interrupt the main thread in one way."""
+"""Turns Ctrl-C, SIGTERM and the end of the time budget into a KeyboardInterrupt."""
 
 import contextlib
 import signal
@@ -7,14 +7,14 @@ import time
 from collections.abc import Iterator
 
 _REASONS = {signal.SIGINT: "interrupted", signal.SIGTERM: "terminated"}
-_INSIST_AFTER = 3  # seconds; a user's script or a finaliser can swallow an interrupt
+_REPEAT_AFTER = 3  # seconds; a user's script or a finaliser can swallow an interrupt
 
 
 class Stopper:
     def __init__(self, budget: float | None) -> None:
         self.reason: str | None = None
         self._deadline = budget and time.monotonic() + budget
-        self._is_budgeted = self._is_ringing = False
+        self._is_budgeted = self._deadline_signalled = False
 
     @contextlib.contextmanager
     def listening(self) -> Iterator[None]:
@@ -27,7 +27,7 @@ class Stopper:
                 signal.signal(number, handler)
 
     def listen(self) -> None:
-        """Again after a user's script, which may have put in handlers of its own."""
+        """Installs the signal handlers. A user's script may replace them, so call it after one."""
         for number in _REASONS:
             signal.signal(number, self._interrupt)
 
@@ -36,25 +36,28 @@ class Stopper:
         over = threading.Event()
         self._is_budgeted = True
         if self._deadline:
-            threading.Thread(target=self._ring, args=(self._deadline, over), daemon=True).start()
+            threading.Thread(
+                target=self._signal_at, args=(self._deadline, over), daemon=True
+            ).start()
         try:
             yield
         finally:
             self._is_budgeted = False
             over.set()
 
-    def _ring(self, deadline: float, over: threading.Event) -> None:
+    def _signal_at(self, deadline: float, over: threading.Event) -> None:
         wait = deadline - time.monotonic()
         while not over.wait(wait):
-            self.reason, self._is_ringing, wait = self.reason or "budget", True, _INSIST_AFTER
+            self.reason = self.reason or "budget"
+            self._deadline_signalled, wait = True, _REPEAT_AFTER
             if hasattr(signal, "pthread_kill"):  # which also ends a wait in a system call
                 signal.pthread_kill(threading.main_thread().ident or 0, signal.SIGINT)
             else:
                 signal.raise_signal(signal.SIGINT)
 
     def _interrupt(self, number: int, _: object) -> None:
-        was_ringing, self._is_ringing = self._is_ringing, False
-        if was_ringing and not self._is_budgeted:
+        is_from_deadline, self._deadline_signalled = self._deadline_signalled, False
+        if is_from_deadline and not self._is_budgeted:
             return
         self.reason = self.reason or _REASONS[signal.Signals(number)]
         raise KeyboardInterrupt

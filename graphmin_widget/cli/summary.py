@@ -1,4 +1,4 @@
-"""Where a run stands, as data for `--json` and as text."""
+"""Summarises a run, as data for `--json` and as text."""
 
 import textwrap
 from typing import Any
@@ -24,13 +24,9 @@ def facts(minimizer: Minimizer) -> dict[str, Any]:
     assert point and progress.original
     folder = RunFolder(minimizer.result.run_dir)
     graph, backend, failure = point.case.graph, point.case.settings.backend, point.failure
-    # Scripts are numbered by the attempts that were accepted, and not every checkpoint has one.
-    accepted = enumerate((attempt for attempt in minimizer.history if attempt.accepted), 1)
-    scripts = [folder.repro] * progress.done + [
-        folder.checkpoint(number, point.size.nodes)
-        for number, attempt in accepted
-        if attempt.failure is point.failure
-    ]
+    scripts = [folder.repro] if progress.done else []
+    if script := folder.checkpoint_script(point, minimizer.history):
+        scripts.append(script)
     is_small = point.has_graph and point.size.calls <= _MOST_CALLS_SHOWN
     is_known = point.confirmed or not point.has_graph
     return {

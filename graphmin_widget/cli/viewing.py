@@ -32,7 +32,7 @@ ipywidgets.VBox([widget], model_id={model_id!a})
 def view(path: Path, keywords: dict[str, Any], lab_options: list[str]) -> None:
     if not importlib.util.find_spec("jupyterlab"):
         raise GraphminError("This needs JupyterLab. Run: pip install 'graphmin-widget[lab]'")
-    api.load(path, **keywords).close()  # what cannot be opened is said here, and not in a kernel
+    api.load(path, **keywords).close()  # report a bad path here, and not inside a kernel
     with tempfile.TemporaryDirectory(prefix="graphmin-view-") as name:
         folder = Path(name)
         _write(folder, path.absolute(), keywords)

@@ -1,4 +1,4 @@
-"""A bug report under the headings of PyTorch's issue form for torch.compile."""
+"""Writes a bug report under the headings of PyTorch's issue form for torch.compile."""
 
 import contextlib
 import os
@@ -26,7 +26,7 @@ def bug_report(failure: Failure, script: str, explanation: Explanation, executor
 
 
 def _versions(executor: Executor) -> str:
-    """`torch.utils.collect_env` would start CUDA in this process, and takes seconds."""
+    """Avoids `torch.utils.collect_env`, which takes seconds and starts CUDA in this process."""
     site = executor.site
     lines = {
         "PyTorch version": site.torch_version,

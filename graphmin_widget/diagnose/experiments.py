@@ -1,4 +1,4 @@
-"""Runs the variations of a checkpoint, and draws the conclusions."""
+"""Runs variations of a failing case, and collects the outcomes in an `Explanation`."""
 
 import contextlib
 import time
@@ -36,7 +36,7 @@ class Experiments:
         self._passing: list[tuple[Variation, Case]] = []
 
     def explanation(self, call: Call | None) -> Explanation:
-        """`call` is the user's own, if the run still has it."""
+        """Runs every experiment. Workarounds are tried on the user's `call`, if it is given."""
         case, has_stages = self._point.case, bool(self._target.name)
         stage, fallback = self._first_failing_stage() if has_stages else (None, [])
         self._try("other graphs", list(variations.of_graph(case)))
@@ -51,7 +51,7 @@ class Experiments:
         return Explanation(stage, findings, self._nearest(), workaround, self._untested)
 
     def _first_failing_stage(self) -> tuple[str, list[Option]]:
-        """With the compiled stages that pass before it, the last first."""
+        """Returns the stage's name, and the earlier backends that pass, latest first."""
         stages = {stage: options.of_stage(stage) for stage in self._target.earlier_stages()}
         tried = [self._variation(replace(o, change=s.name), "stage") for s, o in stages.items()]
         passed = self._try("earlier stages", tried)
@@ -69,7 +69,7 @@ class Experiments:
             self._try_options([options.together(switches)])
             if self._findings[-1].verdict != "same":
                 passed += self._try_options(switches)
-        # Not training is no way to train.
+        # Turning off the backward pass is no workaround for someone who is training.
         return [option for option in passed if ("backward", "backward") not in option.dropped]
 
     def _try_options(self, tried: list[Option]) -> list[Option]:
@@ -82,7 +82,7 @@ class Experiments:
         )
 
     def _try(self, what: str, tried: Sequence[Variation]) -> list[str]:
-        """Records what happens with each, and gives the changes that pass."""
+        """Runs each variation and records its verdict. Returns the changes that made it pass."""
         queries = [(variation, query) for variation in tried if (query := self._query(variation))]
         passed = []
         answers = flakiness.answers(self._oracle, [query for _, query in queries], self._rate)
@@ -108,7 +108,7 @@ class Experiments:
         return replace(self._oracle.query(changed, self._point.failure, case), in_full=True)
 
     def _nearest(self) -> NearestPassing | None:
-        """A graph with one call fewer says the most, unless that leaves no call at all."""
+        """Picks the most telling variation that passes, preferably a graph with one call fewer."""
 
         def distance(pair: tuple[Variation, Case]) -> tuple[bool, bool]:
             variation, case = pair
@@ -120,7 +120,7 @@ class Experiments:
         variation, case = min(near, key=distance)
         change = variation.change
         change = f"{variation.topic.title()}: {change}." if variation.topic else change
-        note = f"# {variation.change}\n" * (variation.topic == "values")
+        note = f"# {variation.change}\n" if variation.topic == "values" else ""
         return NearestPassing(change, _listing(self._point.case), note + _listing(case))
 
 
@@ -132,4 +132,4 @@ def _listing(case: Case) -> str:
 
 def _described(value: TensorValue) -> str:
     spec = value.spec
-    return f"{spec}" + f", strides {spec.stride}" * (not spec.is_contiguous)
+    return str(spec) if spec.is_contiguous else f"{spec}, strides {spec.stride}"

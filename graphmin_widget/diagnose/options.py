@@ -35,7 +35,7 @@ def of_stage(stage: Stage) -> Option:
 
 
 def listed(settings: Settings) -> dict[tuple[str, str], str]:
-    """Each setting that is not at its default, as text."""
+    """Returns each setting that is not at its default, as `name=value`."""
     texts = {}
     for table, key in settings.droppable():
         held = getattr(settings, table)
@@ -46,7 +46,8 @@ def listed(settings: Settings) -> dict[tuple[str, str], str]:
 
 def of_the_user(settings: Settings) -> Iterator[Option]:
     for setting, text in listed(settings).items():
-        if text == "dynamic=True":  # or a second shape would make it dynamic again
+        # Merely dropping it would let a second shape make it dynamic again.
+        if text == "dynamic=True":
             yield Option("with `dynamic=False`", flags={"dynamic": False})
         else:
             yield Option(f"without {as_code(text)}", (setting,))

@@ -1,4 +1,4 @@
-"""Small changes to a failing case. They run nothing."""
+"""Proposes small changes to a failing case. `experiments.py` runs them."""
 
 import itertools
 from collections.abc import Callable, Iterator
@@ -35,7 +35,7 @@ def of_inputs(case: Case) -> Iterator[Variation]:
 
 
 def of_graph(case: Case) -> Iterator[Variation]:
-    """With one call fewer."""
+    """Yields graphs that have one call fewer."""
     proposals = (s.propose(case, 1) for s in (bypass_nodes, delta_debugging))
     for proposal in itertools.islice(itertools.chain(*proposals), _MOST_NEIGHBOURS):
         if isinstance(proposal.edit, Edit):
@@ -74,7 +74,8 @@ def _sizes(case: Case) -> Iterator[Variation]:
     sizes = sorted({size for spec in specs for size in spec.shape if size}, reverse=True)
     for size in sizes[:_MOST_OF_A_KIND]:
         grown = max(spec.numel * _LARGER ** spec.shape.count(size) for spec in specs)
-        for new in filter(None, (size - 1, size + 1, size * _LARGER * (grown <= _MOST_ELEMENTS))):
+        much_larger = size * _LARGER if grown <= _MOST_ELEMENTS else None
+        for new in filter(None, (size - 1, size + 1, much_larger)):
             yield Variation("sizes", f"{size} as {new}", resized(case, {size: new}))
     for proposal in itertools.islice(freeze_sizes.propose(case, 1), _MOST_OF_A_KIND):
         if isinstance(proposal.edit, Edit):
@@ -106,7 +107,7 @@ def _values(case: Case) -> Iterator[Variation]:
 
 
 def _holding(value: TensorValue, name: str, tensor: torch.Tensor) -> TensorValue:
-    """With these very numbers, and the strides that it had if they allow that."""
+    """Returns `value` with the numbers in `tensor`, keeping its strides where possible."""
     if 0 in value.spec.stride or not value.spec.numel:
         laid_out = tensor.contiguous()
     else:

@@ -1,4 +1,4 @@
-"""An option that fixes the smallest graph counts only once it has fixed the user's model too."""
+"""Finds a workaround: an option that fixes the smallest graph and the user's model too."""
 
 from dataclasses import replace
 
@@ -26,7 +26,7 @@ def first_that_works(
     oracle: Oracle,
     rate: Rate,
 ) -> Workaround | None:
-    """Another backend gives up the compiler's speed, so it is the last resort."""
+    """Tries `options` before `backends`, because another backend gives up the compiler's speed."""
     executor, uses_dynamo = oracle.executor, target_of(original.case.settings).uses_dynamo
     is_here = call and executor.site.full_name(call.settings.device) == executor.device
     if call and (call.in_parts or not (uses_dynamo and is_here)):
@@ -42,7 +42,7 @@ def first_that_works(
 
 
 def _fixes_graph(option: Option, original: Checkpoint, oracle: Oracle, rate: Rate) -> bool:
-    """Any failure counts against it, not only the one that was chased."""
+    """True only if the option leaves no failure at all, whether the original or a new one."""
     case, chased = original.case, original.failure
     query = oracle.query(replace(case, settings=option.applied_to(case.settings)))
     match = oracle.check.match if chased.kind == "warning" else None
@@ -52,9 +52,9 @@ def _fixes_graph(option: Option, original: Checkpoint, oracle: Oracle, rate: Rat
 
 
 def _fixes_model(option: Option, call: Call, original: Checkpoint, oracle: Oracle) -> bool | None:
-    """The model may have other graphs, and Dynamo may capture it differently now.
+    """Tries the option on the whole model, which may have other graphs or be captured differently.
 
-    Returns None if it cannot be tried, since it would have to be compiled in the user's process.
+    Returns None if the model cannot be sent to a worker, to avoid compiling in the user's process.
     """
     call = replace(call, settings=option.applied_to(call.settings))
     user = UserCall.of(call, oracle.executor, oracle.check)
@@ -64,6 +64,6 @@ def _fixes_model(option: Option, call: Call, original: Checkpoint, oracle: Oracl
         report = user.run(oracle.executor, whole_model.compare, oracle.check)
     except CannotRun:
         return False
-    # Compilers draw their own random numbers.
+    # Compiled code draws different random numbers, so a random model's outputs cannot be compared.
     is_random = any(node.facts.random for node in original.case.graph.nodes)
     return report.ending == "finished" and (is_random or not report.last(whole_model.Differs))

@@ -1,1 +1,1 @@
-"""What a run has done, as immutable records, and the state that they add up to."""
+"""A run's history as immutable events, and the state that replaying them gives."""

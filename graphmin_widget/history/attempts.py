@@ -1,4 +1,4 @@
-"""What a run has done. The widget, the progress bar and the run folder all read this."""
+"""Checkpoints and attempts. The widget, the progress bar and the run folder all read these."""
 
 import contextlib
 import time
@@ -17,7 +17,7 @@ _ATTEMPTS_KEPT_WHOLE, _LATE_TEXT, _LATE_OUTPUT = 100, 3000, 1000
 
 @dataclass(frozen=True)
 class RunConditions:
-    """What a verdict holds under, besides the case. The user's functions are only named."""
+    """Everything besides the case that a verdict depends on. Functions are stored by name only."""
 
     torch: str
     check: Check
@@ -29,15 +29,16 @@ class RunConditions:
 
 @dataclass(frozen=True, eq=False)
 class Checkpoint:
+    """A graph that the search has reached, and can go back to."""
+
     number: int
     case: Case = field(repr=False)
     failure: Failure
     parent: "Checkpoint | None" = field(default=None, repr=False)
-    conditions: RunConditions | None = field(
-        default=None, repr=False
-    )  # None until it has been seen to fail
+    # None until it has been seen to fail.
+    conditions: RunConditions | None = field(default=None, repr=False)
     label: str = ""  # where it is in PyTorch's files
-    stated_nodes: int | None = field(default=None, repr=False)  # all that a log says of a graph
+    stated_nodes: int | None = field(default=None, repr=False)  # set if only a log's count is known
 
     @property
     def confirmed(self) -> bool:
@@ -53,7 +54,7 @@ class Checkpoint:
 
     @property
     def node_count(self) -> int:
-        """The count that people are shown. It leaves out fx's output node, except in a log's."""
+        """The count shown to people. It omits fx's output node, unless it was read from a log."""
         return self.stated_nodes or self.case.size.node_count
 
     def require_graph(self) -> None:
@@ -64,18 +65,18 @@ class Checkpoint:
             )
 
     def failing_line(self) -> list[tuple[Case, Failure]]:
-        """This case, then the earlier ones that were seen to fail."""
+        """Returns this case and its ancestors that were seen to fail, newest first."""
         return [(point.case, point.failure) for point in self.lineage() if point.confirmed]
 
     def lineage(self) -> list["Checkpoint"]:
-        """From this one back to the original."""
+        """Returns this checkpoint, its parent, and so on back to the original."""
         line = [self]
         while parent := line[-1].parent:
             line.append(parent)
         return line
 
     def first_with_this_failure(self) -> "Checkpoint":
-        """The original, or where the user turned to another failure."""
+        """Returns the original, or the checkpoint where the user switched to this failure."""
         point = self
         while point.parent and (
             point.parent.failure.resembles(self.failure) or not point.parent.confirmed
@@ -96,7 +97,7 @@ class Trial:
     size: Size
     base: Checkpoint
     edit: Edit
-    tactic: str = field(default="", kw_only=True)  # as for a `Move`
+    tactic: str = field(default="", kw_only=True)  # see `Move.tactic`
 
     @property
     def node_count(self) -> int:
@@ -111,6 +112,14 @@ class Trial:
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Attempt(Trial):
+    """One candidate that was tested, and what happened.
+
+        attempt = minimizer.step()
+        print(attempt.explanation, attempt.verdict, attempt.accepted)
+
+    The verdict "same" means that the candidate still shows the failure.
+    """
+
     number: int
     verdict: Verdict
     accepted: bool
@@ -124,7 +133,7 @@ class Attempt(Trial):
 
 
 def abridged(attempt: Attempt) -> Attempt:
-    """A rejected attempt as it is kept. Late ones keep less text, or memory would grow with it."""
+    """Shortens the text of a late rejected attempt, to limit the memory of a long run."""
     if attempt.number <= _ATTEMPTS_KEPT_WHOLE:
         return attempt
     failure = attempt.failure
@@ -133,14 +142,14 @@ def abridged(attempt: Attempt) -> Attempt:
 
 
 def removed_between(old: Graph, new: Graph) -> tuple[str, ...]:
-    """The nodes that are gone, and the calls that became inputs."""
+    """Returns the names of the nodes that were removed, and of the calls that became inputs."""
     calls = set(new.calls)
     return tuple(n.name for n in old.nodes if n.name not in (calls if n.is_call else new))
 
 
 @dataclass(frozen=True)
 class Rerun:
-    """What a checkpoint does now. "same" means that it still fails."""
+    """The outcome of running a checkpoint again. The verdict "same" means that it still fails."""
 
     checkpoint: int
     device: str
@@ -153,7 +162,7 @@ class Rerun:
 class OtherFailure:
     failure: Failure
     count: int
-    attempt: Attempt  # the smallest that showed it
+    attempt: Attempt  # the smallest candidate that showed this failure
 
 
 def other_failures(attempts: list[Attempt], chased: Failure) -> list[OtherFailure]:
@@ -167,11 +176,12 @@ def other_failures(attempts: list[Attempt], chased: Failure) -> list[OtherFailur
 
 
 class Totals:
-    """The work that a run has cost."""
+    """The number of queries and the seconds that a run has used."""
 
     def __init__(self) -> None:
         self.queries, self._is_counting = 0, True
-        self._clock: tuple[float, float | None] = 0.0, None  # so far, and since when if at work
+        # Seconds so far, and the start time if the clock is running.
+        self._clock: tuple[float, float | None] = 0.0, None
 
     @property
     def seconds(self) -> float:
@@ -188,7 +198,7 @@ class Totals:
 
     @contextlib.contextmanager
     def uncounted(self) -> Iterator[None]:
-        """For queries that are no part of the search."""
+        """Does not count queries made in this block, because they are not part of the search."""
         before, self._is_counting = self._is_counting, False
         try:
             yield

@@ -1,4 +1,4 @@
-"""What a failure needs, as data and as Markdown."""
+"""The findings about what a failure needs, and their rendering as Markdown."""
 
 import itertools
 from dataclasses import dataclass
@@ -46,7 +46,7 @@ class Explanation:
     untested: int = 0  # changes that there was no time for
 
     def summaries(self) -> dict[Topic, str]:
-        """A few sentences for each topic that was tested."""
+        """Returns a few sentences for each topic that was tested."""
         topics = itertools.groupby(self.findings, lambda finding: finding.topic)
         return {topic: self._summary(topic, list(found)) for topic, found in topics}
 
@@ -69,10 +69,8 @@ class Explanation:
         }
         if topic == "stage":
             passed = ", ".join(changes[_OUTCOMES["passes"]])
-            return (
-                f"It first fails in {self.first_failing_stage}."
-                + f" It passes in {passed}." * bool(passed)
-            )
+            fails = f"It first fails in {self.first_failing_stage}."
+            return f"{fails} It passes in {passed}." if passed else fails
         matters = any(finding.verdict != "same" for finding in findings)
         lists = (f"{words}: {'; '.join(listed)}." for words, listed in changes.items() if listed)
         return " ".join(["They matter." if matters else "No change mattered.", *lists])

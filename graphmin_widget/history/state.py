@@ -9,13 +9,13 @@ from graphmin_widget.history.attempts import Attempt, Checkpoint
 from graphmin_widget.history.explanation import Explanation
 from graphmin_widget.history.schedule_state import ScheduleState
 
-# Earlier rejections stand until they rest on this much fewer tries than are needed.
+# If a flaky failure turns out to need this many times more tries, earlier rejections are dropped.
 _MARGIN = 1.5
 
 
 @dataclass(frozen=True)
 class Reached:
-    """A checkpoint that no attempt made: the original, or a case under new conditions."""
+    """A checkpoint that did not come from an attempt: the original, or one under new conditions."""
 
     checkpoint: Checkpoint
     notes: tuple[str, ...] = ()
@@ -25,8 +25,8 @@ class Reached:
 @dataclass(frozen=True)
 class Tried:
     attempt: Attempt
-    key: int | None  # what the gate knows the candidate by
-    checkpoint: Checkpoint | None = None  # if the search follows it
+    key: int | None  # the candidate's fingerprint, so that it is not tried twice
+    checkpoint: Checkpoint | None = None  # set if the search continues from the candidate
     schedule: ScheduleState = field(default_factory=ScheduleState)
 
 
@@ -43,7 +43,7 @@ class Pinned:
 
 @dataclass(frozen=True)
 class Measured:
-    """How often the current checkpoint fails."""
+    """The search measured how often the current checkpoint fails."""
 
     rate: Rate
 
@@ -64,7 +64,8 @@ Event = Reached | Tried | Moved | Pinned | Measured | Explained | Finished
 
 class State:
     best: Checkpoint
-    # The same as `best`, but for a second search that has not yet got below the first.
+    # Usually `best`. It differs after lowering to ATen, until that graph has become the smaller
+    # one.
     current: Checkpoint
 
     def __init__(self) -> None:
@@ -92,7 +93,7 @@ class State:
         return self.rate_of(self.current.failure) if self.checkpoints else ALWAYS
 
     def apply(self, event: Event) -> None:
-        """Other threads read as it goes, so a checkpoint is complete before it is listed."""
+        """Updates the state. Other threads may be reading, so a checkpoint is listed last."""
         only_pins_more = isinstance(event, Pinned) and event.names >= self.pinned
         self.done &= only_pins_more or isinstance(event, Explained)
         match event:

@@ -1,8 +1,8 @@
-"""Finds the calls that a failure needs in about log2(n) queries each.
+"""Finds the calls that a failure needs, in about log2(n) queries for each.
 
-Each round finds the last needed call by binary search. At first a candidate is only one half, with
-the calls just before it, so candidates shrink fast. If the needed calls turn out to be far apart,
-the round starts again with whole prefixes.
+Each round finds the last needed call by binary search. At first a candidate keeps only half of the
+suspects and the calls just before them, so candidates shrink fast. If the needed calls turn out to
+be far apart, the round starts again with whole prefixes of the graph.
 """
 
 from collections.abc import Generator, Iterable, Iterator
@@ -17,17 +17,17 @@ from graphmin_widget.reduce.tactics import ERROR, HALVES, OPERANDS, PREFIXES, RE
 from graphmin_widget.strategies import delta_debugging, truncate_suffix
 from graphmin_widget.strategies.strategy import Proposal, naming
 
-# With this few calls in doubt, removing them one at a time is as quick.
+# With this few undecided calls, removing them one at a time is as quick as bisecting.
 FEW = 8
 _REACH = 3
 # After this many misses in a row, check that the failure really is in what is left.
-_PATIENCE = 4
+_MOST_MISSES = 4
 
 
 def around_the_error(
     graph: Graph, named: tuple[str, ...], schedule: ScheduleState
 ) -> Iterator[Move]:
-    """The call that the error points at, alone and then with more and more around it."""
+    """Tries the call that the error names, first alone and then with more of its neighbours."""
     calls = [name for name in named if name in graph and graph[name].is_call]
     if not calls:
         return
@@ -75,19 +75,19 @@ def _among_halves(
         sentence = f"Keep only {naming(graph, names)}, with the nodes just before."
         return _keeping(graph, kept, sentence, then, tactic)
 
-    for _ in range(_PATIENCE):
+    for _ in range(_MOST_MISSES):
         if len(suspects) > 1:
             first, suspects = suspects[: len(suspects) // 2], suspects[len(suspects) // 2 :]
             yield stretch(first, replace(schedule, suspects=tuple(first)), HALVES)
     then = replace(schedule, suspects=tuple(suspects))
     if len(suspects) == 1:
         then = replace(schedule, needed=schedule.needed.union(suspects), suspects=())
-        yield from _gallop(graph, suspects[0], then)
+        yield from _with_operands(graph, suspects[0], then)
     check = stretch(suspects, then, REMAINDER)
     if check.granularity and len(schedule.suspects) != 1:
         yield check
         return None
-    # Nothing else is left, so it must be here.
+    # No other calls are left, so the needed call must be one of the suspects.
     return (yield from _among_prefixes(graph, doubtful, suspects, schedule))
 
 
@@ -98,14 +98,14 @@ def _among_prefixes(
         half = len(suspects) // 2
         first, suspects = suspects[:half], suspects[half:]
         kept = schedule.needed.union(doubtful[: doubtful.index(suspects[0])])
-        sentence = f"Cut everything after {naming(graph, first[-1:])}{_but(schedule)}."
+        sentence = f"Cut everything after {naming(graph, first[-1:])}{_exception_clause(schedule)}."
         move = _keeping(graph, kept, sentence, replace(schedule, suspects=tuple(first)), PREFIXES)
         yield replace(move, strategy=truncate_suffix.STRATEGY.name)
     return suspects[0]
 
 
-def _gallop(graph: Graph, last: str, schedule: ScheduleState) -> Iterator[Move]:
-    """What else is needed is most likely what `last` reads."""
+def _with_operands(graph: Graph, last: str, schedule: ScheduleState) -> Iterator[Move]:
+    """Tries `last` with more and more of its operands, which it is most likely to need."""
     found = naming(graph, sorted(schedule.needed, key=graph.position.__getitem__))
     yield _keeping(graph, schedule.needed, f"Keep only {found}.", schedule, OPERANDS)
     for depth in range(1, _REACH + 1):
@@ -114,14 +114,14 @@ def _gallop(graph: Graph, last: str, schedule: ScheduleState) -> Iterator[Move]:
         yield _keeping(graph, kept, sentence, replace(schedule, needed=frozenset(kept)), OPERANDS)
 
 
-def _but(schedule: ScheduleState) -> str:
+def _exception_clause(schedule: ScheduleState) -> str:
     return " but what is known to be needed" if schedule.needed else ""
 
 
 def _keeping(
     graph: Graph, names: Iterable[str], sentence: str, schedule: ScheduleState, tactic: Tactic
 ) -> Move:
-    """Its granularity is 0 if it keeps every call."""
+    """Returns a move that keeps only these calls. Its granularity is 0 if it removes none."""
     kept = schedule.needed.union(names)
     removed = sum(name not in kept and not is_member(graph, graph[name]) for name in graph.calls)
     granularity = removed and power_of_two_within(removed)

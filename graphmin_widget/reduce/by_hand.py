@@ -1,4 +1,4 @@
-"""Moves that the user makes. They go through the same gate as any other."""
+"""Moves that the user makes by selecting nodes. They go through the same gate as any other."""
 
 from collections.abc import Callable
 
@@ -8,7 +8,7 @@ from graphmin_widget.errors import GraphminError
 from graphmin_widget.reduce.moves import Move, power_of_two_within
 from graphmin_widget.strategies.strategy import Proposal, naming
 
-# From the graph, the chosen nodes and the pinned ones.
+# Makes a move from the graph, the chosen nodes and the pinned nodes.
 MakeMove = Callable[[Graph, frozenset[str], frozenset[str]], Move]
 
 
@@ -35,7 +35,7 @@ def keeping(graph: Graph, chosen: frozenset[str], pinned: frozenset[str]) -> Mov
 def _cutting(graph: Graph, calls: list[str], sentence: str) -> Move:
     if not calls:
         raise GraphminError(
-            "That would remove no call. Inputs go when nothing reads them, and pinned nodes stay, "
-            "so change the selection."
+            "That would remove no call. Select at least one call that is not pinned. An input is "
+            "removed only once nothing reads it."
         )
     return Move("by_hand", power_of_two_within(len(calls)), Proposal(cut(graph, calls), sentence))

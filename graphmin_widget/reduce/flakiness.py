@@ -1,4 +1,4 @@
-"""Asks the same query more than once, for failures that show only some of the time."""
+"""Repeats queries, for flaky failures that happen only some of the time."""
 
 import contextlib
 import itertools
@@ -18,22 +18,25 @@ SECONDS_BEFORE_GIVING_UP = 5
 _CONFIRMING_QUERIES = 5
 _ENOUGH_FAILURES, _FEWEST_QUERIES, _MOST_QUERIES = 20, 10, 60
 _SECONDS_TO_MEASURE = 30
-# Another failure may hide the one being chased, but is seldom worth every try.
+# Another failure may hide the one being shrunk, but it is seldom worth using every try on.
 _MOST_OTHER_FAILURES = 8
 
 
 def planned(query: Query, rate: Rate) -> Query:
-    """With all its tries in one compile, if that is enough for them to differ."""
+    """Puts all the tries in one query, if the failure varies between runs of one compile."""
     return replace(query, runs=rate.tries) if rate.at_run_time else query
 
 
 def insisting(oracle: Oracle, query: Query, rate: Rate, ticket: Ticket | None = None) -> Outcome:
-    """Tries as often as `rate` requires. `ticket` is for `planned(query, rate)`."""
+    """Repeats the query as often as `rate` requires, or until the failure shows.
+
+    Pass `ticket` if `planned(query, rate)` has been submitted already.
+    """
     query = planned(query, rate)
     outcome = found = oracle.ask(query, ticket)
     runs, others, seconds = outcome.runs, int(bool(outcome.failure)), outcome.seconds
     while runs < rate.tries and others < _MOST_OTHER_FAILURES and not _settles(query, outcome):
-        # The first answer brought the recorded values.
+        # Reuse the values that the first outcome recorded.
         query = replace(query, case=outcome.case, resurvey=False, repeat=runs)
         outcome = oracle.ask(query)
         found = outcome if outcome.failure else found
@@ -43,7 +46,10 @@ def insisting(oracle: Oracle, query: Query, rate: Rate, ticket: Ticket | None = 
 
 
 def confirming_queries(point: Checkpoint, attempts: Sequence[Attempt]) -> int:
-    """More if a larger graph with all these calls in it has passed, as a miss would explain."""
+    """Returns how many times to rerun the final graph.
+
+    The number doubles if a larger graph with all these calls has passed, which suggests flakiness.
+    """
     calls = set(point.case.graph.calls)
     is_suspect = any(
         attempt.verdict == "passes"
@@ -56,7 +62,10 @@ def confirming_queries(point: Checkpoint, attempts: Sequence[Attempt]) -> int:
 
 
 def measured(oracle: Oracle, query: Query, confirming: int = 0) -> Rate:
-    """With `confirming`, that many failures in a row are taken to mean that it always fails."""
+    """Measures how often the query fails.
+
+    If the first `confirming` queries all fail, the failure is taken to be deterministic.
+    """
     repeats = [
         replace(query, runs=TRIES_BEFORE_GIVING_UP, repeat=n + 1) for n in range(_MOST_QUERIES)
     ]
@@ -79,7 +88,7 @@ def measured(oracle: Oracle, query: Query, confirming: int = 0) -> Rate:
 
 
 def another_chance(oracle: Oracle, passed: Sequence[Query], spent: int) -> Iterator[Query]:
-    """Those that passed, again and again while that is cheap. `spent` tries have been made."""
+    """Yields the queries that passed again while that is cheap. Each has had `spent` tries."""
     start = oracle.totals.seconds
     for repeat, query in itertools.product(range(spent, TRIES_BEFORE_GIVING_UP), passed):
         if oracle.totals.seconds - start > SECONDS_BEFORE_GIVING_UP:
@@ -90,7 +99,7 @@ def another_chance(oracle: Oracle, passed: Sequence[Query], spent: int) -> Itera
 def answers(
     oracle: Oracle, queries: Sequence[Query], rate: Rate = ALWAYS, likely: int = 0
 ) -> Generator[Outcome, None, None]:
-    """In order. Spare workers run ahead, but not past the number that is `likely` to be enough."""
+    """Yields the outcomes in order. Idle workers run ahead, up to the `likely` number needed."""
     tickets: deque[Ticket] = deque()
     try:
         for index, query in enumerate(queries):

@@ -1,4 +1,4 @@
-"""The one gate. Every edit is applied, linted, skipped or queried, and judged here."""
+"""Turns moves into queries, skipping candidates that are malformed, no smaller or not new."""
 
 from collections import deque
 from collections.abc import Container, Iterator
@@ -21,7 +21,7 @@ from graphmin_widget.workers.pool import Ticket
 
 
 def candidate_of(edit: Edit, base: Case) -> Case | None:
-    """None if the result is malformed, or needs the value of a node that cannot be run."""
+    """Applies the edit. Returns None if the result is malformed or needs an unavailable value."""
     try:
         candidate = edit.apply(base)
     except Malformed:
@@ -31,6 +31,8 @@ def candidate_of(edit: Edit, base: Case) -> Case | None:
 
 @dataclass
 class Admitted:
+    """A candidate that is worth testing, and is waiting for its verdict."""
+
     trial: Trial
     candidate: Case
     query: Query
@@ -51,7 +53,7 @@ class Gate:
     def open(
         self, base: Checkpoint, moves: Iterator[Move], pinned: frozenset[str], again: bool = False
     ) -> None:
-        """With `again`, earlier verdicts do not count."""
+        """Starts on a new sequence of moves. With `again`, rejected candidates are tried again."""
         self.clear()
         self._base, self._moves, self._pinned, self._again = base, moves, pinned, again
 
@@ -61,7 +63,7 @@ class Gate:
         self._moves, self._held = iter(()), None
 
     def cancel_ahead(self) -> None:
-        """Cancels the queries that were started ahead."""
+        """Cancels the queries that idle workers started early."""
         for waiting in self._queue:
             if waiting.ticket:
                 waiting.ticket.cancel()
@@ -76,7 +78,10 @@ class Gate:
         return self._queue[0].trial if self._queue else None
 
     def judge(self, rate: Rate, speculate: bool) -> tuple[Admitted, Verdict, Outcome]:
-        """Queries the trial that `peek` gave. Verdicts come in order, however many are running."""
+        """Tests the trial that `peek` returned. With `speculate`, idle workers start on the next.
+
+        Verdicts always come in the schedule's order, however many queries are running.
+        """
         oracle, first = self._oracle, self._queue[0]
         if speculate and oracle.executor.pool.size > 1:
             self._submit(first, rate)

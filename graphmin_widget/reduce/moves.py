@@ -1,7 +1,8 @@
-"""A schedule yields moves on the assumption that each is rejected.
+"""A move is one edit that a schedule wants to try.
 
-That makes it resumable, and lets spare workers run the next ones early. What the search has learnt
-if a move is accepted travels with the move.
+A schedule yields its moves as if each will be rejected. That makes it resumable, and lets idle
+workers start on the next ones early. Each move carries the `ScheduleState` to continue from if it
+is accepted.
 """
 
 from dataclasses import dataclass, field

@@ -1,4 +1,4 @@
-"""The calls that a failure at some calls most likely also needs."""
+"""Finds the calls around a failing call, which are the most likely to be needed too."""
 
 from collections.abc import Iterable
 
@@ -7,7 +7,7 @@ from graphmin_widget.case.specs import OtherSpec
 
 
 def is_member(graph: Graph, node: Node) -> bool:
-    """True if it only picks from a tuple, and so goes wherever that goes."""
+    """True if the node only picks an item from a call's tuple, and so is removed with that call."""
     return (
         node.is_projection
         and isinstance(graph[node.operands[0]].facts.spec, OtherSpec)
@@ -16,7 +16,7 @@ def is_member(graph: Graph, node: Node) -> bool:
 
 
 def ancestors(graph: Graph, names: Iterable[str], depth: int) -> set[str]:
-    """`names`, what they read up to `depth` calls back, and earlier changes to those in place."""
+    """Returns `names`, their operands up to `depth` calls back, and in-place writes to those."""
     found = set(names)
     frontier = set(found)
     writers = [node for node in graph.nodes if node.facts.writes]

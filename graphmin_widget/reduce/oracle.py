@@ -18,7 +18,7 @@ _MOST_SECONDS_TO_RERUN = 5.0
 
 
 class Oracle:
-    """Makes queries under one check, has the executor run them, and counts them."""
+    """Builds queries for one check, runs them on the executor, and counts them."""
 
     def __init__(
         self, check: Check, executor: Executor | None = None, totals: Totals | None = None
@@ -39,7 +39,7 @@ class Oracle:
         )
 
     def query(self, case: Case, chased: Failure | None = None, base: Case | None = None) -> Query:
-        """`base` is the case that this one was edited from."""
+        """Builds a query for `chased`. `base` is the case that `case` was edited from."""
         # Workers get the origin only when they need it, since it can be the whole model.
         origin = (base.origin or base) if base and case.pending else None
         return Query(
@@ -53,14 +53,14 @@ class Oracle:
         )
 
     def ask(self, query: Query, ticket: Ticket | None = None) -> Outcome:
-        """`ticket` is for a query that was submitted ahead."""
+        """Runs the query. Pass `ticket` if it has been submitted already."""
         run = self.executor.run_if_possible if query.chased else self.executor.run
         report = run(query, ticket)
         self.totals.count_query()
         return query.outcome(report)
 
     def surveyed(self, case: Case, statistics: bool = True) -> Case:
-        """`case` with the facts about its nodes. A node that kills the worker is skipped."""
+        """Runs `case` eagerly to record facts about each node. A node that crashes is skipped."""
         fatal: set[str] = set()
         while True:
             report = self.executor.run(partial(survey.survey, case, fatal, statistics))

@@ -1,4 +1,4 @@
-"""Chooses the next candidate, has it judged, and accepts it if it still fails."""
+"""Chooses the next candidate, tests it, and accepts it if it still fails."""
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -23,7 +23,7 @@ _SCHEDULES = ("automatic", "classic")
 
 @dataclass(frozen=True)
 class Choice:
-    """A strategy or a schedule. A granularity is held fixed; without one it halves from `most`."""
+    """The strategy or schedule to use. If `granularity` is None, it halves from `most` to 1."""
 
     strategy: str = "automatic"
     granularity: int | None = None
@@ -67,7 +67,7 @@ class Reducer:
         strategies: Sequence[Strategy],
         own: Sequence[Strategy] = (),
     ) -> None:
-        """`commit` applies an event to `state`, which nothing else changes."""
+        """`commit` applies an event to `state`. The reducer never changes `state` directly."""
         self.state, self._gate = state, Gate(oracle, state.rejected)
         self._commit, self._oracle, self._strategies = commit, oracle, strategies
         self._planned: object = None
@@ -83,7 +83,7 @@ class Reducer:
         return reducer
 
     def peek(self, choice: Choice) -> Trial | None:
-        """The trial that `step` would make."""
+        """Returns the trial that `step` would test next, or None if there is none."""
         state = self.state
         plan = state.current, choice, state.pinned
         if self._planned != plan:
@@ -96,21 +96,21 @@ class Reducer:
         return self.peek(choice)
 
     def offer(self, move: Move) -> Trial:
-        """Puts a move made by hand in the schedule's place, even if it was rejected before."""
+        """Makes the user's own move the next trial, even if it was rejected before."""
         self._planned = None
         self._gate.open(self.state.current, iter([move]), self.state.pinned, again=True)
         if trial := self._gate.peek():
             return trial
         raise GraphminError(
-            "That removes nothing: the nodes cannot run in eager mode, so they have no value to "
-            "stand in for them, or they are pinned. Select their users too, or unpin them."
+            "That removes nothing. Either the nodes are pinned, or they cannot run in eager mode "
+            "and so have no recorded value to replace them. Unpin them, or select their users too."
         )
 
     def step(self, choice: Choice) -> Attempt | None:
         return self.judge(speculate=False) if self.peek(choice) else None
 
     def judge(self, speculate: bool) -> Attempt:
-        """Queries the trial that `peek` or `offer` has just given."""
+        """Tests the trial that `peek` or `offer` has just returned, and records the attempt."""
         state = self.state
         admitted, verdict, outcome = self._gate.judge(state.rate, speculate)
         trial, base = admitted.trial, admitted.trial.base
@@ -142,14 +142,14 @@ class Reducer:
         notes: tuple[str, ...] = (),
         rate: Rate | None = None,
     ) -> None:
-        """Goes on from the original, or a case on another device or with another failure."""
+        """Adds a checkpoint without an attempt: the original, or a new device or failure."""
         number, label = len(self.state.checkpoints), parent.label if parent else ""
         self.replan()
         point = Checkpoint(number, case, failure, parent, self._oracle.conditions, label)
         self._commit(Reached(point, notes, rate))
 
     def measure(self) -> None:
-        """Sees how often the current checkpoint fails. Earlier rejections may then be void."""
+        """Measures how often the current graph fails. Flakiness can void earlier rejections."""
         state, point = self.state, self.state.current
         confirming = (
             0 if state.rate.is_flaky else flakiness.confirming_queries(point, state.attempts)
@@ -195,5 +195,5 @@ class Reducer:
         except StrategyFailed as error:
             self._own = tuple(strategy for strategy in self._own if strategy.name != error.name)
             raise GraphminError(
-                f"{error} Run again, or resume the saved run, to go on without it."
+                f"{error} Run again, or resume the saved run, to continue without it."
             ) from error.__cause__

@@ -1,4 +1,4 @@
-"""Which moves to try, in which order."""
+"""Schedules decide which moves to try, and in which order."""
 
 import itertools
 from collections.abc import Iterator, Sequence
@@ -19,7 +19,7 @@ def largest_granularity(case: Case) -> int:
 
 
 def granularities(case: Case, most: int | None = None) -> list[int]:
-    """From the largest power of two that fits, halving."""
+    """Returns the powers of two from the largest that fits the graph down to 1."""
     largest = min(largest_granularity(case), most or len(case.graph.nodes) + 1)
     return [largest >> shift for shift in range(largest.bit_length())]
 
@@ -30,7 +30,7 @@ def alone(case: Case, strategy: Strategy, granularity: int) -> Iterator[Move]:
 
 
 def scan(case: Case, strategies: Sequence[Strategy], levels: Sequence[int]) -> Iterator[Move]:
-    """Every strategy at one granularity before any at the next, as PyTorch's minifier does."""
+    """Tries every strategy at one granularity before the next, as PyTorch's minifier does."""
     for granularity, strategy in itertools.product(levels, strategies):
         if strategy.granular or granularity == levels[0]:
             yield from alone(case, strategy, granularity)
@@ -43,7 +43,7 @@ def automatic(
     strategies: Sequence[Strategy],
     own: Sequence[Strategy] = (),
 ) -> Iterator[Move]:
-    """Reads the error, searches by halves, then polishes until no single edit keeps the failure.
+    """Tries the calls that the error names, then bisects, then tries each strategy in turn.
 
     The user's `own` strategies know the model, so they go first for as long as they succeed.
     """
@@ -71,8 +71,8 @@ def automatic(
 def _polish(
     case: Case, schedule: ScheduleState, strategies: list[Strategy], own: Sequence[Strategy]
 ) -> Iterator[Move]:
-    """Goes round all the passes once, starting from the last success."""
-    # Nearly every truncation is rejected by now, so they wait until the case has settled.
+    """Tries every pass once, starting from the one that last succeeded."""
+    # Nearly every truncation is rejected at this point, so truncations come after the other edits.
     passes = [(strategy, 1) for strategy in strategies if strategy is not truncate_suffix.STRATEGY]
     passes += [(truncate_suffix.STRATEGY, 1)]
     passes += [(s, level) for level in granularities(case)[::-1][1:] for s in CLASSIC]

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 @dataclass(frozen=True)
 class Tactic:
-    """`purpose` and `pseudocode` are as for a `Strategy`, whose own stand in if they are empty."""
+    """One phase of the schedule. If `purpose` or `pseudocode` is empty, the strategy's is used."""
 
     name: str
     title: str

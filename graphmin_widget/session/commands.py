@@ -1,4 +1,4 @@
-"""Pausing. A pause ends every command that was given before it, and none that is given after."""
+"""Tracks commands, so that a pause stops all those given before it and none given after it."""
 
 import contextlib
 import threading
@@ -25,7 +25,7 @@ class Commands:
         self._lock, self._local = threading.Lock(), threading.local()
 
     def give(self) -> Command:
-        """For a caller that queues its work, so that a pause also reaches what is still queued."""
+        """Registers a command before it starts, so that a pause also stops queued work."""
         command = Command()
         with self._lock:
             self._given.add(command)
@@ -33,9 +33,9 @@ class Commands:
 
     @contextlib.contextmanager
     def carrying_out(self, command: Command | None = None) -> Iterator[Command]:
-        """All that this thread does in the block belongs to one command.
+        """Makes everything that this thread does in the block part of one command.
 
-        By default that is the one which it is carrying out already, or else a new one.
+        The default is the command that the thread is already carrying out, or else a new one.
         """
         outer = getattr(self._local, "command", None)
         self._local.command = current = command or outer or self.give()

@@ -1,4 +1,4 @@
-"""Before a search goes on from a checkpoint that was not seen to fail under today's conditions."""
+"""Confirms that a checkpoint still fails when the torch version, device or check has changed."""
 
 from collections.abc import Callable
 from dataclasses import replace
@@ -22,9 +22,9 @@ def is_needed(point: Checkpoint, oracle: Oracle) -> bool:
 def confirmed(
     point: Checkpoint, number: int, oracle: Oracle, announce: Callable[[str], None]
 ) -> tuple[Found, Checkpoint]:
-    """What fails here, and the checkpoint that it is in: `point`, or else an earlier one.
+    """Returns the failure found now, and the checkpoint that shows it: `point` or an earlier one.
 
-    `number` is the one that the new checkpoint will have.
+    `number` is the number that the new checkpoint will have.
     """
     original = point.lineage()[-1]
     try:
@@ -47,7 +47,10 @@ def confirmed(
 def _last_with_the_runs_failure(
     point: Checkpoint, found: Failure, oracle: Oracle, announce: Callable[[str], None]
 ) -> Checkpoint:
-    """One of PyTorch's scripts may have been edited, or its minifier may have changed bugs."""
+    """Returns the latest checkpoint that still shows the run's failure.
+
+    One of PyTorch's scripts may have been edited, or its minifier may have drifted to another bug.
+    """
     if point.confirmed or not point.parent:
         return point
     announce("Comparing the failure with that of the original")
@@ -63,7 +66,7 @@ def _confirmed(
     point: Checkpoint, number: int, oracle: Oracle, announce: Callable[[str], None]
 ) -> Found:
     assert oracle.executor.folder
-    # A new revision, since the verdicts from before say nothing of this case.
+    # Use a new revision, because earlier verdicts do not apply under the new conditions.
     case = replace(point.case, revision=digest(point.case.revision, number), origin=None)
     was_patched = bool(point.conditions and point.conditions.patched)
     found = find_failure(
@@ -72,6 +75,9 @@ def _confirmed(
     if not isinstance(found, Found):
         raise found.error()
     if point.confirmed and not found.failure.resembles(point.failure):
-        note = f"The run was after {point.failure.title}. Here it fails with {found.failure.title}."
+        note = (
+            f"The run was shrinking {point.failure.title}. "
+            f"Here it fails with {found.failure.title}."
+        )
         return replace(found, notes=(*found.notes, note))
     return found

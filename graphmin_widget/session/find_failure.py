@@ -1,4 +1,4 @@
-"""Finds the failure to chase, and the graph that shows it."""
+"""Finds the failure to shrink, and the graph that shows it."""
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -45,7 +45,7 @@ class Found:
     rate: Rate | None = None  # if it was seen to be flaky
     call: Call | None = None  # if the graph was captured from one
     is_flaky: bool = False
-    # The failures of the user's own code that this one is the cause of.
+    # Failures in the user's own code that this failure causes.
     explains: tuple[Failure, ...] = ()
 
     def noting(self, *notes: str) -> "Found":
@@ -59,9 +59,10 @@ def find_failure(
     caught: Failure | None = None,
     may_be_patched: bool = True,
 ) -> Found | NotFound:
-    """Looks in workers first. With `may_be_patched`, it then looks in the user's own process.
+    """Looks for a failure in workers, and then, if `may_be_patched`, in the user's own process.
 
-    `caught` is the exception that the user saw. Any other failure is only a last resort.
+    `caught` is the exception that the user saw. A different failure is returned only if no graph
+    shows that one.
     """
     caught = caught if caught and oracle.check.wants(caught) else None
     first = _Search(oracle, announce, caught, subjects[0])
@@ -81,7 +82,7 @@ def find_failure(
 
 
 class _Search:
-    """One look through the subjects, in workers or in this process."""
+    """One pass over the subjects, either in workers or in this process."""
 
     def __init__(
         self,
@@ -118,7 +119,7 @@ class _Search:
         if isinstance(subject, Case):
             self._oracle.executor.warm_up(target_of(subject.settings))
             yield from self._in_case(subject)
-            yield from self._asking_again(self._tried[start:])
+            yield from self._retry_for_flakiness(self._tried[start:])
             return
         note = f"The model was captured in this process, because {subject.why_not_packed}."
         for found in self._in_call(subject, start):
@@ -142,13 +143,15 @@ class _Search:
         for number, case in enumerate(cases, 1):
             place = f" in graph {number} of {len(cases)}" if len(cases) > 1 else ""
             for found in self._in_case(case, place, None if stopped else user):
-                yield _beside(found, stopped if target_of(settings).uses_dynamo else None)
+                yield _noting_later_failure(
+                    found, stopped if target_of(settings).uses_dynamo else None
+                )
         graphs = self._tried[start:]
         if stopped or self._needs_no_compiler(settings):
             yield from self._in_trace(user, stopped)
         # The trace is of the same model, so it is tried again only if there are no graphs.
         was_traced = len(self._tried) > start + len(graphs)
-        yield from self._asking_again(
+        yield from self._retry_for_flakiness(
             graphs or self._tried[start:], 1 + bool(graphs and was_traced)
         )
         is_healthy = all(isinstance(each, Passed) for each in self._tried[start:])
@@ -157,13 +160,13 @@ class _Search:
             self._tried += self._as_a_whole(user)
 
     def _in_trace(self, user: UserCall, by_dynamo: Stopped | None) -> Iterator[Found]:
-        """Looks in the calls that eager mode makes, which needs no graph from Dynamo."""
+        """Looks in a trace of the calls that eager mode makes, which works without Dynamo."""
         self._announce("Tracing the model without Dynamo")
         settings = user.call.settings
         report = user.run(self._oracle.executor, graph_capture.trace, self._oracle.executor.folder)
         in_eager = _stopped(report)
         if self._needs_no_compiler(settings) and not in_eager:
-            by_dynamo = None  # whatever Dynamo made of it is beside the point
+            by_dynamo = None  # no compiler is involved, so Dynamo's failure does not matter
         self._tried += filter(None, [in_eager, by_dynamo])
         case = tracer.traced_case(report, settings)
         for found in self._in_case(case) if case else ():
@@ -173,7 +176,7 @@ class _Search:
                 yield replace(found, explains=tuple(stops))
             elif in_eager:
                 if not is_eager:  # or the program handled this exception, and raised another
-                    yield _beside(found, in_eager)
+                    yield _noting_later_failure(found, in_eager)
             elif is_eager and not self._may_fail_eagerly(settings):
                 self._tried.append(NotReproduced(found.failure.message))
             elif not by_dynamo or _accounts_for(found, by_dynamo.failure):
@@ -189,13 +192,13 @@ class _Search:
         for query in self._queries(case):
             query = replace(query, runs=flakiness.TRIES_BEFORE_GIVING_UP)
             outcome = oracle.ask(query)
-            if user and (reason := self._why_it_is_our_doing(outcome, user, settings)):
+            if user and (reason := self._why_not_reproduced(outcome, user, settings)):
                 self._tried.append(NotReproduced(reason))
             elif found := self._judged(query, outcome):
                 yield found.noting(*_graph_break_note(outcome)) if user else found
                 return
 
-    def _asking_again(self, tried: list[Tried], spent: int = 1) -> Iterator[Found]:
+    def _retry_for_flakiness(self, tried: list[Tried], spent: int = 1) -> Iterator[Found]:
         if any(isinstance(each, Stopped | WorkerLacks | NotReproduced) for each in tried):
             return
         cheap = [
@@ -226,8 +229,8 @@ class _Search:
             self._tried.append(FailedOtherwise(failure))
         return None
 
-    def _why_it_is_our_doing(self, outcome: Outcome, user: UserCall, settings: Settings) -> str:
-        """Our function fails or breaks where the user's own code was just seen to get through."""
+    def _why_not_reproduced(self, outcome: Outcome, user: UserCall, settings: Settings) -> str:
+        """Returns a reason if graphmin's copy of the graph fails or breaks where the model ran."""
         failure = outcome.failure
         if failure and failure.kind == "exception" and not outcome.broken:
             in_backend = failure.text.startswith(("BackendCompilerFailed", "InductorError"))
@@ -235,13 +238,13 @@ class _Search:
                 return failure.message
             if failure.during != "eager" and not in_backend and "from user code" in failure.text:
                 return failure.message
-        # Split, it is compiled differently, so its failure counts only if the model's own does.
+        # A split graph compiles differently, so its failure counts only if the model fails too.
         if outcome.graph_break and not (failure and self._fails_whole(user)):
             return f"Our copy of one graph breaks into several: {outcome.graph_break}"
         return ""
 
     def _may_fail_eagerly(self, settings: Settings) -> bool:
-        """The user's code was seen to finish, but only its forward pass, and on its own device."""
+        """True if an eager error can be real: capture ran only forward, on the model's device."""
         return settings.backward or self._oracle.executor.device != settings.device
 
     def _as_a_whole(self, user: UserCall) -> list[Tried]:
@@ -265,11 +268,11 @@ class _Search:
         yield oracle.query(case)
         random = [node.name for node in case.graph.nodes if node.facts.random]
         if random and "mismatch" in oracle.check.kinds:
-            # What depends on random numbers can be compared once they are inputs.
+            # Results that depend on random numbers can be compared once those numbers are inputs.
             yield oracle.query(cut(case.graph, random).apply(case), base=case)
 
     def _needs_no_compiler(self, settings: Settings) -> bool:
-        """Then the failure may as well be in code that Dynamo skips, or span its graphs."""
+        """True if the failure can also be in code that Dynamo skips, or span several graphs."""
         return not target_of(settings).uses_dynamo or self._oracle.check.kinds in (
             ("nan",),
             ("custom",),
@@ -277,7 +280,7 @@ class _Search:
 
 
 def _completed(found: Found, oracle: Oracle) -> Found:
-    """With what is worth a few more queries, now that this is the failure to chase."""
+    """Spends a few more queries on the chosen failure, for its rate or its first wrong value."""
     case, failure = found.case, found.failure
     if failure.during == "eager" and target_of(case.settings).compiles:
         case = replace(case, settings=case.settings.without_compiler())
@@ -290,7 +293,7 @@ def _completed(found: Found, oracle: Oracle) -> Found:
 
 
 def _cases_in(report: Report, call: Call) -> list[Case]:
-    """Each graph's first run and the last few repeats. The one that was running comes first."""
+    """Returns each graph's first run and the last few repeats. An interrupted one comes first."""
     runs = [
         (ran.earlier_runs, ran.case if call.in_parts else _with_settings(ran.case, call.settings))
         for ran in report.all(graph_capture.GraphRan)
@@ -313,13 +316,13 @@ def _stopped(report: Report) -> Stopped | None:
 
 
 def _accounts_for(found: Found, seen: Failure) -> bool:
-    """Whether it is the failure that was `seen` in the user's own code."""
+    """True if `found` is the failure that was `seen` in the user's own code."""
     if seen.kind in _FATAL:  # a hang in capture is ended from within, and looks like a crash
         return found.failure.kind in _FATAL
     return any(failure.has_same_cause(seen) for failure in (found.failure, *found.explains))
 
 
-def _beside(found: Found, stopped: Stopped | None) -> Found:
+def _noting_later_failure(found: Found, stopped: Stopped | None) -> Found:
     if not stopped or _accounts_for(found, stopped.failure):
         return found
     where = f" at {stopped.line}" if stopped.line else ""

@@ -1,4 +1,4 @@
-"""What was tried when no failure was found, and the error that tells the user so."""
+"""Records what was tried when no failure was found, and builds the error that says so."""
 
 from dataclasses import dataclass
 from typing import TypeVar
@@ -70,7 +70,7 @@ class NotFound:
         return [each for each in self.tried if isinstance(each, kind)]
 
     def error(self) -> GraphminError:
-        """It is `NothingFails` only if everything was tested, and nothing is known to fail."""
+        """Returns `NothingFails` only if everything was tested and nothing is known to fail."""
         for unfaithful in self.all(NotReproduced):
             return GraphminError(
                 "graphmin could not reproduce your program, so it was not tested. This is a limit "

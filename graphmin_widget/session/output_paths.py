@@ -1,4 +1,4 @@
-"""Where a script or a page may be written: anywhere but over a file that a run needs."""
+"""Checks output paths, so that a script or a page never overwrites a file that a run needs."""
 
 import contextlib
 import os
@@ -12,7 +12,7 @@ from graphmin_widget.storage.run_folder import RunFolder
 
 
 def require_for_script(name: str, path: Path, own: Path | None) -> None:
-    """`name` is the argument's, and `own` is the folder of the run that the script is from."""
+    """`name` is the argument to name in an error. `own` is the folder of the script's run."""
     _require_a_file(name, path, "repro.py")
     if not (own and _real(path.parent) / path.name == _real(own) / "repro.py"):
         _require_unneeded(name, path, [path, data_file(path)], own)
@@ -43,7 +43,7 @@ def _require_a_file(name: str, path: Path, example: str) -> None:
 
 
 def _require_unneeded(name: str, path: Path, written: list[Path], own: Path | None) -> None:
-    # A link is replaced where it stands, or followed, depending on who writes the file.
+    # Check both a symlink and its target, because some writers replace a link and others follow it.
     for file in (form for f in written for form in (_real(f.parent) / f.name, _real(f))):
         for folder in map(RunFolder, file.parents):
             is_own = own is not None and folder.path == _real(own)

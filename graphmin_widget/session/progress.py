@@ -1,4 +1,4 @@
-"""Where a run stands, as one immutable value that any thread can read without waiting."""
+"""A snapshot of a run's state, which is immutable so that any thread can read it without a lock."""
 
 import contextlib
 import threading
@@ -41,7 +41,7 @@ class Progress:
 
 
 class Publisher:
-    """Makes a new `Progress` from the store and the executor, and tells the listeners."""
+    """Builds a new `Progress` from the store and the executor, and notifies the listeners."""
 
     def __init__(self, store: RunStore, executor: Executor, own: tuple[Strategy, ...]) -> None:
         self._store, self._executor = store, executor

@@ -1,4 +1,4 @@
-"""Queries that ask about a checkpoint, and do not try to shrink it."""
+"""Queries that learn more about a checkpoint without trying to shrink it."""
 
 from dataclasses import replace
 
@@ -15,16 +15,17 @@ from graphmin_widget.reduce import flakiness
 from graphmin_widget.reduce.oracle import Oracle
 from graphmin_widget.workers.retries import CannotRun
 
-# A smaller graph is searched sooner than it is compiled once more.
+# With fewer calls than this, searching is quicker than one more compile.
 _WORTH_A_PROBE = 12
-# Above this, only every few values are returned: all the activations may not fit in memory.
+# Above this size, only a sample of the values is returned, since all may not fit in memory.
 _MOST_EXPOSED_BYTES = 1 << 28
 
 
 def with_first_difference(case: Case, failure: Failure, oracle: Oracle) -> Failure:
-    """`failure`, pointing at the first wrong value among those that the wrong output needs.
+    """Returns `failure` with the first wrong intermediate value as its suspect.
 
-    Returning every value changes what is fused, which can hide the bug. So this is only a hint.
+    This makes the graph return its intermediate values. That changes what is fused and can hide the
+    bug, so the answer is only a hint.
     """
     where = failure.difference
     if not where or where.place != "output":
@@ -55,7 +56,7 @@ def with_first_difference(case: Case, failure: Failure, oracle: Oracle) -> Failu
 
 
 def other_failure(attempt: Attempt, oracle: Oracle) -> tuple[Case, Failure]:
-    """The attempt's candidate, with its values, if it still fails as it did."""
+    """Reruns the attempt's candidate, and returns it with its failure. Raises if that is gone."""
     if attempt.failure is None or attempt.verdict == "invalid":
         raise GraphminError("That attempt has no failure to chase. Pick one from other_failures.")
     candidate = attempt.candidate()
@@ -67,7 +68,7 @@ def other_failure(attempt: Attempt, oracle: Oracle) -> tuple[Case, Failure]:
 
 
 def on_device(point: Checkpoint, device: str, oracle: Oracle, rate: Rate) -> tuple[Case, Failure]:
-    """The checkpoint on `device`, if the failure shows there."""
+    """Returns the case and its failure on `device`. Raises unless it fails the same way there."""
     with oracle.executor.on(device):
         query = oracle.query(moved_to(point.case, device), point.failure, point.case)
         outcome = flakiness.insisting(oracle, query, rate)

@@ -15,7 +15,7 @@ from graphmin_widget.workers.site import Here, Site
 
 @dataclass(frozen=True)
 class Request:
-    """None leaves a choice to the model or the file."""
+    """A field that is None takes its value from the model or the opened file."""
 
     settings: dict[str, Any]  # only those that were given
     device: str | None

@@ -14,9 +14,9 @@ from graphmin_widget.targets import target_of
 
 
 class Reruns:
-    """On the executor's device and with this torch. No checkpoint is run twice.
+    """Reruns checkpoints on the executor's device with the installed torch, each at most once.
 
-    PyTorch's scripts do not record how they failed, so they are judged by one another.
+    PyTorch's scripts do not record how they failed, so their failures are compared with each other.
     """
 
     def __init__(self, points: Sequence[Checkpoint], oracle: Oracle) -> None:
@@ -35,9 +35,9 @@ class Reruns:
         return Rerun(point.number, self._oracle.executor.device, verdict, found, outcome.seconds)
 
     def failure_of_run(self, point: Checkpoint, found: Failure | None) -> Failure | None:
-        """What the scripts were saved for, given that `point` has just shown `found`.
+        """Infers the failure that PyTorch saved the scripts for. `point` has just shown `found`.
 
-        That is the first failure that two of them share, or else the first that any shows.
+        That is the first failure that two scripts share, or else the first that any of them shows.
         """
         seen: list[Failure] = []
         for other in self._points:
@@ -51,7 +51,7 @@ class Reruns:
         return seen[0] if seen else None
 
     def shown_by(self, point: Checkpoint) -> Failure | None:
-        """Its failure, if that could be what PyTorch saved it for."""
+        """Returns the checkpoint's failure, if it could be the one that PyTorch saved it for."""
         _, outcome = self._answer(point, ALWAYS)
         return None if outcome.broken else self._wanted(point, outcome.failure)
 
@@ -81,7 +81,7 @@ class Reruns:
 
 
 def _against_record(found: Failure, recorded: Failure) -> Verdict:
-    """The record may be from another torch."""
+    """Compares loosely, because the recorded failure may come from another version of torch."""
     if (found.during == "eager") != (recorded.during == "eager"):
         return "invalid" if found.during == "eager" else "other"
     return "same" if found.resembles(recorded) else "other"

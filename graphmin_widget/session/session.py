@@ -47,7 +47,7 @@ class Session:
         subjects: Sequence[Subject] = (),
         caught: Failure | None = None,
     ) -> None:
-        """`subjects` and `caught` are for `find_failure`, if the store is still empty."""
+        """If the store is empty, `start` passes `subjects` and `caught` to `find_failure`."""
         self.store, self.state, self.oracle = store, store.state, oracle
         self.executor = executor = oracle.executor
         self.commands = Commands(executor.cancel_if_stopping)
@@ -60,7 +60,7 @@ class Session:
         self._failed_start: GraphminError | None = None
         self._call: Call | None = None  # to try workarounds on
         self._lock = threading.RLock()
-        self._at_work: Command | None = None  # the command that holds the lock
+        self._active_command: Command | None = None  # the command that holds the lock
         self._is_explaining = False
 
     @property
@@ -91,7 +91,7 @@ class Session:
         return self.writer.preview(point.case, point.failure)
 
     def start(self) -> None:
-        """Finds the failure. A pause does not end this, so that there is always a result."""
+        """Finds the failure. A pause does not stop this, so that there is always a result."""
         if not self.state.checkpoints:
             with self.commands.carrying_out(Command()), self._working():
                 if not self.state.checkpoints:
@@ -111,21 +111,21 @@ class Session:
 
     def preview(self, choice: Choice) -> Trial | None:
         with self._command():
-            self._get_ready()
+            self._prepare_to_query()
             self._publish(preview=self._reducer.peek(choice))
         return self.progress.preview
 
     def try_by_hand(self, make: by_hand.MakeMove, names: frozenset[str]) -> Attempt | None:
         with self._changing():
-            self._get_ready()
+            self._prepare_to_query()
             graph = self.state.current.case.graph
             move = make(graph, by_hand.known(graph, names), self.state.pinned)
             return self._attempt(self._reducer.offer(move), speculate=False)
         return None
 
     def pin(self, added: frozenset[str], removed: frozenset[str]) -> None:
-        """This does not wait for a run in progress, which sees the pins at its next step."""
-        self._take_over()
+        """Changes the pins without waiting. A run in progress sees them at its next step."""
+        self._prepare_to_change()
         by_hand.known(self.state.current.case.graph, added)
         self._reducer.pin_only((self.state.pinned | added) - removed)
         self._publish(preview=None)
@@ -143,7 +143,7 @@ class Session:
     def chase(self, attempt: Attempt) -> None:
         executor = self.executor
         with self._changing():
-            self._get_ready()
+            self._prepare_to_query()
             self._announce("Confirming the other failure")
             with executor.on(executor.site.checked(attempt.base.case.settings.device)):
                 self._reducer.restate(*recheck.other_failure(attempt, self.oracle), attempt.base)
@@ -152,10 +152,11 @@ class Session:
     def move_to(self, device: str) -> None:
         with self._changing():
             point = self.state.current
-            # Any other checkpoint is tried there anyway, before the search goes on.
+            # An unconfirmed checkpoint needs no check here: it is confirmed before the search
+            # continues.
             is_unsure = self.progress.absent_device or confirming.is_needed(point, self.oracle)
             if device != self.executor.device and not is_unsure:
-                self._get_ready()
+                self._prepare_to_query()
                 self._announce(f"Checking that it fails on {device}")
                 moved = recheck.on_device(point, device, self.oracle, self.state.rate)
                 self._reducer.restate(*moved, point)
@@ -185,7 +186,7 @@ class Session:
         point = point or self.state.current
         if point not in self.state.explanations:
             with self._command(interrupts=self.progress.running, timed=False):
-                point = self._explained(point)
+                point = self._run_experiments(point)
         return self.state.explanations.get(point)
 
     def refresh(self) -> bool:
@@ -209,23 +210,23 @@ class Session:
     def _command(
         self, interrupts: bool = False, running: bool = False, timed: bool = True
     ) -> Iterator[Command]:
-        """Starts the run if need be, and waits for its turn. A pause ends the block quietly."""
+        """Starts the run if needed, and waits for the lock. A pause ends the block silently."""
         with self.commands.carrying_out() as command:
             self.start()
-            if interrupts or (timed and self._is_explaining):  # no search waits for an explanation
+            if interrupts or (timed and self._is_explaining):  # a search interrupts an explanation
                 self._interrupt(but=command)
             with self._working(running, timed):
                 yield command
 
     @contextlib.contextmanager
     def _changing(self) -> Iterator[None]:
-        """For a command that ends any run in progress, and changes where the search stands."""
+        """Wraps a command that changes the search's state. It first stops any run in progress."""
         with self._command(interrupts=True):
-            self._take_over()
+            self._prepare_to_change()
             yield
 
     def _interrupt(self, but: Command | None = None) -> None:
-        if (command := self._at_work) and command is not but:
+        if (command := self._active_command) and command is not but:
             self.commands.stop([command])
 
     @contextlib.contextmanager
@@ -236,7 +237,7 @@ class Session:
             self.store.totals.timing() if timed else contextlib.nullcontext(),
             self.executor.stopped_by(command.stopping),
         ):
-            outer, self._at_work = self._at_work, command
+            outer, self._active_command = self._active_command, command
             try:
                 self._publish(running=running, preview=None)
                 with contextlib.suppress(Cancelled), saving(self.store.folder.path):
@@ -245,7 +246,7 @@ class Session:
                 self._reducer.replan()  # an interrupt can end the schedule's generator early
                 raise
             finally:
-                self._at_work = outer
+                self._active_command = outer
                 self._reducer.cancel_queries_ahead()
                 if self.state.done:
                     self.store.release()
@@ -272,8 +273,8 @@ class Session:
             raise error from error.__cause__
         self._subjects, self._call = (), found.call
 
-    def _take_over(self) -> None:
-        """Comes before any change to the run."""
+    def _prepare_to_change(self) -> None:
+        """Locks the run's folder. Call this before any change to the run."""
         self.start()
         self.state.current.require_graph()
         if self.store.exists:
@@ -284,8 +285,8 @@ class Session:
             self._reducer.replan()  # another writer may have been at work
             self._publish(watching=False)
 
-    def _get_ready(self) -> None:
-        """Comes before any candidate is run."""
+    def _prepare_to_query(self) -> None:
+        """Checks trust and the device, and confirms the failure. Call this before any candidate."""
         state, executor = self.state, self.executor
         state.current.require_graph()
         self.store.trust.require_runnable()
@@ -307,7 +308,7 @@ class Session:
     def _step(self, choice: Choice, speculate: bool) -> Attempt | None:
         if self.state.done and choice.is_automatic:
             return None
-        self._get_ready()
+        self._prepare_to_query()
         trial = self._next(choice)
         attempt = self._attempt(trial, speculate) if trial else None
         if choice.is_automatic and not self.state.done:
@@ -317,7 +318,7 @@ class Session:
         return attempt
 
     def _next(self, choice: Choice) -> Trial | None:
-        """Before the end, this checks whether a flaky failure has misled the search."""
+        """Returns the next trial. If none is left, it first tests whether the failure is flaky."""
         trial = self._reducer.peek(choice)
         if trial or not choice.is_automatic or self.state.measured is self.state.current:
             return trial
@@ -349,7 +350,7 @@ class Session:
             self.executor.use_device(device)
 
     def _rerun(self, points: list[Checkpoint], device: str, keep: Callable[[Rerun], None]) -> None:
-        """Answers go to `keep` one by one, so that a pause loses none."""
+        """Passes each answer to `keep` as it arrives, so that a pause loses none."""
         self.state.current.require_graph()
         self.store.trust.require_runnable()
         with self.executor.on(device):
@@ -360,12 +361,12 @@ class Session:
                 latest = {(r.checkpoint, r.device): r for r in (*self.progress.reruns, found)}
                 self._publish(reruns=tuple(latest.values()))
 
-    def _explained(self, point: Checkpoint) -> Checkpoint:
-        """Returns `point`, or the checkpoint that took its place on being confirmed here."""
+    def _run_experiments(self, point: Checkpoint) -> Checkpoint:
+        """Explains `point` and returns it, or the confirmed checkpoint that replaced it."""
         state, was_current = self.state, point is self.state.current
-        if point in state.explanations:  # by another thread, meanwhile
+        if point in state.explanations:  # another thread explained it meanwhile
             return point
-        self._get_ready()
+        self._prepare_to_query()
         point = state.current if was_current or not point.confirmed else point
         experiments = Experiments(point, self.oracle, state.rate_of(point.failure), self._announce)
         if state.done:  # others may open a finished run meanwhile

@@ -1,4 +1,4 @@
-"""A run from what the user has: a model, a saved run, or PyTorch's files."""
+"""Creates a `Session` from a model, a saved run, or files written by PyTorch."""
 
 from collections.abc import Mapping
 from dataclasses import replace

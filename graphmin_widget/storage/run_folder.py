@@ -1,4 +1,4 @@
-"""Where a run is kept, and who may write there. docs/run-format.md describes it."""
+"""The paths in a run folder, and its writer lock. docs/run-format.md describes the folder."""
 
 import contextlib
 import gc
@@ -23,8 +23,8 @@ from graphmin_widget.system.atomic_write import write_whole
 from graphmin_widget.system.blobs import KEY_LENGTH
 
 DEFAULT_PARENT = Path("graphmin_runs")
-# A watcher holds the lock for an instant, to see whether anyone else does.
-_PATIENCE = 0.5
+# Seconds to wait for the lock, since a reader takes it briefly to check for a writer.
+_LOCK_TIMEOUT = 0.5
 _OUR_FILES = re.compile(r"run\.json|journal\.jsonl|(original|repro|\d+_\d+_nodes)\.py")
 _NEEDED = re.compile(
     r"(run\.json|journal\.jsonl|writer\.lock|tensors"
@@ -51,7 +51,7 @@ class RunFolder:
 
     @staticmethod
     def holding(path: Path) -> "RunFolder | None":
-        """The run folder that `path` is, or is one of the files of."""
+        """Returns the run folder that `path` is or belongs to, if any."""
         places = [path, *path.absolute().parents[: 1 + (path.parent.name == "checkpoints")]]
         if path.is_dir() and path.name != "checkpoints":
             places = [path]
@@ -70,12 +70,15 @@ class RunFolder:
         return None
 
     def needs(self, file: Path) -> bool:
-        """True if a run here keeps something at this place in it, now or later."""
+        """True if the run uses this path, or may use it later."""
         return _NEEDED.fullmatch(file.relative_to(self.path).as_posix()) is not None
 
     @property
     def looks_like_a_run(self) -> bool:
-        """Also if files are missing. Other programs use these names too, so one is not enough."""
+        """True even if files are missing.
+
+        One file name is not enough, since other programs use these names too.
+        """
         with contextlib.suppress(OSError):
             if self._header.is_file() and self.journal.is_file():
                 return True
@@ -115,7 +118,7 @@ class RunFolder:
         try:
             for part in (self.tensors, self.path / "checkpoints"):
                 part.mkdir(parents=True, exist_ok=True)
-            self._lock.acquire(timeout=_PATIENCE)
+            self._lock.acquire(timeout=_LOCK_TIMEOUT)
         except filelock.Timeout:
             raise GraphminError(
                 f"Another Minimizer is writing to {self.path}. Wait for it to finish, end it with "
@@ -153,12 +156,12 @@ class RunFolder:
             raise
 
     def write_header(self, environment: dict[str, str]) -> None:
-        """States today's format, which every record written from now on is in."""
+        """Writes run.json with the current format, which all later records use."""
         header = {"format": FORMAT, "environment": environment}
         write_whole(self._header, json.dumps(header, indent=2).encode() + b"\n")
 
     def require_whole(self) -> None:
-        """Names what is missing of the files that opening a run reads."""
+        """Raises if a file that is needed to open the run is missing or unreadable."""
         if missing := [file.name for file in (self._header, self.journal) if not file.is_file()]:
             raise GraphminError(
                 f"{self.path} is a run folder, but it lacks {' and '.join(missing)}. Copy the "
@@ -167,7 +170,7 @@ class RunFolder:
         self.environment()
 
     def environment(self) -> dict[str, str]:
-        """Where the run began. Refuses a format that is not known here."""
+        """Returns the environment that the run began in. Raises for an unknown format."""
         try:
             header = json.loads(self._header.read_bytes())
             if header["format"] not in range(1, FORMAT + 1):
@@ -190,7 +193,7 @@ class RunFolder:
         for folder, _, names in os.walk(self.path):
             target = copy.path / Path(folder).relative_to(self.path)
             for name in set(names) - skipped(folder, names) if target.is_dir() else ():
-                with contextlib.suppress(FileNotFoundError):  # swept by a writer
+                with contextlib.suppress(FileNotFoundError):  # a writer has just deleted it
                     shutil.copyfile(Path(folder, name), target / name)
         write_whole(copy.journal, records)
         copy.release()
@@ -203,7 +206,7 @@ class RunFolder:
                 file.unlink(missing_ok=True)
 
     def abandon(self) -> None:
-        """Leaves nothing of a run that never started."""
+        """Releases the folder, and deletes the run's files if nothing was recorded."""
         if not self.is_claimed:
             return
         is_unused = not self.has_records
@@ -229,7 +232,7 @@ def _start_of(path: Path) -> bytes:
 
 
 def _is_writable(folder: Path) -> bool:
-    """Found by trying, since permissions say nothing of read-only mounts or of root."""
+    """Tries a write, since permission bits are misleading on read-only mounts and for root."""
     try:
         with tempfile.TemporaryFile(dir=folder if os.path.lexists(folder) else folder.parent):
             return True

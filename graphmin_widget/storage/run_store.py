@@ -30,7 +30,7 @@ class RunStore:
         self._journal = Journal(folder.journal)
         self._decode = Decoder(folder.tensors, self.trust.is_given, self.trust.backend)
         self.trust.unopened = self._decode.unopened
-        self._unsaved: list[Event] = []  # looking at someone's files makes no folder
+        self._unsaved: list[Event] = []  # only viewing imported files creates no folder
         self._lock = threading.RLock()
 
     @staticmethod
@@ -91,7 +91,7 @@ class RunStore:
 
     def delete_unused_tensors(self) -> None:
         """Keeps the tensors of checkpoints, and of the attempts that can still be chased."""
-        if self.trust.unopened:  # some are held where they cannot be seen
+        if self.trust.unopened:  # objects that were not loaded may refer to tensors
             return
         held = [point.case.values for point in self.state.checkpoints]
         held += [[a.edit.values] for a in self.state.attempts if a.verdict == "other"]
@@ -123,7 +123,7 @@ class RunStore:
         if not isinstance(event, Tried) or event.attempt.verdict in ("same", "other"):
             for blob in encode.blobs:
                 blob.save(self.folder.tensors)
-            self.trust.tensors.vouch_for(encode.blobs)
+            self.trust.tensors.mark_verified(encode.blobs)
         if isinstance(event, Reached | Tried):
             self._save_script(event)
         totals = {"queries": self.totals.queries, "seconds": round(self.totals.seconds, 3)}

@@ -1,4 +1,4 @@
-"""Wires a node's users straight to one of its operands."""
+"""Removes a call, and passes one of its operands to its users instead."""
 
 from collections.abc import Iterator
 
@@ -28,7 +28,10 @@ def bypass(graph: Graph, name: str, operand: str) -> Edit:
 
 
 def _compatible_operands(graph: Graph, node: Node) -> list[str]:
-    """Those of the same shape, or else of the same dtype: eager mode rejects what does not fit."""
+    """Returns the operands of the same shape, or else one of the same dtype.
+
+    A candidate in which the operand does not fit is rejected later, in eager mode.
+    """
     spec = node.facts.spec
     if not isinstance(spec, TensorSpec):
         return []

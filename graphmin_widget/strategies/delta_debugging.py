@@ -1,4 +1,4 @@
-"""Removes a run of nodes; those still needed become inputs that hold their recorded values."""
+"""Removes consecutive calls. Results that are still needed become inputs with recorded values."""
 
 from collections.abc import Iterator
 

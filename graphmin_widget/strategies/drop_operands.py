@@ -1,4 +1,4 @@
-"""Takes tensors out of the lists given to calls such as cat, and leaves out optional ones."""
+"""Removes tensors from list arguments, as in cat, and omits optional ones, such as a bias."""
 
 from collections.abc import Iterator
 from dataclasses import replace

@@ -1,4 +1,4 @@
-"""Puts compile options, config changes and modes back to their defaults."""
+"""Resets compile options, config changes and modes such as autocast to their defaults."""
 
 from collections.abc import Iterator
 from dataclasses import replace

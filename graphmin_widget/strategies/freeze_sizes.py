@@ -1,4 +1,4 @@
-"""Writes scalar inputs into the graph as constants, and makes dynamic sizes static."""
+"""Turns scalar inputs into constants, and makes dynamic sizes static."""
 
 from collections.abc import Iterator
 from dataclasses import replace

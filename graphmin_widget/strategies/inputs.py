@@ -1,4 +1,4 @@
-"""What the strategies that change input tensors have in common."""
+"""Helpers for the strategies that change input tensors."""
 
 from dataclasses import replace
 
@@ -13,7 +13,7 @@ from graphmin_widget.system.blobs import Blob
 
 
 def tensor_inputs(case: Case) -> dict[str, TensorValue]:
-    """Placeholders and attributes that hold one tensor."""
+    """Returns the placeholders and attributes that hold one tensor, by name."""
     held = {n.name: case.inputs.get(n.name, n.attribute) for n in case.graph.nodes if not n.is_call}
     return {name: value for name, value in held.items() if isinstance(value, TensorValue)}
 
@@ -31,7 +31,7 @@ def contents(value: TensorValue) -> torch.Tensor:
 
 
 def holding(value: TensorValue, name: str, tensor: torch.Tensor) -> TensorValue:
-    """`value` with the shape, dtype and contents of `tensor`, contiguous, in its own storage."""
+    """Returns `value` with a contiguous copy of `tensor` as its shape, dtype and contents."""
     shape = tuple(tensor.shape)
     spec = replace(value.spec, dtype=tensor.dtype, shape=shape, stride=contiguous_stride(shape))
     content = value.content

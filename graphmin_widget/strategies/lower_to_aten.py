@@ -1,4 +1,4 @@
-"""Rewrites large calls as the ATen operators inside them, and searches those."""
+"""Replaces high-level calls with the ATen operators inside them, so that those can be removed."""
 
 from collections.abc import Iterator
 
@@ -26,7 +26,7 @@ STRATEGY = Strategy(
     "Lower to ATen",
     __doc__ or "",
     propose,
-    purpose="look inside calls that cannot go whole",
+    purpose="look inside calls that cannot be removed whole",
     pseudocode=(
         "if a call may be made of smaller ones:\n    candidate = the graph traced to ATen operators"
     ),

@@ -1,4 +1,4 @@
-"""A user's generator function as a strategy. It sees only torch.fx, and yields node names."""
+"""Wraps a user's generator function as a strategy. It gets an fx graph, and yields node names."""
 
 import inspect
 from collections.abc import Callable, Iterable, Iterator
@@ -20,13 +20,13 @@ OwnStrategy = Callable[[fx.GraphModule, int], Iterable[Any]]
 
 _PROTOCOL = "a function (gm, granularity) that yields the names of the nodes to remove"
 _RESERVED = {"automatic", "classic", "by_hand", *(strategy.name for strategy in STRATEGIES)}
-# An endless generator, such as one that draws at random, has then run out of new ideas.
+# An endless generator, such as a random one, is stopped after this many repeated proposals.
 _MOST_REPEATS_IN_A_ROW = 1000
 
 
 class StrategyFailed(GraphminError):
     def __init__(self, name: str, what: str) -> None:
-        super().__init__(f"Your strategy {name} {writable(what)} The run has lost nothing.")
+        super().__init__(f"Your strategy {name} {writable(what)} No progress was lost.")
         self.name = name
 
 
@@ -47,7 +47,7 @@ def strategy_of(function: OwnStrategy) -> Strategy:
 
 
 def strategies_of(functions: Iterable[OwnStrategy] | OwnStrategy) -> tuple[Strategy, ...]:
-    """For the `strategies` keyword."""
+    """Converts the value of the `strategies` keyword."""
     if isinstance(functions, str) or not isinstance(functions, Iterable):
         functions = [functions]
     strategies = tuple(map(strategy_of, functions))
@@ -59,7 +59,7 @@ def strategies_of(functions: Iterable[OwnStrategy] | OwnStrategy) -> tuple[Strat
 
 @dataclass(frozen=True)
 class _Proposer:
-    """Equal for the same function, so that the next step goes on where the last one stopped."""
+    """Compares equal for the same function, so that each step continues where the last stopped."""
 
     name: str
     function: OwnStrategy
@@ -92,7 +92,7 @@ class _Proposer:
         except StrategyFailed:
             raise
         except Exception as error:
-            what = f"raised {type(error).__name__}: {error}. Mend it, or choose another."
+            what = f"raised {type(error).__name__}: {error}. Fix it, or choose another."
             raise StrategyFailed(self.name, what) from error
 
     def _read(self, idea: Any) -> tuple[frozenset[str], str]:

@@ -1,4 +1,4 @@
-"""Returns fewer values, and removes the calls that served only the others."""
+"""Removes outputs, together with the calls that only those outputs needed."""
 
 from collections.abc import Iterator
 

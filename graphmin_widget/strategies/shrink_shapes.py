@@ -54,7 +54,7 @@ def propose(case: Case, granularity: int) -> Iterator[Proposal]:
 
 
 def resized(case: Case, sizes: dict[int, int], from_the_end: bool = False) -> Edit:
-    """Equal sizes are usually the same dimension, in the inputs and in the calls' arguments."""
+    """Changes a size wherever it appears, since equal sizes are usually the same dimension."""
     values = {
         name: _cropped(
             name, value, [sizes.get(n, n) for n in value.spec.shape], from_the_end, sizes
@@ -99,7 +99,7 @@ def _cropped(
 def _in_the_same_order(
     cropped: TensorValue, before: TensorValue, tensor: torch.Tensor
 ) -> TensorValue:
-    """Keeps a transposed or channels-last tensor so."""
+    """Keeps the memory order of a transposed or channels-last tensor."""
     if before.spec.is_contiguous:
         return cropped
     order = sorted(range(tensor.dim()), key=lambda dim: -before.spec.stride[dim])

@@ -79,7 +79,7 @@ STRATEGY = Strategy(
     "Simplify values",
     __doc__ or "",
     propose,
-    purpose="see whether the bug needs these very inputs",
+    purpose="see whether the bug needs these exact inputs",
     pseudocode=(
         "for each way to simplify, on all inputs then each:\n"
         "    candidate = the case with the simpler inputs"

@@ -1,4 +1,4 @@
-"""What a strategy is."""
+"""The `Strategy` and `Proposal` types, and helpers that strategies share."""
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
@@ -44,7 +44,7 @@ def windows(items: Sequence[Item], size: int) -> Iterator[Sequence[Item]]:
 
 
 def all_then_windows(items: Sequence[Item], size: int) -> Iterator[Sequence[Item]]:
-    """For things that can usually all go at once."""
+    """Yields all the items at once, which usually works, and then `size` at a time."""
     if items:
         yield items
     if len(items) > size:
@@ -52,7 +52,7 @@ def all_then_windows(items: Sequence[Item], size: int) -> Iterator[Sequence[Item
 
 
 def naming(graph: Graph, names: Sequence[str], plural: str = "nodes") -> str:
-    """Dynamo names nodes after variables, so the operator is given wherever the name hides it."""
+    """Names the nodes for a sentence, adding the operator where a node's name does not show it."""
 
     def one(name: str) -> str:
         node = graph[name]
