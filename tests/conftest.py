@@ -1,3 +1,4 @@
+import contextlib
 import os
 
 import pytest
@@ -5,7 +6,9 @@ import torch
 from hypothesis import settings
 from torch._inductor.runtime.cache_dir_utils import cache_dir
 
+from graphmin_widget.repro import verification
 from graphmin_widget.workers import forked
+from tests.script_forks import ScriptForks
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
@@ -27,10 +30,16 @@ def _own_folder_and_seed(tmp_path, monkeypatch):
     torch.manual_seed(0)
 
 
+@pytest.fixture(scope="session")
+def _script_forks():
+    with contextlib.closing(ScriptForks()) as forks:
+        yield forks
+
+
 @pytest.fixture
-def no_script_check(monkeypatch):
-    """It can take a new interpreter, and has tests of its own."""
-    monkeypatch.setattr("graphmin_widget.repro.writer.reproduces", lambda *_: False)
+def scripts_in_forks(_script_forks, monkeypatch):
+    """Verifies scripts in a fresh fork, where the product would start a new interpreter."""
+    monkeypatch.setattr(verification, "in_new_interpreter", _script_forks.run)
 
 
 @pytest.fixture(scope="session")

@@ -10,7 +10,7 @@ import graphmin_widget as gw
 from tests.helpers import chain, has, has_nodes, rejects_relu
 from tests.importers.scripts import by_hand, saved
 
-pytestmark = pytest.mark.usefixtures("no_script_check")
+pytestmark = pytest.mark.usefixtures("scripts_in_forks")
 
 
 @pytest.fixture

@@ -35,7 +35,7 @@ def test_keywords_override_an_example():
 
 
 @pytest.mark.parametrize("name", ENDS)
-def test_an_example_shrinks_to_its_planted_bug_and_leaves_the_rng_alone(name, no_script_check):
+def test_an_example_shrinks_to_its_planted_bug_and_leaves_the_rng_alone(name, scripts_in_forks):
     before = torch.get_rng_state()
     minimizer = gw.Minimizer(gw.examples[name], workers=0)
     assert 15 <= len(minimizer.result.graph_module.graph.nodes) <= 40

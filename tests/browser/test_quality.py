@@ -75,7 +75,6 @@ _START_LATE = """if (sessionStorage.late) {
 }"""
 
 
-@pytest.mark.alone
 @pytest.mark.parametrize("is_late", [False, True], ids=["as it comes", "late"])
 def test_a_run_carries_on_through_a_page_reload(notebook, is_late):
     notebook.execute("gate.set()")

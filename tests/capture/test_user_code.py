@@ -25,7 +25,6 @@ def ends_at_relu(model, inputs=None, **keywords):
     assert operators(result.graph_module) == ["relu"]
 
 
-@pytest.mark.thorough
 def test_a_hugging_face_model_called_with_keywords():
     transformers = pytest.importorskip("transformers")
     sizes = {"hidden_size": 16, "num_attention_heads": 2, "intermediate_size": 16}
@@ -131,7 +130,6 @@ def test_a_nan_in_code_that_dynamo_skips():
     ]
 
 
-@pytest.mark.thorough
 def test_an_exported_program_with_its_own_inputs():
     class Model(nn.Module):
         def __init__(self):

@@ -54,7 +54,6 @@ def test_a_shape_error_that_dynamo_gives_no_graph_for():
     assert "shapes cannot be multiplied" in result.failure.text
 
 
-@pytest.mark.thorough
 def test_a_wrong_result_from_inductor_ends_with_the_option_that_causes_it():
     changes = {"cpp.inject_relu_bug_TESTING_ONLY": "accuracy", "epilogue_fusion": False}
     with torch._inductor.config.patch(changes):
@@ -71,8 +70,9 @@ def test_a_wrong_result_from_inductor_ends_with_the_option_that_causes_it():
     assert run_script(repro, TORCHDYNAMO_DISABLE="1")[0] == 0
 
 
-@pytest.mark.parametrize("bug", ["compile_error", "runtime_error"])
-@pytest.mark.thorough
+@pytest.mark.parametrize(
+    "bug", ["compile_error", pytest.param("runtime_error", marks=pytest.mark.thorough)]
+)
 def test_generated_code_that_does_not_build_or_run(bug):
     options = {"cpp.inject_relu_bug_TESTING_ONLY": bug}
     result, _ = finished(model, torch.randn(20), options=options)

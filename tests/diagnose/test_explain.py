@@ -8,7 +8,7 @@ from torch import fx
 import graphmin_widget as gw
 from tests.helpers import chain, has_nodes
 
-pytestmark = pytest.mark.usefixtures("no_script_check")
+pytestmark = pytest.mark.usefixtures("scripts_in_forks")
 
 
 def model(x):

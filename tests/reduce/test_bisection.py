@@ -52,7 +52,7 @@ def test_the_node_that_the_error_names_is_tried_first():
 
 
 @pytest.mark.slow
-def test_the_history_does_not_depend_on_the_number_of_workers(warm_server, no_script_check):
+def test_the_history_does_not_depend_on_the_number_of_workers(warm_server, scripts_in_forks):
     def history(workers):
         gm = fx.symbolic_trace(chain(60)[0])
         m = gw.Minimizer(gm, torch.ones(4), check=has_nodes("sin_9", "sin_41"), workers=workers)

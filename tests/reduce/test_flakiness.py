@@ -55,7 +55,7 @@ def aborts_on_its_second_run(gm, example_inputs):
     return run
 
 
-@pytest.mark.usefixtures("no_script_check")
+@pytest.mark.usefixtures("scripts_in_forks")
 def test_a_failure_that_shows_half_the_time_is_shrunk_to_its_minimum_and_its_rate_is_stated():
     for seed in range(20):
         minimizer = gw.Minimizer(*chain(16), check=sometimes(0.5, random.Random(seed).random))
@@ -66,14 +66,14 @@ def test_a_failure_that_shows_half_the_time_is_shrunk_to_its_minimum_and_its_rat
     assert gw.load(result.run_dir).progress.rate == minimizer.progress.rate
 
 
-@pytest.mark.usefixtures("no_script_check")
+@pytest.mark.usefixtures("scripts_in_forks")
 def test_a_check_that_draws_from_torch_gets_new_numbers_each_time():
     torch.manual_seed(1)  # its first draw is above a half
     result = gw.minimize(*chain(16), check=sometimes(0.5, lambda: torch.rand(())))
     assert len(calls(result.graph_module)) == 2
 
 
-@pytest.mark.usefixtures("no_script_check")
+@pytest.mark.usefixtures("scripts_in_forks")
 def test_a_failure_that_always_shows_pays_five_queries_on_the_smallest_graph():
     fails = sometimes(1, random.random)
     minimizer = gw.Minimizer(*chain(16), check=fails)
@@ -90,7 +90,7 @@ def test_nothing_fails_only_after_ten_tries(function):
     assert len(fails.sizes) == 10
 
 
-@pytest.mark.usefixtures("no_script_check")
+@pytest.mark.usefixtures("scripts_in_forks")
 def test_a_failure_that_never_comes_back_is_not_chased_for_ever():
     answers = iter([True])
     minimizer = gw.Minimizer(*chain(4), check=lambda *_: next(answers, False))
@@ -98,7 +98,7 @@ def test_a_failure_that_never_comes_back_is_not_chased_for_ever():
     assert "It failed once, and then in none of 60 runs." in minimizer.progress.notes
 
 
-def test_a_compiled_graph_is_run_again_without_compiling(no_script_check):
+def test_a_compiled_graph_is_run_again_without_compiling(scripts_in_forks):
     random.seed(0)
     compiles = []
 

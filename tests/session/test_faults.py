@@ -18,7 +18,7 @@ from graphmin_widget._torch import config
 from graphmin_widget.runtime import global_state
 from tests.helpers import chain, has, has_nodes, operators, rejects_relu, run_python
 
-pytestmark = pytest.mark.usefixtures("no_script_check")
+pytestmark = pytest.mark.usefixtures("scripts_in_forks")
 
 
 def test_a_default_folder_that_cannot_be_written_gives_way_to_a_temporary_one(

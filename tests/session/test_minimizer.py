@@ -64,7 +64,7 @@ def test_the_classic_schedule_reaches_the_minimum():
     assert names(m) == ["sin_7", "sin_8"]
 
 
-def test_undo_goes_back_one_checkpoint_and_the_search_can_go_on(no_script_check):
+def test_undo_goes_back_one_checkpoint_and_the_search_can_go_on(scripts_in_forks):
     m = gw.Minimizer(*chain(8), check=has_nodes("sin_1"))
     m.step("truncate_suffix", 2), m.step("truncate_suffix", 2)
     assert m.undo()

@@ -35,7 +35,7 @@ def test_nodes_chosen_by_hand_are_removed_or_kept(m):
         m.try_removing(["sin_19"])
 
 
-def test_pinned_nodes_stay_until_they_are_unpinned(m, no_script_check):
+def test_pinned_nodes_stay_until_they_are_unpinned(m, scripts_in_forks):
     m.pin(["sin_3"])
     m.run()
     assert (names(m), m.done) == (["sin_3", "sin_20"], True)

@@ -9,7 +9,7 @@ from graphmin_widget import cli
 from tests.helpers import chain, has_nodes
 
 pytestmark = [
-    pytest.mark.usefixtures("no_script_check"),
+    pytest.mark.usefixtures("scripts_in_forks"),
     pytest.mark.filterwarnings("ignore:.*not verified"),
 ]
 

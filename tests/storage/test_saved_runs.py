@@ -41,7 +41,7 @@ def counting():
 @pytest.fixture(autouse=True)
 def _quick(request):
     if "slow" not in request.keywords:
-        request.getfixturevalue("no_script_check")
+        request.getfixturevalue("scripts_in_forks")
 
 
 @pytest.fixture
@@ -331,9 +331,7 @@ def test_a_disk_that_fills_before_the_first_record_gets_no_advice_to_load(room):
 # Forks stand in for new processes, which would each take seconds to import torch.
 _KILLED = """
 import os, random, signal, sys, time, torch, graphmin_widget as gw
-from graphmin_widget.repro import writer as repro
 from tests.storage.test_saved_runs import counting, started
-repro.reproduces = lambda *_: False
 torch.set_num_threads(1)
 started(0, run_dir="whole").run()
 started(0)

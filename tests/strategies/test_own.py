@@ -8,7 +8,7 @@ from graphmin_widget.view.snapshot import snapshot
 from graphmin_widget.view.viewed import DriverState
 from tests.helpers import calls, chain, has_nodes
 
-pytestmark = pytest.mark.usefixtures("no_script_check")
+pytestmark = pytest.mark.usefixtures("scripts_in_forks")
 FAILS = has_nodes("sin_5")
 
 
@@ -100,7 +100,7 @@ def test_mistakes_in_a_strategy_are_named_and_lose_nothing():
         (lambda gm, n: [["cos"]], "named 'cos', which is not in the current graph"),
         (lambda gm, n: [3], "yielded 3"),
         (lambda gm, n: None, "returned None"),
-        (None, "broken raised KeyError.*go on without it"),
+        (None, "broken raised KeyError.*continue without it"),
     ]:
         with pytest.raises(gw.GraphminError, match=message):
             minimizer.run(strategy)

@@ -12,7 +12,7 @@ import graphmin_widget as gw
 from tests.helpers import breaks_relu, has
 from tests.view.test_page import exports
 
-pytestmark = pytest.mark.usefixtures("no_script_check")
+pytestmark = pytest.mark.usefixtures("scripts_in_forks")
 VALUES = [-7351.25, 12.5]
 
 

@@ -54,7 +54,7 @@ def test_a_command_interrupts_the_explanation_and_a_fault_in_one_spoils_nothing(
 def test_steering_from_python_interrupts_the_explanation_too(held_up):
     page, let_go, dtypes = held_up
     minimizer = page.widget.minimizer
-    explanation = minimizer._session._at_work
+    explanation = minimizer._session._active_command
     steering = threading.Thread(target=minimizer.preview)
     steering.start()
     assert explanation.stopping.wait(120)
@@ -80,7 +80,7 @@ def only_in_this_process():
     return backend
 
 
-@pytest.mark.usefixtures("no_script_check")
+@pytest.mark.usefixtures("scripts_in_forks")
 @pytest.mark.parametrize(
     "keywords",
     [
@@ -101,7 +101,7 @@ def test_in_the_users_process_an_explanation_waits_until_it_is_asked_for(keyword
 
 
 @pytest.mark.slow
-@pytest.mark.usefixtures("warm_server", "no_script_check")
+@pytest.mark.usefixtures("warm_server", "scripts_in_forks")
 def test_in_workers_a_finished_run_explains_itself():
     module = fx.symbolic_trace(lambda x: x.sin())
     widget = gw.debug(module, torch.ones(2), check=lambda gm, _: "sin(" in gm.code, workers=1)
