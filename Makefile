@@ -5,7 +5,7 @@ BIN := $(VENV)/bin
 # Every worker would compile the package's source again.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: lab test test-all engine-tests browser-tests quick lint front-end browser bench animation
+.PHONY: lab test test-all engine-tests browser-tests quick lint types front-end front-end-tests browser bench animation
 
 lab: $(VENV)/.lab
 	$(BIN)/jupyter lab $$([ "$$(id -u)" = 0 ] && echo --allow-root) notebooks/quickstart.ipynb
@@ -14,7 +14,6 @@ lab: $(VENV)/.lab
 test:
 	$(MAKE) -j2 $(VENV)/.dev front-end
 	$(MAKE) -j2 engine-tests browser-tests
-	$(BIN)/pytest -q -m alone tests/browser
 
 test-all: test
 	$(BIN)/pytest -q -n 2 -m thorough
@@ -22,10 +21,10 @@ test-all: test
 engine-tests: $(VENV)/.dev
 	$(BIN)/pytest -q -n 2 -m "not browser and not thorough" --nbval-lax --dist loadscope tests notebooks
 
-browser-tests: lint browser
-	$(BIN)/pytest -q -m "browser and not alone" tests/browser
+browser-tests: lint front-end-tests browser
+	$(BIN)/pytest -q -m browser tests/browser
 
-quick: lint
+quick: lint front-end-tests
 	$(BIN)/pytest -q -n 2 -m "not slow and not browser and not thorough"
 
 lint: $(VENV)/.dev js/node_modules
@@ -33,7 +32,15 @@ lint: $(VENV)/.dev js/node_modules
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+	$(BIN)/python -m scripts.typescript_types --check
 	cd js && npm run lint && npm run typecheck
+
+# Regenerates js/src/messages.ts from the Python types of the browser's messages.
+types: $(VENV)/.dev
+	$(BIN)/python -m scripts.typescript_types
+
+front-end-tests: js/node_modules
+	cd js && npm test
 
 # The built front end is committed. This rebuilds it, and fails if that changed it.
 front-end: js/node_modules

@@ -1,4 +1,4 @@
-"""A run as the front end sees it. It needs no Jupyter."""
+"""Converts a run to the data that the front end shows. This package does not need Jupyter."""
 
 from pathlib import Path
 

@@ -1,7 +1,9 @@
-"""The large parts of a run, as JSON that is fetched by key. They mirror js/src/types.ts."""
+"""The large parts of a run, which the page fetches by key when it needs them."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any
+
+from msgspec.structs import asdict
 
 from graphmin_widget.case.graph import Graph, Node
 from graphmin_widget.case.source import function_source
@@ -9,44 +11,72 @@ from graphmin_widget.case.specs import TensorSpec
 from graphmin_widget.checks.failure import Difference, Failure
 from graphmin_widget.history.attempts import Attempt, Checkpoint, Trial
 from graphmin_widget.system.gc_pause import collector_paused
+from graphmin_widget.view import messages
 from graphmin_widget.view.teaching import lesson
 from graphmin_widget.view.viewed import Viewed
-
-Json = dict[str, Any]
 
 HISTORY_PAGE = 50
 _MAX_OUTPUT = 20_000
 
 
 def detail(run: Viewed, key: str) -> Any:
-    """The answer to `checkpoint/3`, `attempt/7`, `code/7`, `history/0` or `failure/52`.
+    """The JSON for a key such as `checkpoint/3`, `attempt/7`, `code/7` or `history/0`.
 
-    It never changes.
+    `messages.Details` lists the kinds. The answer for a key never changes, so the page caches it.
     """
     kind, _, digits = key.partition("/")
-    number = int(digits)
-    if kind == "checkpoint":
-        return _checkpoint(run.checkpoints[number])
-    if kind == "attempt":
-        attempt = run.history[number]
-        return _attempt(run, attempt)
-    if kind == "code":
-        return _code(run.history[number].candidate().graph)
-    if kind == "history":
-        return history_rows(run.history[number * HISTORY_PAGE :][:HISTORY_PAGE])
-    if kind == "failure":
-        failures = (rerun.failure for rerun in run.progress.reruns if rerun.failure)
-        return _failure({failure_number(failure): failure for failure in failures}[number])
-    raise KeyError(key)
+    if kind not in _READERS or not digits.isdecimal():
+        raise KeyError(f"Expected <kind>/<number>, where the kind is one of {', '.join(_READERS)}.")
+    return messages.to_json(_READERS[kind](run, int(digits)))
+
+
+def checkpoint_detail(run: Viewed, number: int) -> messages.Checkpoint:
+    return _checkpoint(run.checkpoints[number])
+
+
+def attempt_detail(run: Viewed, index: int) -> messages.Attempt:
+    attempt = run.history[index]
+    return messages.Attempt(
+        **asdict(trial_message(run, attempt)),
+        index=attempt.number - 1,
+        verdict=attempt.verdict,
+        accepted=attempt.accepted,
+        after=checkpoint_after(run, attempt).number,
+        failure=_failure(attempt.failure) if attempt.failure else None,
+        seconds=attempt.seconds,
+        output=attempt.output[-_MAX_OUTPUT:],
+    )
+
+
+def candidate_code(run: Viewed, index: int) -> list[messages.CodeLine]:
+    return _code(run.history[index].candidate().graph)
+
+
+def history_page(run: Viewed, page: int) -> list[messages.HistoryRow]:
+    return history_rows(run.history[page * HISTORY_PAGE :][:HISTORY_PAGE])
+
+
+def rerun_failure(run: Viewed, number: int) -> messages.Failure:
+    failures = (rerun.failure for rerun in run.progress.reruns if rerun.failure)
+    return _failure({failure_number(failure): failure for failure in failures}[number])
+
+
+_READERS: dict[str, Callable[[Viewed, int], object]] = {
+    "checkpoint": checkpoint_detail,
+    "attempt": attempt_detail,
+    "code": candidate_code,
+    "history": history_page,
+    "failure": rerun_failure,
+}
 
 
 def failure_number(failure: Failure) -> int:
-    """A re-run replaces the one before it, so its failure goes by its text, not by its place."""
-    return hash(failure.text) % 2**53  # what JavaScript holds exactly
+    """Identifies a re-run's failure by its text, because a later re-run takes over its position."""
+    return hash(failure.text) % 2**53  # JavaScript rounds larger integers
 
 
 def checkpoint_after(run: Viewed, attempt: Attempt) -> Checkpoint:
-    """Where the search stood once it had judged the attempt."""
+    """The checkpoint that was current just after this attempt got its verdict."""
     if attempt.verdict != "same":
         return attempt.base
     made = (
@@ -57,84 +87,86 @@ def checkpoint_after(run: Viewed, attempt: Attempt) -> Checkpoint:
     return next(made, attempt.base)
 
 
-def history_rows(attempts: Sequence[Attempt]) -> list[Json]:
+def history_rows(attempts: Sequence[Attempt]) -> list[messages.HistoryRow]:
     return [
-        {"verdict": a.verdict, "nodes": (a if a.verdict == "same" else a.base).node_count}
+        messages.HistoryRow(
+            verdict=a.verdict, nodes=(a if a.verdict == "same" else a.base).node_count
+        )
         for a in attempts
     ]
 
 
-def trial_json(run: Viewed, trial: Trial) -> Json:
+def trial_message(run: Viewed, trial: Trial) -> messages.Trial:
     graph = trial.base.case.graph
-    return {
-        "strategy": trial.strategy,
-        "lesson": lesson(trial, run.progress.own_strategies),
-        "granularity": trial.granularity,
-        "explanation": trial.explanation,
-        "base": trial.base.number,
-        "size": size_json(trial),
-        "removed": _spans(graph, trial.removed),
-        "newInputs": _spans(graph, trial.new_inputs),
-    }
+    return messages.Trial(
+        strategy=trial.strategy,
+        lesson=lesson(trial, run.progress.own_strategies),
+        granularity=trial.granularity,
+        explanation=trial.explanation,
+        base=trial.base.number,
+        size=size_message(trial),
+        removed=_spans(graph, trial.removed),
+        new_inputs=_spans(graph, trial.new_inputs),
+    )
 
 
-def size_json(shown: Checkpoint | Trial) -> Json:
-    return {"calls": shown.size.calls, "nodes": shown.node_count}
+def size_message(shown: Checkpoint | Trial) -> messages.Size:
+    return messages.Size(calls=shown.size.calls, nodes=shown.node_count)
 
 
 @collector_paused()
-def _checkpoint(checkpoint: Checkpoint) -> Json:
+def _checkpoint(checkpoint: Checkpoint) -> messages.Checkpoint:
     graph = checkpoint.case.graph
-    return {
-        "number": checkpoint.number,
-        "parent": checkpoint.parent and checkpoint.parent.number,
-        "label": checkpoint.label,
-        "confirmed": checkpoint.confirmed,
-        "hasGraph": checkpoint.has_graph,
-        "size": size_json(checkpoint),
-        "failure": _failure(checkpoint.failure),
-        "nodes": _nodes(graph),
-        "code": _code(graph),
-    }
+    return messages.Checkpoint(
+        number=checkpoint.number,
+        parent=checkpoint.parent.number if checkpoint.parent else None,
+        label=checkpoint.label,
+        confirmed=checkpoint.confirmed,
+        has_graph=checkpoint.has_graph,
+        size=size_message(checkpoint),
+        failure=_failure(checkpoint.failure),
+        nodes=_nodes(graph),
+        code=_code(graph),
+    )
 
 
-def _code(graph: Graph) -> list[Json]:
+def _code(graph: Graph) -> list[messages.CodeLine]:
     source = function_source(graph)
     return [
-        {"text": text, "node": source.lines.get(number)}
+        messages.CodeLine(text=text, node=source.lines.get(number))
         for number, text in enumerate(source.text.splitlines(), 1)
     ]
 
 
-def _nodes(graph: Graph, prefix: str = "") -> list[Json]:
-    """A subgraph's names are its own, so they get its name as a prefix: `body/add`."""
+def _nodes(graph: Graph, prefix: str = "") -> list[messages.GraphNode]:
+    """A subgraph can reuse the outer graph's names, so its nodes get a prefix: `body/add`."""
     outputs = set() if prefix else set(graph.outputs)
     return [_node(node, prefix, node.name in outputs) for node in graph.nodes]
 
 
-def _node(node: Node, prefix: str, is_output: bool) -> Json:
+def _node(node: Node, prefix: str, is_output: bool) -> messages.GraphNode:
     name, facts, subgraph = prefix + node.name, node.facts, node.subgraph
     operands = [prefix + operand for operand in node.operands]
     if subgraph:
         operands = [f"{name}/{output}" for output in subgraph.outputs]
-    return {
-        "name": name,
-        "op": node.op,
-        "operator": node.operator,
-        "operands": operands,
-        "spec": "" if facts.spec is None else str(facts.spec),
-        "stride": str(facts.spec.stride) if isinstance(facts.spec, TensorSpec) else "",
-        "statistics": _statistics(node),
-        "module": facts.module,
-        "source": facts.source,
-        "parameter": facts.parameter,
-        "output": is_output,
-        "inner": _nodes(subgraph, f"{name}/") if subgraph else [],
-    }
+    return messages.GraphNode(
+        name=name,
+        op=node.op,
+        operator=node.operator,
+        operands=operands,
+        spec="" if facts.spec is None else str(facts.spec),
+        stride=str(facts.spec.stride) if isinstance(facts.spec, TensorSpec) else "",
+        statistics=_statistics(node),
+        module=facts.module,
+        source=facts.source,
+        parameter=facts.parameter,
+        output=is_output,
+        inner=_nodes(subgraph, f"{name}/") if subgraph else [],
+    )
 
 
 def _statistics(node: Node) -> str:
-    """As text, since JSON has no infinity for a mean to overflow to."""
+    """Formats the statistics as text, because a mean can be infinite and JSON has no infinity."""
     if not (statistics := node.facts.statistics):
         return ""
     figures = statistics._asdict()
@@ -143,43 +175,35 @@ def _statistics(node: Node) -> str:
     return ", ".join([*parts, *(f"{count} {name}" for name, count in counts.items() if count)])
 
 
-def _attempt(run: Viewed, attempt: Attempt) -> Json:
-    return trial_json(run, attempt) | {
-        "index": attempt.number - 1,
-        "verdict": attempt.verdict,
-        "accepted": attempt.accepted,
-        "after": checkpoint_after(run, attempt).number,
-        "failure": _failure(attempt.failure) if attempt.failure else None,
-        "seconds": attempt.seconds,
-        "output": attempt.output[-_MAX_OUTPUT:],
-    }
+def _failure(failure: Failure) -> messages.Failure:
+    return messages.Failure(
+        kind=failure.kind,
+        title=failure.title,
+        text=failure.text,
+        suspects=list(failure.suspects),
+        difference=_difference(failure.difference) if failure.difference else None,
+    )
 
 
-def _failure(failure: Failure) -> Json:
-    return {
-        "kind": failure.kind,
-        "title": failure.title,
-        "text": failure.text,
-        "suspects": list(failure.suspects),
-        "difference": _difference(failure.difference) if failure.difference else None,
-    }
+def _difference(difference: Difference) -> messages.Difference:
+    return messages.Difference(
+        place=difference.place,
+        name=difference.name,
+        examples=list(difference.examples),
+        picture=[[round(share, 3) for share in row] for row in difference.picture],
+    )
 
 
-def _difference(difference: Difference) -> Json:
-    return {
-        "place": difference.place,
-        "name": difference.name,
-        "examples": difference.examples,
-        "picture": [[round(share, 3) for share in row] for row in difference.picture],
-    }
+def _spans(graph: Graph, names: Iterable[str]) -> messages.Spans:
+    return spans_of(sorted(graph.position[name] for name in names if name in graph))
 
 
-def _spans(graph: Graph, names: Iterable[str]) -> list[list[int]]:
-    """Ranges of positions: a cut of a thousand nodes is two numbers."""
-    spans: list[list[int]] = []
-    for position in sorted(graph.position[name] for name in names if name in graph):
+def spans_of(positions: Iterable[int]) -> messages.Spans:
+    """Joins consecutive positions into ranges: 3, 4, 5, 9 becomes (3, 6), (9, 10)."""
+    spans: messages.Spans = []
+    for position in positions:
         if spans and spans[-1][1] == position:
-            spans[-1][1] += 1
+            spans[-1] = (spans[-1][0], position + 1)
         else:
-            spans.append([position, position + 1])
+            spans.append((position, position + 1))
     return spans

@@ -1,36 +1,37 @@
-"""An explanation as the Explain tab reads it. It mirrors js/src/types.ts."""
+"""Converts an explanation to the message that the Explain tab shows."""
 
 import difflib
 import functools
-from dataclasses import asdict
 
 from graphmin_widget.history.explanation import Explanation, NearestPassing
-from graphmin_widget.view.details import Json
+from graphmin_widget.view import messages
 
 _LINES_OF_CONTEXT = 6
 
 
-def explanation_json(explanation: Explanation) -> Json:
+def explanation_message(explanation: Explanation) -> messages.Explanation:
     nearest, workaround = explanation.nearest_passing, explanation.workaround
-    return {
-        "firstFailingStage": explanation.first_failing_stage,
-        "findings": [asdict(finding) for finding in explanation.findings],
-        "nearest": nearest and {"change": nearest.change, "hunks": _hunks(nearest)},
-        "workaround": workaround and {"advice": workaround.advice, "seenOn": workaround.seen_on},
-        "untested": explanation.untested,
-    }
+    return messages.Explanation(
+        first_failing_stage=explanation.first_failing_stage,
+        findings=[messages.Finding(f.topic, f.change, f.verdict) for f in explanation.findings],
+        nearest=messages.NearestPassing(nearest.change, _hunks(nearest)) if nearest else None,
+        workaround=messages.Workaround(workaround.advice, workaround.seen_on)
+        if workaround
+        else None,
+        untested=explanation.untested,
+    )
 
 
 @functools.lru_cache(maxsize=1)
-def _hunks(nearest: NearestPassing) -> list[Json]:
-    """Stretches of both listings. Lines far from a difference would only swell the snapshot."""
+def _hunks(nearest: NearestPassing) -> list[messages.Hunk]:
+    """Aligns the two listings. Long unchanged parts are shortened to keep the snapshot small."""
     failing, passing = nearest.failing.splitlines(), nearest.passing.splitlines()
     matcher = difflib.SequenceMatcher(None, failing, passing)
-    hunks: list[Json] = []
+    hunks: list[messages.Hunk] = []
     for _, start, end, other_start, other_end in matcher.get_opcodes():
         left, right = failing[start:end], passing[other_start:other_end]
         if left == right and len(left) > 3 * _LINES_OF_CONTEXT:
             gap = f"… {len(left) - 2 * _LINES_OF_CONTEXT} more lines"
             left = right = [*left[:_LINES_OF_CONTEXT], gap, *left[-_LINES_OF_CONTEXT:]]
-        hunks.append({"failing": left, "passing": right})
+        hunks.append(messages.Hunk(failing=left, passing=right))
     return hunks

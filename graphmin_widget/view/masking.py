@@ -1,13 +1,14 @@
-"""Takes tensor values out of what a replay shows.
+"""Removes tensor values from an exported replay, so that it does not leak private data.
 
-A number stays only if it is known to be something else.
+A number is kept only if it is known to be something else, such as a size or a line number.
 """
 
 import re
 from collections.abc import Callable
-from typing import Any
 
-from graphmin_widget.view.details import Json
+from msgspec import structs
+
+from graphmin_widget.view import messages
 from graphmin_widget.view.provenance import (
     NUMBER,
     SHAPE,
@@ -23,7 +24,7 @@ _SCRIPT_NOTE = (
 )
 _NUMBER = re.compile(NUMBER)
 _ELEMENT = re.compile(rf'{NUMBER}|\b(?:True|False|nan|inf)\b(?!")|float\("-?\w+"\)')
-# As far as its elements go, which is up to `dtype=` or the like.
+# Matches a tensor literal up to the end of its elements, for example up to `dtype=`.
 _TENSOR = re.compile(
     rf"(?:Tensor|(?:\b|_)(?:tensor|array|asarray))\("
     rf"(?:[\s\[\](),.+]|complex|j\b|{_ELEMENT.pattern}|-)*+"
@@ -60,10 +61,10 @@ Replace = Callable[[re.Match[str]], str]
 
 
 class Mask:
-    def __init__(self, known: Provenance, code: list[Json]) -> None:
-        """`code` has the lines of every graph, so that a script's can be told from its others."""
+    def __init__(self, known: Provenance, code: list[messages.CodeLine]) -> None:
+        """`code` has every graph's lines, which identifies the graph's lines within a script."""
         self._known = known
-        self._lines = {line["text"].strip(): line for line in reversed(code)}
+        self._lines = {line.text.strip(): line for line in reversed(code)}
 
     def prose(self, text: str) -> str:
         def masked(found: re.Match[str]) -> str:
@@ -80,23 +81,26 @@ class Mask:
         return _IN_PROSE.sub(masked, _without_literals(text))
 
     def sentence(self, text: str) -> str:
-        """For the description of an edit, which may name a size that no checkpoint has."""
+        """Masks the description of an edit, which may name a size that no checkpoint has."""
         is_safe = _RESIZING.fullmatch(text) and not self._known.hides_sizes
         return text if is_safe else self.prose(text)
 
-    def everywhere(self, value: Any) -> Any:
-        """For JSON in which any text may quote a value."""
-        if isinstance(value, dict):
-            return {key: self.everywhere(item) for key, item in value.items()}
-        if isinstance(value, list | tuple):
-            return [self.everywhere(item) for item in value]
-        return self.prose(value) if isinstance(value, str) else value
+    def snapshot(self, snapshot: messages.Snapshot) -> messages.Snapshot:
+        """Masks the fields that can quote an error message."""
+        return structs.replace(
+            snapshot,
+            title=self.prose(snapshot.title),
+            problem=self.prose(snapshot.problem),
+            notes=[self.prose(note) for note in snapshot.notes],
+            others=[structs.replace(o, title=self.prose(o.title)) for o in snapshot.others],
+            explanation=self._explanation(snapshot.explanation) if snapshot.explanation else None,
+        )
 
-    def code(self, line: Json) -> Json:
-        return line | {"text": self._statement(line, _hidden)}
+    def code(self, line: messages.CodeLine) -> messages.CodeLine:
+        return messages.CodeLine(self._statement(line, _hidden), line.node)
 
     def script(self, text: str) -> str:
-        """Still Python. The comments at its head quote the failure."""
+        """Masks a script and keeps it valid Python. Its opening comments quote the failure."""
         head = re.match(r"(?:#.*\n)*", text)
         assert head
         body = _without_literals(text[head.end() :], _stand_in)
@@ -104,47 +108,52 @@ class Mask:
         note = "" if body == text[head.end() :] else _SCRIPT_NOTE
         return self.prose(head[0]) + note + body
 
-    def node(self, node: Json) -> Json:
-        written, generated = split_source(node["source"])
-        spec = _IN_A_SPEC.sub(lambda n: self._sizes(n[0]) if n["shape"] else HIDDEN, node["spec"])
-        return node | {
-            "spec": spec,
-            "stride": self._sizes(node["stride"]),
-            "statistics": "",
-            "source": _without_literals(written) + _NUMBER.sub(HIDDEN, generated),
-            "inner": [self.node(inner) for inner in node["inner"]],
-        }
+    def node(self, node: messages.GraphNode) -> messages.GraphNode:
+        written, generated = split_source(node.source)
+        spec = _IN_A_SPEC.sub(lambda n: self._sizes(n[0]) if n["shape"] else HIDDEN, node.spec)
+        return structs.replace(
+            node,
+            spec=spec,
+            stride=self._sizes(node.stride),
+            statistics="",
+            source=_without_literals(written) + _NUMBER.sub(HIDDEN, generated),
+            inner=[self.node(inner) for inner in node.inner],
+        )
 
-    def failure(self, failure: Json) -> Json:
-        difference = failure["difference"]
-        return failure | {
-            "title": self.prose(failure["title"]),
-            "text": self.prose(failure["text"]),
-            "difference": difference and difference | {"examples": []},
-        }
+    def failure(self, failure: messages.Failure) -> messages.Failure:
+        difference = failure.difference
+        return structs.replace(
+            failure,
+            title=self.prose(failure.title),
+            text=self.prose(failure.text),
+            difference=structs.replace(difference, examples=[]) if difference else None,
+        )
 
-    def explanation(self, explanation: Json) -> Json:
-        """Its other findings are about dtypes and settings."""
+    def _explanation(self, explanation: messages.Explanation) -> messages.Explanation:
+        """Only findings about sizes need masking. The others are about dtypes and settings."""
         findings = [
-            finding | {"change": self.sentence(finding["change"])}
-            if finding["topic"] == "sizes"
+            structs.replace(finding, change=self.sentence(finding.change))
+            if finding.topic == "sizes"
             else finding
-            for finding in explanation["findings"]
+            for finding in explanation.findings
         ]
-        if nearest := explanation["nearest"]:
+        if nearest := explanation.nearest:
             hunks = [
-                {side: list(map(self._listed, lines)) for side, lines in hunk.items()}
-                for hunk in nearest["hunks"]
+                messages.Hunk(
+                    failing=list(map(self._listed, hunk.failing)),
+                    passing=list(map(self._listed, hunk.passing)),
+                )
+                for hunk in nearest.hunks
             ]
-            nearest = {"change": self.sentence(nearest["change"]), "hunks": hunks}
-        return explanation | {"findings": findings, "nearest": nearest}
+            nearest = messages.NearestPassing(self.sentence(nearest.change), hunks)
+        return structs.replace(explanation, findings=findings, nearest=nearest)
 
-    def _statement(self, line: Json, replace: Replace) -> str:
-        text, known = _without_literals(line["text"], replace), self._known
+    def _statement(self, line: messages.CodeLine, replace: Replace) -> str:
+        text, known = _without_literals(line.text, replace), self._known
         if not _NUMBER.search(text):
             return text
         node = known.node_of(line)
-        places = _WITH_SIZES[places_for_sizes(node["operator"]) if node else "nowhere"]
+        places = _WITH_SIZES[places_for_sizes(node.operator) if node else "nowhere"]
         with_sizes = {index for found in places.finditer(text) for index in range(*found.span())}
         read = known.read_by(node) if node else set()
 
@@ -156,10 +165,10 @@ class Mask:
         return _NUMBER.sub(masked, text)
 
     def _listed(self, text: str) -> str:
-        """A line of an explanation's listing. Its comments describe the inputs and settings."""
+        """Masks a line of an explanation's code, whose comments describe inputs and settings."""
         if text.startswith(("#", HIDDEN)):
             return self.prose(text) if self._known.hides_sizes else text
-        return self._statement(self._line(text) or {"text": text, "node": None}, _hidden)
+        return self._statement(self._line(text) or messages.CodeLine(text, None), _hidden)
 
     def _script_line(self, text: str) -> str:
         known = self._known
@@ -179,9 +188,9 @@ class Mask:
 
         return _NUMBER.sub(masked, text)
 
-    def _line(self, text: str) -> Json | None:
+    def _line(self, text: str) -> messages.CodeLine | None:
         line = self._lines.get(text.strip())
-        return line and line | {"text": text}
+        return messages.CodeLine(text, line.node) if line else None
 
     def _sizes(self, text: str) -> str:
         return _NUMBER.sub(lambda n: n[0] if self._known.is_size(n[0]) else HIDDEN, text)

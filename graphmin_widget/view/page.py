@@ -1,6 +1,6 @@
-"""One HTML file that replays a run.
+"""Exports a run as one self-contained HTML file that replays it.
 
-Everything in it is packed as base64, which leaves users' text no way to be read as markup.
+All data is embedded as base64, so the browser can never read a user's text as markup.
 """
 
 import base64
@@ -8,11 +8,12 @@ import gzip
 import json
 
 from graphmin_widget.view import STATIC
+from graphmin_widget.view.messages import to_json
 from graphmin_widget.view.recording import recording
 from graphmin_widget.view.viewed import Viewed
 
 _ASSETS = ("widget.js", "widget.css", "graphviz.js", "LICENSES.txt")
-# The browser itself then refuses any request.
+# This policy makes the browser block every network request.
 _POLICY = (
     "default-src 'none'; script-src 'unsafe-inline' 'wasm-unsafe-eval' blob:; "
     "style-src 'unsafe-inline'; img-src data:"
@@ -51,12 +52,12 @@ replay(document.querySelector("main"), recording, assets);
 def page(run: Viewed, values: bool) -> str:
     assets = {name: (STATIC / name).read_text(encoding="utf-8") for name in _ASSETS}
     return _PAGE.format(
-        policy=_POLICY, recording=_packed(recording(run, values)), assets=_packed(assets)
+        policy=_POLICY, recording=_packed(to_json(recording(run, values))), assets=_packed(assets)
     )
 
 
 def _packed(value: object) -> str:
-    # Paths can hold lone surrogates, and backslashreplace writes those as JSON escapes them.
+    # Paths can hold lone surrogates, which backslashreplace turns into valid JSON escapes.
     text = json.dumps(value, ensure_ascii=False, separators=(",", ":"))
     packed = gzip.compress(text.encode(errors="backslashreplace"), compresslevel=6, mtime=0)
     return base64.b64encode(packed).decode()

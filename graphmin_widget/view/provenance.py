@@ -1,7 +1,7 @@
-"""Which numbers in a graph are known not to have come from a tensor.
+"""Decides which numbers in a graph are safe to export, because they are not tensor values.
 
-A graph does not say where its constants came from: after a graph break, what `item` gave looks
-like any other. So a number is known only if the user's source line has it, or if it is a size.
+A graph does not say where its constants came from: after a graph break, the result of `item()`
+looks like any other constant. So a number is safe only if it is in the user's source or is a size.
 """
 
 import functools
@@ -13,9 +13,9 @@ from typing import Literal
 import torch
 
 from graphmin_widget.case.graph import family_of
-from graphmin_widget.view.details import Json
+from graphmin_widget.view.messages import CodeLine, GraphNode
 
-# Not the digits of a name or a version. A suffix may follow, as in C++'s `12L`.
+# Skips the digits in a name or a version. A suffix may follow, as in C++'s `12L`.
 NUMBER = r"(?<!\w)(?<!\w\.)-?\d++(?:\.\d++|\.(?=[\],e]))?+(?:[eE][+-]?\d++)?+(?!\.\d)"
 SHAPE = r"\b(?:b?f|[uic])\d+\w*\[[\d, ]*\]|\bbool\[[\d, ]*\]"
 _IN_SOURCE = re.compile(r"(?<![\w.])(?:\d[\d_]*\.?\d*|\.\d+)(?:[eE][+-]?\d+)?")
@@ -31,12 +31,14 @@ Places = Literal["anywhere", "lists", "index", "nowhere"]
 
 
 class Provenance:
-    def __init__(self, nodes: list[Json], original: list[Json], code: list[Json]) -> None:
-        """`nodes` are those of every checkpoint. `original` and `code` are the first one's."""
-        self._nodes: dict[str, Json] = {}
+    def __init__(
+        self, nodes: list[GraphNode], original: list[GraphNode], code: list[CodeLine]
+    ) -> None:
+        """`nodes` covers every checkpoint. `original` and `code` come from the first one."""
+        self._nodes: dict[str, GraphNode] = {}
         for node in _with_inner(nodes):
-            self._nodes.setdefault(node["name"], node)
-        sources = {node["source"] for node in self._nodes.values()}
+            self._nodes.setdefault(node.name, node)
+        sources = {node.source for node in self._nodes.values()}
         self._written = {source: _written_in(source) for source in sources}
         self._written[""] = frozenset().union(*self._written.values())
         self.sizes = set(_ALWAYS_KNOWN)
@@ -46,47 +48,47 @@ class Provenance:
             self.sizes.update(size for node in _with_inner(nodes) for size in _sizes_of(node))
             self.shapes.update(shape for node in _with_inner(nodes) for shape in _shapes_of(node))
 
-    def node_of(self, line: Json) -> Json | None:
-        """The lines of a subgraph are marked with the node that holds it."""
-        node = self._nodes.get(line["node"])
-        if node and node["inner"]:
-            return self._nodes.get(f"{node['name']}/{line['text'].strip().partition(' ')[0]}")
+    def node_of(self, line: CodeLine) -> GraphNode | None:
+        """The node that a line computes. A subgraph's lines name only the node that holds it."""
+        node = self._nodes.get(line.node or "")
+        if node and node.inner:
+            return self._nodes.get(f"{node.name}/{line.text.strip().partition(' ')[0]}")
         return node
 
-    def is_written(self, number: str, node: Json | None) -> bool:
-        """On the node's own source line, or on any if it has none."""
-        return abs(float(number)) in self._written[node["source"] if node else ""]
+    def is_written(self, number: str, node: GraphNode | None) -> bool:
+        """Whether the number is on the node's source line, or on any line if it has no source."""
+        return abs(float(number)) in self._written[node.source if node else ""]
 
     def is_size(self, number: str) -> bool:
         return number.lstrip("-") in self.sizes
 
-    def read_by(self, node: Json) -> set[str]:
-        """What `item` gave to this node. The search can write that into the graph."""
-        operands = (self._nodes[name] for name in node["operands"] if name in self._nodes)
-        readers = (o for o in operands if family_of(o["operator"]) in _READ_ELEMENTS)
+    def read_by(self, node: GraphNode) -> set[str]:
+        """The results of `item()` that this node uses. The search can turn them into constants."""
+        operands = (self._nodes[name] for name in node.operands if name in self._nodes)
+        readers = (o for o in operands if family_of(o.operator) in _READ_ELEMENTS)
         return {number for reader in readers for number in _scalars_of(reader)}
 
-    def _follow_sizes(self, nodes: list[Json], code: list[Json]) -> bool:
+    def _follow_sizes(self, nodes: list[GraphNode], code: list[CodeLine]) -> bool:
         """Collects the sizes that follow from the inputs' shapes. True if there are others.
 
         `torch.arange(n)` and `x[:n]` turn a value into a size.
         """
         numbers: dict[str, list[str]] = {}
         for line in code:
-            numbers.setdefault(line["node"], []).extend(re.findall(NUMBER, line["text"]))
-        inputs = (node for node in nodes if not node["op"].startswith("call"))
+            numbers.setdefault(line.node or "", []).extend(re.findall(NUMBER, line.text))
+        inputs = (node for node in nodes if not node.op.startswith("call"))
         self.sizes.update(size for node in inputs for size in _sizes_of(node))
         suspects: set[str] = set()
         for node in nodes:
             if not (new := _sizes_of(node) - self.sizes):
                 continue
-            given = [n for name in node["operands"] for n in self._given_by(name, numbers)]
-            is_free = family_of(node["operator"]) not in _RESHAPES and any(
+            given = [n for name in node.operands for n in self._given_by(name, numbers)]
+            is_free = family_of(node.operator) not in _RESHAPES and any(
                 abs(float(n)) >= 10 and not self.is_size(n) and not self.is_written(n, node)
-                for n in (*numbers.get(node["name"], ()), *given)
+                for n in (*numbers.get(node.name, ()), *given)
             )
-            if is_free or not suspects.isdisjoint(node["operands"]):
-                suspects.add(node["name"])
+            if is_free or not suspects.isdisjoint(node.operands):
+                suspects.add(node.name)
             else:
                 self.sizes |= new
         return bool(suspects)
@@ -95,12 +97,12 @@ class Provenance:
         """The scalars that an operand stands for, or the constants of a subgraph."""
         if not (node := self._nodes.get(name)):
             return []
-        return numbers.get(name, []) if node["inner"] else _scalars_of(node)
+        return numbers.get(name, []) if node.inner else _scalars_of(node)
 
 
 @functools.cache
 def places_for_sizes(operator: str) -> Places:
-    """From ATen's schemas. A `Scalar` argument is a value, as in `x * 7` and `full((2, 3), 7)`."""
+    """Reads ATen's schemas. A `Scalar` argument, like the 7 in `full((2, 3), 7)`, is no size."""
     family = family_of(operator)
     if family in ("getitem", "setitem"):
         return "index"
@@ -112,7 +114,7 @@ def places_for_sizes(operator: str) -> Places:
 
 
 def split_source(source: str) -> tuple[str, str]:
-    """The part that a person wrote, and the rest. Code from fx has values written into it."""
+    """Splits a source line into its handwritten part and fx's code, which can contain values."""
     found = _SOURCE.match(source)
     if found and _GENERATED.search(found["place"]):
         return found["place"], found["code"]
@@ -125,19 +127,19 @@ def _written_in(source: str) -> frozenset[float]:
     return frozenset(float(number.replace("_", "")) for number in numbers)
 
 
-def _shapes_of(node: Json) -> list[str]:
-    return [shape[shape.index("[") :] for shape in re.findall(SHAPE, node["spec"])]
+def _shapes_of(node: GraphNode) -> list[str]:
+    return [shape[shape.index("[") :] for shape in re.findall(SHAPE, node.spec)]
 
 
-def _sizes_of(node: Json) -> set[str]:
-    return set(re.findall(r"\d+", "".join(_shapes_of(node)) + node["stride"]))
+def _sizes_of(node: GraphNode) -> set[str]:
+    return set(re.findall(r"\d+", "".join(_shapes_of(node)) + node.stride))
 
 
-def _scalars_of(node: Json) -> list[str]:
-    return re.findall(NUMBER, re.sub(SHAPE, "", node["spec"]))
+def _scalars_of(node: GraphNode) -> list[str]:
+    return re.findall(NUMBER, re.sub(SHAPE, "", node.spec))
 
 
-def _with_inner(nodes: Iterable[Json]) -> Iterator[Json]:
+def _with_inner(nodes: Iterable[GraphNode]) -> Iterator[GraphNode]:
     for node in nodes:
         yield node
-        yield from _with_inner(node["inner"])
+        yield from _with_inner(node.inner)

@@ -1,114 +1,122 @@
-"""A whole run as one piece of JSON, for a replay. It mirrors js/src/replay/recording.ts.
+"""Packs a whole run into one message for a replay. js/src/replay/recording.ts unpacks it.
 
-Checkpoints share most of their nodes and lines, and failures most of their text. So each of those
-is stored once, and a list of them is a few spans of a table.
+Checkpoints share most of their nodes and lines, and failures share most of their text. Each node
+and line is therefore stored once in a table, and a list of them is stored as ranges of that table.
 """
 
-import json
-from collections.abc import Callable, Iterable
-from typing import Any
+from collections.abc import Iterable
+from typing import Any, Generic, TypeVar
+
+from msgspec.structs import asdict, replace
 
 from graphmin_widget.errors import GraphminError
 from graphmin_widget.history.attempts import Attempt
-from graphmin_widget.view.details import HISTORY_PAGE, Json, detail
+from graphmin_widget.view import details, messages
 from graphmin_widget.view.masking import Mask
 from graphmin_widget.view.provenance import Provenance
-from graphmin_widget.view.snapshot import snapshot
+from graphmin_widget.view.snapshot import snapshot_message
 from graphmin_widget.view.viewed import DriverState, Viewed
 
-# Writing out every candidate would cost attempts times nodes. Above this size, the Code tab marks
-# the lines that a rejected attempt takes, which needs no listing of its own.
+# Storing every candidate's code would take space proportional to attempts times nodes. Above this
+# size, the Code tab only marks the lines that a rejected attempt removes.
 _MOST_NODES_TO_LIST = 200
-_OUTPUT_LEFT_OUT = "Left out, since it may hold tensor values."
-# The entries of a snapshot that quote a message.
-_QUOTING = ("title", "notes", "others", "problem")
-_AT_REST: Json = {
-    "activity": "",
-    "pending": None,
-    "preview": None,
-    "latest": None,
-    "watching": False,
-    "absentDevice": "",
-}
+_OUTPUT_LEFT_OUT = "The output was left out, because it may contain tensor values."
+
+Row = TypeVar("Row")
 
 
-class _Table:
+class _Table(Generic[Row]):
+    """Stores each distinct row once."""
+
     def __init__(self) -> None:
-        self.rows: list[Any] = []
-        self._places: dict[str, int] = {}
+        self.rows: list[Row] = []
+        self._positions: dict[str, int] = {}
 
-    def spans(self, rows: Iterable[Any]) -> list[list[int]]:
-        spans: list[list[int]] = []
-        for row in rows:
-            place = self._places.setdefault(json.dumps(row), len(self.rows))
-            if place == len(self.rows):
-                self.rows.append(row)
-            if spans and spans[-1][1] == place:
-                spans[-1][1] += 1
-            else:
-                spans.append([place, place + 1])
-        return spans
+    def add(self, rows: Iterable[Row]) -> messages.Spans:
+        return details.spans_of(map(self._position, rows))
 
-    def at(self, spans: list[list[int]]) -> list[Any]:
+    def at(self, spans: messages.Spans) -> list[Row]:
         return [row for start, end in spans for row in self.rows[start:end]]
 
-    def change(self, function: Callable[[Any], Any]) -> None:
-        self.rows = list(map(function, self.rows))
+    def _position(self, row: Row) -> int:
+        position = self._positions.setdefault(repr(row), len(self.rows))
+        if position == len(self.rows):
+            self.rows.append(row)
+        return position
 
 
-def recording(run: Viewed, values: bool) -> Json:
-    # The snapshot comes first. A live run only adds to what that refers to.
-    end = snapshot(run, DriverState(jobs=0), revision=0) | _AT_REST
-    if not end["checkpoint"]:
-        raise GraphminError("There is nothing to export until the failure has been confirmed.")
-    end["phase"] = "done" if end["phase"] == "done" else "paused"
-    pages = end["history"]["pages"]
-    attempts = run.history[: pages * HISTORY_PAGE + len(end["history"]["recent"])]
-    nodes, code, text = _Table(), _Table(), _Table()
+def recording(run: Viewed, values: bool) -> messages.Recording:
+    """Records the run so far. Tensor values are masked unless `values` is True."""
+    # Take the snapshot first. A live run only appends, so all that it refers to stays valid.
+    end = _idle_snapshot(run)
+    pages = end.history.pages
+    attempts = run.history[: pages * details.HISTORY_PAGE + len(end.history.recent)]
+    nodes, code, text = _Table[messages.GraphNode](), _Table[messages.CodeLine](), _Table[str]()
 
-    checkpoints = []
+    # Fill the node and code tables first, because the mask is built from them.
+    checkpoints: list[dict[str, Any]] = []
     for number in range(len(run.checkpoints)):
-        point = detail(run, f"checkpoint/{number}")
-        checkpoints.append(
-            point | {"nodes": nodes.spans(point["nodes"]), "code": code.spans(point["code"])}
-        )
+        point = details.checkpoint_detail(run, number)
+        spans = {"nodes": nodes.add(point.nodes), "code": code.add(point.code)}
+        checkpoints.append(asdict(point) | spans)
     listings = (_listing(run, attempt) for attempt in attempts)
-    listed = [listing and code.spans(listing) for listing in listings]
+    listed = [code.add(listing) if listing else None for listing in listings]
     mask = None
     if not values:
         original = nodes.at(checkpoints[0]["nodes"]), code.at(checkpoints[0]["code"])
         mask = Mask(Provenance(nodes.rows, *original), code.rows)
 
-    def packed(failure: Json | None) -> Json | None:
-        failure = mask.failure(failure) if mask and failure else failure
-        return failure and failure | {"text": text.spans(failure["text"].split("\n"))}
+    def packed_failure(failure: messages.Failure) -> messages.PackedFailure:
+        failure = mask.failure(failure) if mask else failure
+        lines = text.add(failure.text.split("\n"))
+        return messages.PackedFailure(**asdict(failure) | {"text": lines})
 
-    def packed_attempt(attempt: Attempt, listing: object) -> Json:
-        found = detail(run, f"attempt/{attempt.number - 1}")
-        output = _OUTPUT_LEFT_OUT if mask and found["output"] else found["output"]
-        return found | {
-            "failure": packed(found["failure"]),
-            "output": text.spans(output.split("\n")),
+    def packed_attempt(index: int, listing: messages.Spans | None) -> messages.PackedAttempt:
+        attempt = details.attempt_detail(run, index)
+        output = _OUTPUT_LEFT_OUT if mask and attempt.output else attempt.output
+        changed: dict[str, Any] = {
+            "failure": packed_failure(attempt.failure) if attempt.failure else None,
+            "output": text.add(output.split("\n")),
             "explanation": mask.sentence(attempt.explanation) if mask else attempt.explanation,
-            "code": listing,
         }
+        return messages.PackedAttempt(**asdict(attempt) | changed, code=listing)
 
-    rerun_failures = {rerun["failure"] for rerun in end["reruns"]} - {None}
-    recorded = {
-        "checkpoints": [point | {"failure": packed(point["failure"])} for point in checkpoints],
-        "attempts": list(map(packed_attempt, attempts, listed)),
-        "history": [detail(run, f"history/{page}") for page in range(pages)],
-        "failures": {n: packed(detail(run, f"failure/{n}")) for n in rerun_failures},
-        "script": _script(run) if end["hasGraph"] else "",
-    }
-    if mask:
-        nodes.change(mask.node)
-        code.change(mask.code)
-        end |= {key: mask.everywhere(end[key]) for key in _QUOTING}
-        end["explanation"] = end["explanation"] and mask.explanation(end["explanation"])
-        recorded["script"] = mask.script(str(recorded["script"]))
-    tables = {"nodes": nodes.rows, "code": code.rows, "text": text.rows}
-    return recorded | {"snapshot": end, "tables": tables, "hasValues": values}
+    rerun_failures = {rerun.failure for rerun in end.reruns if rerun.failure is not None}
+    script = _script(run) if end.has_graph else ""
+    return messages.Recording(
+        snapshot=mask.snapshot(end) if mask else end,
+        checkpoints=[
+            messages.PackedCheckpoint(**fields | {"failure": packed_failure(fields["failure"])})
+            for fields in checkpoints
+        ],
+        attempts=[packed_attempt(index, listing) for index, listing in enumerate(listed)],
+        history=[details.history_page(run, page) for page in range(pages)],
+        failures={n: packed_failure(details.rerun_failure(run, n)) for n in rerun_failures},
+        script=mask.script(script) if mask else script,
+        tables=messages.Tables(
+            nodes=list(map(mask.node, nodes.rows)) if mask else nodes.rows,
+            code=list(map(mask.code, code.rows)) if mask else code.rows,
+            text=text.rows,
+        ),
+        has_values=values,
+    )
+
+
+def _idle_snapshot(run: Viewed) -> messages.Snapshot:
+    """The run's snapshot without the work in progress, which a replay cannot continue."""
+    live = snapshot_message(run, DriverState(jobs=0), revision=0)
+    if not live.checkpoint:
+        raise GraphminError("There is nothing to export until the failure has been confirmed.")
+    return replace(
+        live,
+        phase="done" if live.phase == "done" else "paused",
+        activity="",
+        pending=None,
+        preview=None,
+        latest=None,
+        watching=False,
+        absent_device="",
+    )
 
 
 def _script(run: Viewed) -> str:
@@ -118,9 +126,9 @@ def _script(run: Viewed) -> str:
         return f"# The script could not be written: {str(error)!a}\n"
 
 
-def _listing(run: Viewed, attempt: Attempt) -> list[Json] | None:
-    """A kept candidate has its checkpoint's."""
+def _listing(run: Viewed, attempt: Attempt) -> list[messages.CodeLine] | None:
+    """The code of a rejected candidate. An accepted one uses its checkpoint's code."""
     base = attempt.base
     if attempt.verdict == "same" or not base.has_graph or base.size.nodes > _MOST_NODES_TO_LIST:
         return None
-    return list(detail(run, f"code/{attempt.number - 1}"))
+    return details.candidate_code(run, attempt.number - 1)

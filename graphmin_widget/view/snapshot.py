@@ -1,85 +1,99 @@
-"""The small summary that is sent whenever anything changes. It mirrors js/src/types.ts."""
+"""Builds the small summary of a run that is sent to the page whenever anything changes."""
 
 from collections.abc import Sequence
+from typing import Any
 
 from graphmin_widget.checks.rate import Rate
 from graphmin_widget.history.attempts import Attempt, Checkpoint, Rerun
 from graphmin_widget.reduce.schedules import largest_granularity
 from graphmin_widget.session.progress import Progress
 from graphmin_widget.strategies import STRATEGIES
+from graphmin_widget.view import messages
 from graphmin_widget.view.details import (
     HISTORY_PAGE,
-    Json,
     checkpoint_after,
     failure_number,
     history_rows,
-    size_json,
-    trial_json,
+    size_message,
+    trial_message,
 )
-from graphmin_widget.view.explanation import explanation_json
+from graphmin_widget.view.explanation import explanation_message
 from graphmin_widget.view.viewed import DriverState, Viewed
 
 BUSY_PHASES = ("starting", "working", "running")
 _MAX_OTHER_FAILURES = 20
-_CLASSIC = {
-    "name": "classic",
-    "title": "Classic scan",
-    "summary": "The five classic strategies in turn, in the order of PyTorch's minifier.",
-}
+_CLASSIC = messages.StrategyOption(
+    name="classic",
+    title="Classic scan",
+    summary="The five classic strategies in turn, in the order of PyTorch's minifier.",
+)
 
 
-def snapshot(run: Viewed, state: DriverState, revision: int) -> Json:
+def snapshot(run: Viewed, state: DriverState, revision: int) -> dict[str, Any]:
+    """The snapshot as a plain dict, for the widget's `snapshot` trait."""
+    return messages.to_json(snapshot_message(run, state, revision))
+
+
+def snapshot_message(run: Viewed, state: DriverState, revision: int) -> messages.Snapshot:
     progress, history = run.progress, list(run.history)
     original, checkpoint = progress.original, progress.checkpoint
     latest, rate = _latest(run, progress, history), progress.rate
     pages = len(history) // HISTORY_PAGE
-    listed = (*progress.own_strategies, *STRATEGIES)
-    strategies = [{"name": s.name, "title": s.title, "summary": s.summary} for s in listed]
-    return {
-        "revision": revision,
-        "commands": state.commands,
-        "phase": _phase(progress, state),
-        "activity": _activity(progress, state),
-        "problem": state.problem,
-        "notes": [note for note in progress.notes if note != str(rate)],
-        "flaky": _flaky(rate) if rate.is_flaky else None,
-        "title": _title(progress),
-        "original": _outline(original) if original else None,
-        "checkpoint": _outline(checkpoint) if checkpoint else None,
-        "pending": trial_json(run, progress.pending) if progress.pending else None,
-        "preview": trial_json(run, progress.preview) if progress.preview else None,
-        "latest": latest,
-        "pinned": sorted(progress.pinned),
-        "delay": progress.delay,
-        "others": [
-            {"title": other.failure.title, "count": other.count, "index": other.attempt.number - 1}
+    return messages.Snapshot(
+        revision=revision,
+        commands=state.commands,
+        phase=_phase(progress, state),
+        activity=_activity(progress, state),
+        problem=state.problem,
+        notes=[note for note in progress.notes if note != str(rate)],
+        flaky=_flaky(rate) if rate.is_flaky else None,
+        title=_title(progress),
+        original=_outline(original) if original else None,
+        checkpoint=_outline(checkpoint) if checkpoint else None,
+        pending=trial_message(run, progress.pending) if progress.pending else None,
+        preview=trial_message(run, progress.preview) if progress.preview else None,
+        latest=latest,
+        pinned=sorted(progress.pinned),
+        delay=progress.delay,
+        others=[
+            messages.OtherFailure(
+                title=other.failure.title, count=other.count, index=other.attempt.number - 1
+            )
             for other in run.other_failures[:_MAX_OTHER_FAILURES]
         ],
-        "history": {"pages": pages, "recent": history_rows(history[pages * HISTORY_PAGE :])},
-        "queries": progress.queries,
-        "seconds": progress.seconds,
-        "choice": {"strategy": state.strategy, "granularity": state.granularity},
-        "granularity": _granularity(progress, state, None if latest is None else history[latest]),
-        "strategies": [*strategies, _CLASSIC],
-        "devices": [{"name": name, "label": label} for name, label in progress.devices],
-        "device": progress.device,
-        "opened": progress.opened,
-        "environment": _environment(run) if progress.opened else "",
-        "watching": progress.watching,
-        "hasGraph": checkpoint.has_graph if checkpoint else True,
-        "absentDevice": progress.absent_device,
-        "checkpoints": _cards(run.checkpoints, history),
-        "reruns": [_rerun(rerun) for rerun in progress.reruns],
-        "rerunning": state.job == "rerun",
-        "comparingDevices": state.job == "compare_devices",
-        "explanation": progress.explanation and explanation_json(progress.explanation),
-        "explaining": _explaining(progress, state),
-        "explainProblem": state.explain_problem,
-    }
+        history=messages.HistoryOutline(
+            pages=pages, recent=history_rows(history[pages * HISTORY_PAGE :])
+        ),
+        queries=progress.queries,
+        seconds=progress.seconds,
+        choice=messages.Choice(strategy=state.strategy, granularity=state.granularity),
+        granularity=_granularity(progress, state, None if latest is None else history[latest]),
+        strategies=strategy_options(progress),
+        devices=[messages.DeviceOption(name=name, label=label) for name, label in progress.devices],
+        device=progress.device,
+        opened=progress.opened,
+        environment=_environment(run) if progress.opened else "",
+        watching=progress.watching,
+        has_graph=checkpoint.has_graph if checkpoint else True,
+        absent_device=progress.absent_device,
+        checkpoints=_cards(run.checkpoints, history),
+        reruns=[_rerun(rerun) for rerun in progress.reruns],
+        rerunning=state.job == "rerun",
+        comparing_devices=state.job == "compare_devices",
+        explanation=explanation_message(progress.explanation) if progress.explanation else None,
+        explaining=_explaining(progress, state),
+        explain_problem=state.explain_problem,
+    )
 
 
-def visible_details(snapshot: Json) -> list[str]:
-    """The keys that a front end following this snapshot is about to need."""
+def strategy_options(progress: Progress) -> list[messages.StrategyOption]:
+    """The entries of the Strategy menu. The user's own strategies come first."""
+    listed = (*progress.own_strategies, *STRATEGIES)
+    return [*(messages.StrategyOption(s.name, s.title, s.summary) for s in listed), _CLASSIC]
+
+
+def visible_details(snapshot: dict[str, Any]) -> list[str]:
+    """The keys of the details that the page needs in order to draw this snapshot."""
     keys = []
     if snapshot["checkpoint"]:
         keys.append(f"checkpoint/{snapshot['checkpoint']['number']}")
@@ -91,7 +105,7 @@ def visible_details(snapshot: Json) -> list[str]:
     return keys
 
 
-def _phase(progress: Progress, state: DriverState) -> str:
+def _phase(progress: Progress, state: DriverState) -> messages.Phase:
     if progress.checkpoint is None:
         if state.jobs:
             return "starting"
@@ -110,18 +124,18 @@ def _phase(progress: Progress, state: DriverState) -> str:
 
 
 def _activity(progress: Progress, state: DriverState) -> str:
-    """The search's own. An explanation goes on in the background."""
+    """What the search is doing. An explanation runs in the background and is shown elsewhere."""
     return "" if state.explaining and not state.jobs else progress.activity
 
 
 def _explaining(progress: Progress, state: DriverState) -> str:
     if not state.explaining:
         return ""
-    return ("" if state.jobs else progress.activity) or "Working it out"
+    return ("" if state.jobs else progress.activity) or "Explaining the failure"
 
 
 def _title(progress: Progress) -> str:
-    """A script that has not been run has only a stand-in for its failure, until it is re-run."""
+    """The failure's title. An imported script has none until it has been re-run."""
     point = progress.checkpoint
     if point and (point.confirmed or not point.has_graph):
         return point.failure.title
@@ -129,8 +143,8 @@ def _title(progress: Progress) -> str:
     return next((failure.title for failure in seen if failure), "")
 
 
-def _flaky(rate: Rate) -> Json:
-    return {"failed": rate.failed, "runs": rate.runs, "tries": rate.tries}
+def _flaky(rate: Rate) -> messages.Flakiness:
+    return messages.Flakiness(failed=rate.failed, runs=rate.runs, tries=rate.tries)
 
 
 def _environment(run: Viewed) -> str:
@@ -140,42 +154,44 @@ def _environment(run: Viewed) -> str:
     return f"recorded with torch {version}" if version else ""
 
 
-def _cards(checkpoints: Sequence[Checkpoint], history: Sequence[Attempt]) -> list[Json]:
-    # As in `checkpoint_after`, but in one pass.
+def _cards(
+    checkpoints: Sequence[Checkpoint], history: Sequence[Attempt]
+) -> list[messages.CheckpointCard]:
+    # Matches attempts to checkpoints as `checkpoint_after` does, but in one pass.
     made_by = {(id(a.base), id(a.failure)): a.strategy for a in history if a.verdict == "same"}
     return [
-        {
-            "label": point.label,
-            "nodes": point.node_count,
-            "parent": point.parent and point.parent.number,
-            "confirmed": point.confirmed,
-            "strategy": made_by.get((id(point.parent), id(point.failure))),
-        }
+        messages.CheckpointCard(
+            label=point.label,
+            nodes=point.node_count,
+            parent=point.parent.number if point.parent else None,
+            confirmed=point.confirmed,
+            strategy=made_by.get((id(point.parent), id(point.failure))),
+        )
         for point in checkpoints
     ]
 
 
-def _rerun(rerun: Rerun) -> Json:
-    return {
-        "checkpoint": rerun.checkpoint,
-        "device": rerun.device,
-        "verdict": rerun.verdict,
-        "failure": rerun.failure and failure_number(rerun.failure),
-        "seconds": rerun.seconds,
-    }
+def _rerun(rerun: Rerun) -> messages.Rerun:
+    return messages.Rerun(
+        checkpoint=rerun.checkpoint,
+        device=rerun.device,
+        verdict=rerun.verdict,
+        failure=failure_number(rerun.failure) if rerun.failure else None,
+        seconds=rerun.seconds,
+    )
 
 
-def _outline(checkpoint: Checkpoint) -> Json:
-    return {
-        "number": checkpoint.number,
-        "size": size_json(checkpoint),
-        "canUndo": checkpoint.parent is not None,
-        "largestGranularity": largest_granularity(checkpoint.case),
-    }
+def _outline(checkpoint: Checkpoint) -> messages.CheckpointOutline:
+    return messages.CheckpointOutline(
+        number=checkpoint.number,
+        size=size_message(checkpoint),
+        can_undo=checkpoint.parent is not None,
+        largest_granularity=largest_granularity(checkpoint.case),
+    )
 
 
 def _latest(run: Viewed, progress: Progress, history: Sequence[Attempt]) -> int | None:
-    """The last attempt, unless the search has ended, has moved since, or has yet to begin."""
+    """The index of the last attempt, or None if the search is done or has changed checkpoint."""
     if progress.done or not history or not progress.checkpoint or not progress.checkpoint.confirmed:
         return None
     explains = checkpoint_after(run, history[-1]) is progress.checkpoint

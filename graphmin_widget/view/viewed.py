@@ -1,4 +1,4 @@
-"""What a view is made from."""
+"""The two inputs of a view: the run, and the state of the widget's commands."""
 
 from dataclasses import dataclass
 from typing import Protocol
@@ -25,10 +25,12 @@ class Viewed(Protocol):
 
 @dataclass(frozen=True)
 class DriverState:
+    """What the widget's `Driver` is doing, and what the user has chosen."""
+
     commands: int = 0  # how many have arrived
-    jobs: int = 1  # queued or under way; the first is to start the minimizer
-    job: str = ""  # the command that is queued or under way
-    explaining: int = 0  # requests that are queued or under way; they are not among the jobs
+    jobs: int = 1  # how many are queued or running; the first starts the minimizer
+    job: str = ""  # the command that is queued or running
+    explaining: int = 0  # explanations that are queued or running, which `jobs` does not count
     explain_problem: str = ""
     paused: bool = False
     problem: str = ""

@@ -1,4 +1,4 @@
-"""The notebook widget: a Minimizer driven by clicks, and what the front end is told about it."""
+"""The notebook widget: it runs the page's commands on a Minimizer and sends back its state."""
 
 from graphmin_widget.widget.debugger import Debugger
 

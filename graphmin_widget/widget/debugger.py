@@ -1,4 +1,4 @@
-"""The anywidget model. It mirrors js/src/jupyter/kernel-session.ts."""
+"""The Python side of the widget. The browser side is js/src/jupyter/kernel-session.ts."""
 
 import uuid
 from typing import Any
@@ -8,10 +8,13 @@ import comm
 import traitlets
 from IPython.display import display
 
+from graphmin_widget.errors import GraphminError
 from graphmin_widget.minimizer import Minimizer
 from graphmin_widget.view import STATIC
 from graphmin_widget.view.details import detail
+from graphmin_widget.view.messages import Answer, to_json
 from graphmin_widget.view.page import page
+from graphmin_widget.view.page_commands import read_message
 from graphmin_widget.view.snapshot import BUSY_PHASES, snapshot, visible_details
 from graphmin_widget.widget.driver import Driver
 from graphmin_widget.widget.summary import Summary
@@ -21,7 +24,12 @@ _SECONDS_BETWEEN_SNAPSHOTS = 0.08
 
 
 class Debugger(anywidget.AnyWidget):
-    """Shows a search and steers it. `minimizer` can be driven from Python at the same time."""
+    """The notebook widget that shows a search and lets you control it.
+
+    widget = gw.debug(model, x)
+    widget.minimizer.step()  # the widget also shows what you do from Python
+    widget.selected_attempt = 1
+    """
 
     _esm = (STATIC / "widget.js").read_text(encoding="utf-8")
     _css = (STATIC / "widget.css").read_text(encoding="utf-8")
@@ -35,7 +43,7 @@ class Debugger(anywidget.AnyWidget):
     compare_to = traitlets.Any(None).tag(sync=True)
     show_checkpoints = traitlets.Bool().tag(sync=True)
     show_devices = traitlets.Bool().tag(sync=True)
-    # None is the device of the search.
+    # None means the search's device.
     rerun_device = traitlets.Unicode(None, allow_none=True).tag(sync=True)
     diff_against = traitlets.Enum(("original", "previous"), "original").tag(sync=True)
     follow = traitlets.Bool(True).tag(sync=True)
@@ -48,9 +56,9 @@ class Debugger(anywidget.AnyWidget):
 
     # A trait, because traits survive a page reload and messages do not.
     snapshot = traitlets.Dict().tag(sync=True)
-    # Where the page can open a second comm, which need not wait behind a busy cell.
+    # The page opens a second comm to this target, so that commands do not wait for a busy cell.
     _comm_target = traitlets.Unicode().tag(sync=True)
-    # By which the page finds the model itself, for js/src/jupyter/late-start.ts.
+    # Lets js/src/jupyter/late-start.ts look up this model.
     _widget_id = traitlets.Unicode().tag(sync=True)
     _summary_class = traitlets.Unicode().tag(sync=True)
 
@@ -65,7 +73,7 @@ class Debugger(anywidget.AnyWidget):
             model_id=widget_id,
             teaching=teaching,
             show_checkpoints=bool(minimizer.progress.opened),
-            # What changes in the exception is all that a log has to show.
+            # A log has no graphs, so show how its exception changes.
             compare_to="previous" if point and not point.has_graph else None,
             snapshot=snapshot(minimizer, self._driver.state, revision=0),
             _comm_target=f"graphmin.{widget_id}",
@@ -79,7 +87,7 @@ class Debugger(anywidget.AnyWidget):
 
     @property
     def strategy(self) -> str | None:
-        """What Step, Preview and Run use. None leaves it to the search."""
+        """The strategy that Step, Preview and Run use. None lets the search choose."""
         return self._driver.state.strategy
 
     @strategy.setter
@@ -88,7 +96,7 @@ class Debugger(anywidget.AnyWidget):
 
     @property
     def granularity(self) -> int | None:
-        """Where the slider is held. None leaves it to the search."""
+        """How many nodes to try removing at once. None lets the search choose."""
         return self._driver.state.granularity
 
     @granularity.setter
@@ -103,7 +111,7 @@ class Debugger(anywidget.AnyWidget):
         return "Debugger()"
 
     def close(self) -> None:
-        """Stop the search and its workers, and take the widget off the page."""
+        """Stop the search and its workers, and remove the widget from the page."""
         self._throttle.stop()
         self._driver.close()
         comm.get_comm_manager().targets.pop(self._comm_target, None)
@@ -113,7 +121,9 @@ class Debugger(anywidget.AnyWidget):
     def _is_in_the_history(self, proposal: Any) -> int | None:
         number: int | None = proposal["value"]
         if number is not None and not 1 <= number <= (last := len(self.minimizer.history)):
-            raise ValueError(f"There is no attempt {number}. The history has {last}, from 1.")
+            raise ValueError(
+                f"There is no attempt {number}. The history has {last}, numbered from 1."
+            )
         return number
 
     @traitlets.validate("selected_checkpoint", "compare_to")
@@ -121,7 +131,7 @@ class Debugger(anywidget.AnyWidget):
         value, numbers = proposal["value"], range(len(self.minimizer.checkpoints))
         if value not in (None, "previous") and (type(value) is not int or value not in numbers):
             raise ValueError(
-                f"There is no checkpoint {value!r}. The run has {len(numbers)}, from 0."
+                f"There is no checkpoint {value!r}. The run has {len(numbers)}, numbered from 0."
             )
         return value
 
@@ -134,7 +144,7 @@ class Debugger(anywidget.AnyWidget):
 
     @traitlets.observe("selected_attempt", "selected_checkpoint", "compare_to")
     def _show_the_latest_choice(self, change: Any) -> None:
-        """The picture is of an attempt or of checkpoints, never both."""
+        """The graph shows an attempt or checkpoints, so selecting one clears the other."""
         if change["new"] is None:
             return
         if change["name"] == "selected_attempt":
@@ -143,7 +153,7 @@ class Debugger(anywidget.AnyWidget):
             self.selected_attempt, self.show_checkpoints = None, True
 
     def _ipython_display_(self) -> None:
-        # Two outputs, since replacing the widget's own would mount it afresh.
+        # The summary is a separate output, because updating the widget's would remount it.
         if bundle := self._repr_mimebundle_():
             display(bundle[0], metadata=bundle[1], raw=True)
         self._summary.show(self.minimizer.progress, self._driver.state.problem)
@@ -151,17 +161,22 @@ class Debugger(anywidget.AnyWidget):
     def _listen_to(self, side_comm: Any, _opening: object) -> None:
         side_comm.on_msg(lambda message: self._receive(message["content"]["data"]))
 
-    def _receive(self, message: dict[str, Any]) -> None:
-        if "command" in message:
-            self._driver.submit(**message["command"])
-        elif "ask" in message:
-            self._answer(message["ask"])
+    def _receive(self, data: object) -> None:
+        try:
+            message = read_message(data)
+        except GraphminError as error:
+            self._driver.reject(str(error), is_command=isinstance(data, dict) and "command" in data)
+            return
+        if message.command is not None:
+            self._driver.submit(message.command)
+        elif message.ask is not None:
+            self._answer(message.ask)
 
     def _answer(self, key: str) -> None:
         try:
-            self.send({"key": key, "value": self._look_up(key)})
-        except Exception as error:  # Raised in a message handler, it would reach nobody.
-            self.send({"key": key, "error": f"{key}: {type(error).__name__}: {error}"})
+            self.send(to_json(Answer(key, value=self._look_up(key))))
+        except Exception as error:  # The user would never see an error raised in a message handler.
+            self.send(to_json(Answer(key, error=f"{key}: {type(error).__name__}: {error}")))
 
     def _look_up(self, key: str) -> Any:
         if key == "snapshot":
@@ -179,7 +194,7 @@ class Debugger(anywidget.AnyWidget):
     def _publish(self) -> None:
         revision = self.snapshot["revision"] + 1
         fresh = snapshot(self.minimizer, self._driver.state, revision)
-        # Sent unasked, so that the picture keeps up even while a cell holds the kernel.
+        # Send these without being asked, because a busy cell can delay the page's requests.
         for key in visible_details(fresh):
             if key not in self._already_sent:
                 self._already_sent.add(key)

@@ -1,4 +1,4 @@
-"""Carries out the user's commands on one engine thread, so that the notebook stays usable."""
+"""Runs the user's commands on one background thread, so that the notebook stays usable."""
 
 import queue
 import threading
@@ -6,24 +6,27 @@ import weakref
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
-from typing import Any
+from typing import Any, assert_never
 
 from graphmin_widget.checks.failure import writable
 from graphmin_widget.errors import GraphminError, NothingFails
 from graphmin_widget.minimizer import Minimizer, session_of
 from graphmin_widget.reduce.reducer import Choice
 from graphmin_widget.session.commands import Command
+from graphmin_widget.view import page_commands as page
+from graphmin_widget.view.snapshot import strategy_options
 from graphmin_widget.view.viewed import DriverState
 
 _SECONDS_TO_WAIT_ON_CLOSE = 10
 _SECONDS_BETWEEN_REFRESHES = 0.3
-_LEAVE_AN_EXPLANATION = ("explain", "choose", "set_delay")
+_KEEP_EXPLANATION_RUNNING = (page.Explain, page.Choose, page.SetDelay)
+_NEVER_QUEUED = (page.Pause, page.Explain, page.Choose, page.SetDelay)
 
 
 class Driver:
     def __init__(self, minimizer: Minimizer, on_change: Callable[[], None]) -> None:
         self.state = DriverState()
-        self.bug_report = ""  # the last that was asked for; empty if that was interrupted
+        self.bug_report = ""  # the latest report, or empty if writing it was interrupted
         self._minimizer, self._on_change = minimizer, on_change
         self._lock = threading.Lock()
         self._closed = False
@@ -39,39 +42,64 @@ class Driver:
     def start(self) -> None:
         self._thread.start()
 
-    def submit(self, name: str, **arguments: Any) -> None:
-        """Take one command from the front end. Returns at once."""
-        minimizer = self._minimizer
-        at_once: dict[str, Callable[..., object]] = {
-            "choose": self.choose,
-            "pause": self._pause,
-            "explain": self._request_explanation,
-            "set_delay": minimizer.set_delay,
-        }
-        queued: dict[str, Callable[..., object]] = {
-            "step": partial(self._at_some_granularity, minimizer.step),
-            "preview": partial(self._at_some_granularity, minimizer.preview),
-            "ask": partial(self._at_some_granularity, self._preview_or_finish),
-            "run": self._run,
-            "undo": minimizer.undo,
-            "rerun": minimizer.rerun,
-            "compare_devices": minimizer.compare_devices,
-            "move_to": minimizer.move_to,
-            "try_removing": minimizer.try_removing,
-            "try_keeping": minimizer.try_keeping,
-            "continue_from": minimizer.continue_from,
-            "chase": lambda index: minimizer.chase(minimizer.history[index]),
-        }
-        # Before there is a graph they would hold up the kernel until there is one.
-        pins = {"pin": minimizer.pin, "unpin": minimizer.unpin}
-        (at_once if minimizer.progress.checkpoint else queued).update(pins)
-        if self.state.explaining and name not in _LEAVE_AN_EXPLANATION:
+    def submit(self, command: page.Command) -> None:
+        """Takes one command from the page, and returns without waiting for the search."""
+        if self.state.explaining and not isinstance(command, _KEEP_EXPLANATION_RUNNING):
             self._stop_explaining()
-        if name in at_once:
-            self._carry_out(partial(at_once[name], **arguments))
+        job = partial(self._dispatch, command)
+        # Pinning waits for the first graph, so until then it is queued to keep the kernel free.
+        can_pin = isinstance(command, page.Pin | page.Unpin) and self._minimizer.progress.checkpoint
+        if can_pin or isinstance(command, _NEVER_QUEUED):
+            self._carry_out(job)
             self._update(commands=+1)
         else:
-            self._enqueue(name, partial(queued[name], **arguments), commands=+1)
+            self._enqueue(command.name, job, commands=+1)
+
+    def reject(self, problem: str, is_command: bool) -> None:
+        """Reports an invalid message. A command is still counted, because the page waits for it."""
+        self._update(commands=int(is_command), problem=writable(problem))
+
+    def _dispatch(self, command: page.Command) -> None:
+        minimizer = self._minimizer
+        match command:
+            case page.Step():
+                self._at_some_granularity(minimizer.step)
+            case page.Preview():
+                self._at_some_granularity(minimizer.preview)
+            case page.AskQuizQuestion():
+                self._at_some_granularity(self._preview_or_finish)
+            case page.Run():
+                self._run(command.until_success)
+            case page.Pause():
+                self._pause()
+            case page.Undo():
+                minimizer.undo()
+            case page.CompareDevices():
+                minimizer.compare_devices()
+            case page.TryRemoving():
+                minimizer.try_removing(command.names)
+            case page.TryKeeping():
+                minimizer.try_keeping(command.names)
+            case page.Pin():
+                minimizer.pin(command.names)
+            case page.Unpin():
+                minimizer.unpin(command.names)
+            case page.Explain():
+                self._request_explanation(command.report)
+            case page.SetDelay():
+                minimizer.set_delay(command.seconds)
+            case page.ContinueFrom():
+                minimizer.continue_from(command.number)
+            case page.RerunCheckpoints():
+                minimizer.rerun(command.numbers, command.device)
+            case page.Chase():
+                minimizer.chase(minimizer.history[command.index])
+            case page.Choose():
+                self.choose(command.strategy, command.granularity)
+            case page.MoveTo():
+                minimizer.move_to(command.device)
+            case _:
+                assert_never(command)
 
     def choose(self, strategy: str | None, granularity: int | None) -> None:
         """Set what Step, Preview and Run use. Raises ValueError if the search would refuse it."""
@@ -80,7 +108,7 @@ class Driver:
         Choice.of(name, granularity, own)
         name = None if name == "automatic" else name
         self._update(strategy=name, granularity=granularity, problem="")
-        if self._minimizer.progress.preview:  # it must stay the candidate that Step would try
+        if self._minimizer.progress.preview:  # the preview must match what Step would try
             self._enqueue("preview", partial(self._at_some_granularity, self._minimizer.preview))
 
     def close(self) -> None:
@@ -108,13 +136,13 @@ class Driver:
         self._update(job=name, explain_problem="")
         with self._commands.carrying_out(command):
             self._carry_out(job)
-        if name == "run" and self._may_explain_unasked:
+        if name == "run" and self._may_explain_automatically:
             self._enqueue_explanation(command, report=False)
         self._update(jobs=-1, job="")
 
     @property
-    def _may_explain_unasked(self) -> bool:
-        """Only in workers: the user's next cell may compile or reset Dynamo in this process."""
+    def _may_explain_automatically(self) -> bool:
+        """Requires worker processes, as the user's next cell may compile or reset Dynamo here."""
         is_finished = self._minimizer.done and not self._is_paused and self.state.jobs == 1
         return is_finished and self._session.executor.pool.isolated
 
@@ -136,7 +164,7 @@ class Driver:
         self._commands.stop(explanations)
 
     def _explain(self, command: Command, report: bool) -> None:
-        """It gives way to any job, and what goes wrong in it is not the run's problem."""
+        """Skips the explanation if a job is waiting. Its errors are shown in the Explain tab."""
         problem = ""
         if report:
             self.bug_report = ""
@@ -148,11 +176,11 @@ class Driver:
         except GraphminError as error:
             problem = str(error)
         except BaseException as error:  # Users' checks run here, and may raise anything.
-            problem = f"It stopped on {type(error).__name__}: {error}"
+            problem = f"It raised {type(error).__name__}: {error}"
         self._update(explaining=-1, explain_problem=writable(problem))
 
     def _preview_or_finish(self, strategy: str | None, granularity: int | None) -> object:
-        """With no candidate left to ask about, only a step can bring the search to its end."""
+        """Previews a candidate. If there is none, takes a step so that the search can finish."""
         minimizer = self._minimizer
         return minimizer.preview(strategy, granularity) or minimizer.step(strategy, granularity)
 
@@ -161,7 +189,7 @@ class Driver:
         return self._command.is_stopped
 
     def _next_job(self) -> Callable[[], object] | None:
-        """While there is none, keeps up with any other process that writes an opened run."""
+        """Waits for a job. Meanwhile, reloads an opened run that another process may be writing."""
         while self._minimizer.progress.opened and not self._closed:
             try:
                 return self._jobs.get(timeout=_SECONDS_BETWEEN_REFRESHES)
@@ -199,7 +227,7 @@ class Driver:
                 return
 
     def _halve(self) -> bool:
-        """Go on to a finer granularity now that this one has nothing left, if there is one."""
+        """Halves the chosen granularity once it has no candidates. Returns whether it could."""
         state = self.state
         if self._is_paused or self._minimizer.done:
             return False
@@ -207,11 +235,15 @@ class Driver:
             self._update(granularity=state.granularity // 2)
             return True
         if state.strategy or state.granularity:
-            self._update(
-                granularity=None,
-                problem="This choice has nothing left to try. Pick another strategy, or Automatic.",
-            )
+            self._update(granularity=None, problem=self._exhausted_message(state))
         return False
+
+    def _exhausted_message(self, state: DriverState) -> str:
+        titles = {s.name: s.title for s in strategy_options(self._minimizer.progress)}
+        subject = titles.get(state.strategy or "", "The search")
+        where = f" at granularity {state.granularity}" if state.granularity else ""
+        advice = "Pick another strategy, or Automatic." if state.strategy else "Press Run to go on."
+        return f"{subject} found nothing more to remove or simplify{where}. {advice}"
 
     def _update(
         self, commands: int = 0, jobs: int = 0, explaining: int = 0, **changes: Any

@@ -1,4 +1,4 @@
-"""What a saved notebook shows without a kernel: a plain output that a live widget hides."""
+"""A plain-text summary for notebooks that are read without a kernel. A live widget hides it."""
 
 import html
 import uuid

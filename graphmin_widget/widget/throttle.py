@@ -1,4 +1,4 @@
-"""Turns a burst of changes into a few calls: a notebook drops updates that come too fast."""
+"""Limits how often updates are sent, because a notebook drops those that come too fast."""
 
 import threading
 from collections.abc import Callable

@@ -32,7 +32,7 @@ interface Props {
   expanded?: boolean;
   pressed?: boolean;
   onClick(): void;
-  /** Without any, the hint is its name. */
+  /** If there are no children, the hint is the button's accessible name. */
   children?: ComponentChildren;
 }
 

@@ -11,14 +11,14 @@ export interface ControlProps {
   send(command: Command): void;
 }
 
-/** Whether the run is ours to change. A log is not, nor is one that another process writes. */
+/** Whether we may change the run. A log, or a run that another process writes, is read-only. */
 export const isSteerable = ({ connection, snapshot, replay }: Session) =>
   connection !== "gone" && snapshot.hasGraph && !snapshot.watching && !replay;
 
-/** Whether a command that changes the run would be taken now. */
+/** Whether a command that changes the run would be accepted now. */
 export const isFree = ({ session, busy }: ControlProps) => !busy && isSteerable(session);
 
-/** A re-run writes nothing, so it is open to a watcher too. */
+/** A re-run writes nothing, so it is allowed while watching another process. */
 export const canRerun = ({ session, busy }: ControlProps) =>
   !busy && session.connection !== "gone" && session.snapshot.hasGraph;
 
@@ -29,7 +29,7 @@ export function Controls({ session, busy, send }: ControlProps) {
   const { teaching, quiz } = session.selection;
   const { phase, checkpoint, pending, strategies } = snapshot;
 
-  // Until Python has heard of a choice, showing the snapshot's would make the control jump back.
+  // Show the choice that was sent until Python confirms it, or the control would jump back.
   const sent = useRef<Choice | null>(null);
   if (!session.awaitingCommand) sent.current = null;
   const choice = sent.current ?? snapshot.choice;
@@ -92,7 +92,7 @@ export function Controls({ session, busy, send }: ControlProps) {
           Next success
         </Button>
       </div>
-      <label class="gm-field" title={strategy?.summary ?? "Let the search pick its next move"}>
+      <label class="gm-field" title={strategy?.summary ?? "Let the search pick the strategy"}>
         Strategy
         <select
           aria-label="Strategy"
@@ -110,7 +110,7 @@ export function Controls({ session, busy, send }: ControlProps) {
           ))}
         </select>
       </label>
-      <div class="gm-field" title="How many nodes to try taking away at once">
+      <div class="gm-field" title="How many nodes to try removing at once">
         Granularity
         <input
           type="range"

@@ -19,7 +19,10 @@ export function DeviceOutcomes({ session, send }: ControlProps) {
           {devices.length > 1 ? "each device" : "the only device here"}
         </small>
         {comparingDevices ? (
-          <Button hint="Leave the other devices untried" onClick={() => send({ name: "pause" })}>
+          <Button
+            hint="Stop without trying the other devices"
+            onClick={() => send({ name: "pause" })}
+          >
             Stop
           </Button>
         ) : (

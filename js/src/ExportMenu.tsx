@@ -66,7 +66,7 @@ export function ExportMenu({ session }: { session: Session }) {
     <div class="gm-export" ref={root}>
       <Button
         icon="export"
-        hint="Take away a script that reproduces the failure"
+        hint="Get a script that reproduces the failure"
         enabled={session.connection !== "gone"}
         expanded={open}
         onClick={() => {

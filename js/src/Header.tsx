@@ -48,7 +48,7 @@ export function Header(props: ControlProps) {
           </span>
           <Button
             icon="checkpoints"
-            hint="Look through, compare and re-run the graphs that were kept on the way"
+            hint="Look through, compare and re-run the graphs that the search kept"
             expanded={showCheckpoints}
             onClick={() => session.select({ showCheckpoints: !showCheckpoints })}
           >

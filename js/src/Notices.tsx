@@ -10,7 +10,7 @@ const CONNECTION = {
 };
 const WATCHING =
   "Another process is writing this run, and you are watching it live. " +
-  "You can steer once that process lets go of it.";
+  "You can control it once that process closes it.";
 const LOG =
   "A console log holds sizes and exceptions but no graphs, so there is nothing to run or shrink. " +
   "To do that, open the scripts that the same run wrote.";
@@ -54,7 +54,7 @@ function DeviceOffer(props: ControlProps) {
   );
 }
 
-/** Several take one line until they are opened. It starts with the newest, as the rest is cut. */
+/** Several notes collapse to one line. The newest comes first, as the line is truncated. */
 function Notes({ notes }: { notes: string[] }) {
   if (notes.length === 1) return <p>{notes[0]}</p>;
   return (
@@ -71,7 +71,7 @@ function Notes({ notes }: { notes: string[] }) {
   );
 }
 
-/** Stands in for the graph while there is none. */
+/** Shown in place of the graph until there is one. */
 export function Splash({ snapshot: { phase, activity, problem } }: { snapshot: Snapshot }) {
   if (phase === "passes" || phase === "failed") {
     return (

@@ -1,4 +1,4 @@
-// Decides what the screen is about: a checkpoint, and perhaps an edit or another checkpoint
+// Decides what the widget shows: a checkpoint, and perhaps an edit or another checkpoint
 // drawn over it.
 import { useRef } from "preact/hooks";
 import { type Comparison, compare } from "./checkpoints/compare";
@@ -41,7 +41,7 @@ function sceneFor(session: Session, last: Scene | undefined): Scene | undefined 
     browsing: true,
   };
   if (!before) return plain;
-  // A new comparison would be laid out afresh.
+  // Reuse the comparison, because a new object would trigger a new layout.
   const known = last?.comparison;
   const comparison =
     known?.before === before && known.after === after ? known : compare(before, after);
@@ -60,7 +60,7 @@ function searchScene(session: Session, selected: number | null): Scene | undefin
   return checkpoint && { checkpoint, trial, attempt, previewing };
 }
 
-/** The scene for a selection. The last one stays up while details are on their way. */
+/** The scene for a selection. The previous one stays visible while details load. */
 export function useScene(session: Session) {
   const last = useRef<Scene | undefined>(undefined);
   const scene = sceneFor(session, last.current);
@@ -76,7 +76,7 @@ export function withInner(nodes: GraphNode[]): GraphNode[] {
 /** The node of the outer graph that holds this one. Only those can be cut or pinned. */
 export const outermost = (name: string) => name.split("/")[0];
 
-/** The node to look at: where the scene's edit meets what stays. */
+/** The node to centre on: one at the boundary between the edit and the rest of the graph. */
 export function changedNode({
   checkpoint: { nodes },
   trial,
@@ -90,7 +90,7 @@ export function changedNode({
   if (!trial) return;
   const input = trial.newInputs.at(-1);
   if (input) return nodes[input[1] - 1].name;
-  // When most of the graph goes, what stays is the news.
+  // If most of the graph is removed, focus on the nodes that remain.
   if (2 * trial.size.nodes < nodes.length) {
     const [start, end] = trial.removed.at(-1) ?? [];
     return nodes[(end === nodes.length ? (start ?? 0) : nodes.length) - 1]?.name;

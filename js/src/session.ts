@@ -2,7 +2,7 @@ import type { Command, Details, Selection, Snapshot } from "./types";
 
 export type Connection = "live" | "silent" | "gone";
 
-/** Moves through a run that is over. */
+/** The playback controls of an exported run. */
 export interface Replay {
   readonly attempts: number;
   /** 0 is the start, then come the attempts, and one past the last is the end. */
@@ -15,21 +15,21 @@ export interface Replay {
   goTo(position: number): void;
 }
 
-/** All that the components know of where a run comes from. */
+/** The components' only access to a run, whether it is in a kernel or in an exported page. */
 export interface Session {
   readonly snapshot: Snapshot;
   readonly selection: Selection;
   readonly connection: Connection;
   /** True from a command being sent until a snapshot reflects it. */
   readonly awaitingCommand: boolean;
-  /** The detail if it is here. If not it is fetched, and subscribers hear when it arrives. */
+  /** Returns a cached detail. Otherwise it fetches it, and notifies subscribers on arrival. */
   detail<Kind extends keyof Details>(kind: Kind, number: number): Details[Kind] | undefined;
   script(): Promise<string>;
-  /** In an exported page, where nothing can be run. */
+  /** Set only in an exported page, where nothing can be run. */
   readonly replay?: Replay;
-  /** Writes such a page. */
+  /** Returns the HTML of an exported page. */
   page?(values: boolean): Promise<string>;
-  /** Explains the failure first, if need be. Missing where nothing can run. */
+  /** Explains the failure first if needed. It is undefined in an exported page. */
   bugReport?(): Promise<string>;
   graphvizSource(): Promise<string>;
   select(change: Partial<Selection>): void;

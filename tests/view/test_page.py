@@ -14,11 +14,12 @@ import graphmin_widget as gw
 from graphmin_widget import cli
 from graphmin_widget.view.details import detail
 from graphmin_widget.view.masking import Mask
+from graphmin_widget.view.messages import GraphNode
 from graphmin_widget.view.provenance import Provenance
 from tests.helpers import breaks_relu, chain, has, has_nodes
 from tests.importers.scripts import by_hand, saved
 
-pytestmark = pytest.mark.usefixtures("no_script_check")
+pytestmark = pytest.mark.usefixtures("scripts_in_forks")
 TELLTALE = 7351.25  # "7351" is what survives rounding to four digits
 
 
@@ -107,7 +108,9 @@ def test_values_that_a_worker_prints_or_raises_are_left_out(warm_server):
     ],
 )
 def test_a_number_in_a_message_stays_only_if_it_is_known_not_to_be_a_value(text, masked):
-    node = {"name": "x", "spec": "f32[200, 3]", "stride": "(1,)", "source": "", "inner": []}
+    node = GraphNode(
+        "x", "placeholder", "x", [], "f32[200, 3]", "(1,)", "", "", "", False, False, []
+    )
     mask = Mask(Provenance([node], [], []), [])
     assert mask.prose(text) == (masked or text)
 

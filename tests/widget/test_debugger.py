@@ -93,10 +93,12 @@ def test_a_chosen_granularity_is_halved_until_the_strategy_has_nothing_left(debu
     granularities = [attempt.granularity for attempt in page.widget.minimizer.history]
     assert granularities == sorted(granularities, reverse=True)
     assert (granularities[0], granularities[-1]) == (4, 1)
-    assert "nothing left to try" in snapshot["problem"]
+    assert snapshot["problem"].startswith(
+        "Delta debugging found nothing more to remove or simplify at granularity 1."
+    )
 
 
-def test_a_finished_search_shows_the_final_graph_and_no_attempt(debug, no_script_check):
+def test_a_finished_search_shows_the_final_graph_and_no_attempt(debug, scripts_in_forks):
     page = debug()
     snapshot = page.do("run")
     assert (snapshot["phase"], snapshot["latest"]) == ("done", None)
@@ -214,3 +216,28 @@ def test_an_opened_run_without_its_predicate_asks_for_it_and_stays_viewable(debu
     assert [card["nodes"] for card in snapshot["checkpoints"]] == [9, 8]
     assert page.ask("attempt/0")["value"]["after"] == 1
     page.widget.close()
+
+
+@pytest.mark.parametrize(
+    ("name", "arguments", "cause"),
+    [
+        ("jump", {}, "Invalid value 'jump'"),
+        ("pin", {}, "missing required field `names`"),
+        ("pin", {"names": "sin"}, "Expected `array`, got `str`"),
+        ("step", {"times": 2}, "unknown field `times`"),
+        ("chase", {"index": -1}, ">= 0"),
+    ],
+)
+def test_an_invalid_command_is_reported_and_the_next_one_works(debug, name, arguments, cause):
+    page = debug()
+    assert cause in page.do(name, **arguments)["problem"]
+    assert page.widget.minimizer.history == []
+    assert page.do("step")["problem"] == ""
+    assert len(page.widget.minimizer.history) == 1
+
+
+@pytest.mark.parametrize("message", [{}, {"ask": 3}, "step"])
+def test_an_invalid_message_that_is_no_command_is_reported_but_not_counted(debug, message):
+    page = debug()
+    page.widget._handle_custom_msg(message, [])
+    assert page.wait_for(lambda s: "invalid message" in s["problem"])["commands"] == 0

@@ -11,10 +11,11 @@ import pytest
 from jupyter_client.manager import start_new_kernel
 
 import graphmin_widget as gw
+from graphmin_widget.view.page_commands import read_message
 from graphmin_widget.widget.driver import Driver
 from tests.helpers import ROOT, chain, gone, has_nodes, operators
 
-pytestmark = pytest.mark.usefixtures("no_script_check")
+pytestmark = pytest.mark.usefixtures("scripts_in_forks")
 
 
 def until(condition):
@@ -22,6 +23,10 @@ def until(condition):
     while not condition():
         assert time.monotonic() < deadline
         time.sleep(0.01)
+
+
+def submit(driver, name, **arguments):
+    driver.submit(read_message({"command": {"name": name, **arguments}}).command)
 
 
 def any_command(rng):
@@ -41,12 +46,12 @@ def test_commands_in_any_order_leave_a_run_that_finishes_and_matches_its_folder(
     driver.start()
     for _ in range(60):
         name, arguments = any_command(rng)
-        driver.submit(name, **arguments)
+        submit(driver, name, **arguments)
         time.sleep(rng.choice([0, 0, 0.001, 0.01]))
     until(lambda: not driver.state.jobs)
-    driver.submit("unpin", names=minimizer.progress.pinned)
-    driver.submit("choose", strategy=None, granularity=None)
-    driver.submit("run")
+    submit(driver, "unpin", names=minimizer.progress.pinned)
+    submit(driver, "choose", strategy=None, granularity=None)
+    submit(driver, "run")
     until(lambda: not driver.state.jobs)
     driver.close()
     assert [p for p in problems if "stopped on" in p or "closed meanwhile" in p] == []
@@ -60,7 +65,7 @@ def test_a_step_after_a_pause_does_not_bring_back_the_run_that_was_paused():
     minimizer = gw.Minimizer.unstarted(*chain(12), check=has_nodes("sin_3"))
     driver = Driver(minimizer, lambda: None)
     for command in ("run", "pause", "step"):
-        driver.submit(command)
+        submit(driver, command)
     driver.start()
     until(lambda: not driver.state.jobs)
     driver.close()

@@ -2,7 +2,7 @@ import { Button } from "../Button";
 import { type ControlProps, canRerun } from "../Controls";
 import { rerunDevice } from "./outcome";
 
-/** Has its own device: the search's Device refuses one where the graph does not fail. */
+/** Re-runs have their own device menu, as the search's refuses a device that does not fail. */
 export function Reruns(props: ControlProps & { shown: number }) {
   const { session, send, shown } = props;
   const { devices, rerunning, activity } = session.snapshot;
@@ -22,7 +22,7 @@ export function Reruns(props: ControlProps & { shown: number }) {
         Re-run
       </Button>
       <Button
-        hint={rerunning ? "Leave the rest as they are" : "See which checkpoints still fail"}
+        hint={rerunning ? "Stop without re-running the rest" : "See which checkpoints still fail"}
         enabled={rerunning ? session.connection !== "gone" : canRerun(props)}
         onClick={() =>
           send(rerunning ? { name: "pause" } : { name: "rerun", numbers: null, device })

@@ -55,7 +55,7 @@ function pairs(old: GraphNode[], now: GraphNode[]): Pair[] {
   for (const node of now) {
     const twin = oldByName.get(node.name);
     if (!twin) waiting.push([undefined, node]);
-    // A call that is cut moves up among the inputs, so it marks no place.
+    // A call that became an input has moved to the top, so it cannot anchor new nodes.
     else if (isInput(twin) === isInput(node)) {
       newBefore.set(node.name, waiting);
       waiting = [];

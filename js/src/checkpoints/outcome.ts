@@ -1,4 +1,4 @@
-// What is known of whether a checkpoint fails: what was recorded, and what re-runs showed.
+// Works out whether a checkpoint fails, from its recorded failure and its re-runs.
 import type { Session } from "../session";
 import type { Checkpoint, Failure, Rerun, Snapshot, Verdict } from "../types";
 

@@ -19,7 +19,7 @@ const TRACEBACK = "Traceback (most recent call last):";
 // Comparing two huge, unrelated texts is quadratic; past this they count as wholly different.
 const GIVE_UP = { maxEditLength: 600 };
 
-/** Splits a failure's text, and hides what differs between two runs of the same graph. */
+/** Splits a failure's text, and hides the addresses and paths that change on every run. */
 export function readFailure(text: string): { message: string; traceback: string } {
   const calm = NOISE.reduce((rest, [noise, stand]) => rest.replace(noise, stand), text);
   const at = calm.indexOf(`\n\n${TRACEBACK}`);

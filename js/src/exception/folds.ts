@@ -1,7 +1,7 @@
 // Chooses which lines of a failure are hidden until they are asked for.
 import type { Line } from "./diff";
 
-/** For each line that is hidden, what to call it. */
+/** For each hidden line, the label of its fold. */
 export type Folds = (string | undefined)[];
 
 const CONTEXT = 4;
@@ -10,7 +10,7 @@ const LONG_LINE = 600;
 
 export const textOf = ({ words }: Line) => words.map(({ text }) => text).join("");
 
-/** A C++ compiler's own complaint, among its command line and its notes. */
+/** Whether a line is a C++ compiler error, rather than its command line or a note. */
 export const isDiagnostic = (line: Line) => /:\d+: (fatal )?error: /.test(textOf(line));
 
 export function messageFolds(lines: Line[]): Folds {
@@ -33,7 +33,7 @@ export function messageFolds(lines: Line[]): Folds {
   );
 }
 
-/** Torch's own frames, but for the last one, where the error was raised. */
+/** Folds torch's own frames, except the last one, where the error was raised. */
 export function torchFrames(lines: Line[]): Folds {
   const files = lines.map((line) => textOf(line).match(/^\s*File "([^"]*)"/)?.[1]);
   const last = files.findLastIndex(Boolean);

@@ -9,7 +9,7 @@ import { Nearest } from "./Nearest";
 
 const INVITATION =
   "Explain changes one thing at a time, to find the first stage that fails, what the failure " +
-  "needs, and a way round it. It starts by itself when a Run finishes, unless it would run in " +
+  "needs, and a workaround. It starts by itself when a Run finishes, unless it would run in " +
   "your notebook's own process.";
 
 const headline = ({ firstFailingStage: stage }: Explanation) =>
@@ -53,7 +53,7 @@ export function ExplainTab({ session, send, scene }: ControlProps & { scene: Sce
       </div>
       {explainProblem && (
         <p class="gm-callout gm-problem">
-          The explanation did not finish, and the run is as it was. {explainProblem}
+          The explanation did not finish. The run is unchanged. {explainProblem}
         </p>
       )}
       {explanation ? (
@@ -76,7 +76,7 @@ export function ExplainTab({ session, send, scene }: ControlProps & { scene: Sce
         <div class="gm-splash">
           <span class="gm-spinner" />
           <strong>{explaining}…</strong>
-          <p>You can carry on. Any other command stops it.</p>
+          <p>You can keep working. Any other command stops the explanation.</p>
         </div>
       ) : (
         <p class="gm-empty">{report.copy ? INVITATION : "This run was not explained."}</p>
@@ -90,7 +90,7 @@ function Workaround({ workaround, firstFailingStage }: Explanation) {
     return (
       <small>
         {firstFailingStage
-          ? "No workaround was seen to work on the original model."
+          ? "No workaround was confirmed on the original model."
           : "Your check does its own compiling, so stages, options and workarounds were not tried."}
       </small>
     );
@@ -99,7 +99,7 @@ function Workaround({ workaround, firstFailingStage }: Explanation) {
     <section class="gm-callout gm-advice" aria-label="Workaround">
       <p>
         <b>Workaround.</b> <Prose text={workaround.advice} />{" "}
-        <small>It was seen to work on {workaround.seenOn}.</small>
+        <small>It worked on {workaround.seenOn}.</small>
       </p>
     </section>
   );

@@ -1,7 +1,7 @@
 import type { Explanation, Finding } from "../types";
 import { count } from "../words";
 
-// Not the history's ✓ and ✗, which say whether a cut was kept.
+// These differ from the history's ✓ and ✗, which say whether a candidate was kept.
 export const OUTCOMES = {
   same: { mark: "●", words: "fails" },
   passes: { mark: "○", words: "passes" },

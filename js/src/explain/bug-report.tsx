@@ -4,23 +4,23 @@ import { Button } from "../Button";
 import type { Session } from "../session";
 
 interface BugReport {
-  /** How the last click on it is getting on, in words. */
+  /** The status message for the latest click. */
   status: string;
-  /** The report, if the clipboard would not take it. */
+  /** The report, if the browser refused to copy it. */
   refused: string;
-  /** Missing where no report can be made. */
+  /** Undefined where no report can be made. */
   copy?(): void;
   dismiss(): void;
 }
 
-/** It outlives the menu or tab that was clicked in, as the report may take a while. */
+/** This state outlives the menu or tab that was clicked, as the report may take a while. */
 export const BugReportContext = createContext<BugReport>({ status: "", refused: "", dismiss() {} });
 
-/** Starts at once, while the click still counts as the user's leave to write. */
+/** Starts at once, because browsers allow clipboard writes only just after a click. */
 async function copyWhenReady(text: Promise<string>) {
   try {
     const blob = text.then((ready) => new Blob([ready], { type: "text/plain" }));
-    blob.catch(() => {}); // the caller hears of it from `text`
+    blob.catch(() => {}); // the caller gets the error from `text`
     await navigator.clipboard.write([new ClipboardItem({ "text/plain": blob })]);
   } catch {
     await navigator.clipboard.writeText(await text);
@@ -64,7 +64,7 @@ export function RefusedReport() {
   if (!refused) return null;
   return (
     <div class="gm-refused">
-      <p role="alert">The browser kept the clipboard closed. Click the report, then copy it.</p>
+      <p role="alert">The browser blocked the clipboard. Click the report, then copy it.</p>
       <Button icon="close" hint="Close the report" onClick={dismiss} />
       <textarea
         readOnly

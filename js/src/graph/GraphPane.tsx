@@ -173,7 +173,7 @@ function Drawing(props: Props & { scene: Scene; layout: Layout }) {
         />
         <Button
           icon="follow"
-          hint="Open the folds around each change, and keep it in sight"
+          hint="Open the folds around each change, and keep it in view"
           pressed={picture.following}
           onClick={() => picture.setFollowing(!picture.following)}
         >

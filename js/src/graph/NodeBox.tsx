@@ -6,9 +6,9 @@ import { type Item, isInput } from "./tree";
 
 export interface Marks {
   state: NodeState;
-  /** How many of the item's nodes the edit takes away. */
+  /** How many of the item's nodes the edit removes. */
   lost: number;
-  /** Those of them that do not stay on as inputs. */
+  /** How many of the removed nodes do not become inputs. */
   removed: number;
   /** How many are new or rewritten, where two checkpoints are compared. */
   changed: number;
@@ -66,7 +66,7 @@ export function NodeBox({ box: { item, x, y, width, height }, marks, ...props }:
     props.onActivate(event.shiftKey || event.ctrlKey || event.metaKey);
   };
   const tagWidth = tag.length * 5.7 + 12;
-  // Right of the middle, where edges arrive, but short of the next box.
+  // Placed right of the middle, to avoid the incoming edges, but before the next box.
   const tagX = Math.min(Math.max(width / 2 + 10, width - tagWidth + 8), width - tagWidth + 18);
   const round = marks.state === "input" || (!folded && isInput(node));
   const description = folded

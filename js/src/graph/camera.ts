@@ -29,7 +29,7 @@ export class Camera {
     select(svg).call(this.zoom).on("dblclick.zoom", null);
   }
 
-  /** Makes the moves in `move` smooth. Those made by hand must follow the hand at once. */
+  /** Animates the moves in `move`. The user's own drags are never animated. */
   glide(move: () => void) {
     this.gliding = true;
     move();

@@ -1,4 +1,4 @@
-// Chooses which groups are open, so that a graph of any size is a picture that can be read.
+// Chooses which groups are open, so that a graph of any size stays readable.
 import type { Item } from "./tree";
 
 export interface Folded {

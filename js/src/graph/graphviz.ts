@@ -1,6 +1,6 @@
 import type { Session } from "../session";
 
-// Each widget is its own copy of this module, so the one worker is kept on the page.
+// Each widget is its own copy of this module, so the shared worker is stored on the page.
 const page = globalThis as { graphminGraphviz?: Worker };
 let source: Promise<string> | undefined;
 
@@ -14,7 +14,7 @@ export async function startGraphviz(session: Session): Promise<Worker> {
   return page.graphminGraphviz;
 }
 
-/** Lays out DOT source, and gives Graphviz's JSON. */
+/** Lays out DOT source, and returns Graphviz's JSON. */
 export async function runGraphviz(session: Session, dot: string): Promise<string> {
   const worker = await startGraphviz(session);
   const { port1, port2 } = new MessageChannel();

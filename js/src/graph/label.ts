@@ -9,7 +9,7 @@ const TITLE_CHARACTER = 7.9;
 const DETAIL_CHARACTER = 6.7;
 export const GAP = 8;
 
-/** What a box says: the operator first, since Dynamo's names are often just `out` or `x_3`. */
+/** The text of a box. The operator comes first, since Dynamo's names are often just `out` or `x_3`. */
 export function label(item: Item): { title: string; detail: string } {
   if (isFold(item)) {
     return { title: `▸ ${shorten(item.label, 36)}`, detail: count(item.nodes.length, "node") };

@@ -1,4 +1,4 @@
-// From folded items to coordinates. Graphviz sees only numbered boxes, never the user's text.
+// Computes coordinates for the items. Graphviz sees only numbered boxes, never the user's text.
 import type { Folded } from "./fold";
 import { BOX_HEIGHT, boxWidth } from "./label";
 import type { Item } from "./tree";

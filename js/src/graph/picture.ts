@@ -1,5 +1,5 @@
-// Keeps a layout for the scene's checkpoint. An attempt only recolours it, unless a fold hides
-// the change: nodes that stay put are what makes a removal visible.
+// Keeps one layout per checkpoint. An attempt only recolours it, unless a fold hides
+// the change, because a removal is easier to see when the other nodes do not move.
 import { useEffect, useMemo, useRef, useState } from "preact/hooks";
 import { changedNode, type Scene } from "../scene";
 import type { Session } from "../session";
@@ -13,10 +13,10 @@ export interface Picture {
   drawn?: { scene: Scene; layout: Layout };
   stale: boolean;
   error?: string;
-  /** Whether the folds and the camera go to each change. */
+  /** Whether to open folds and move the camera to show each change. */
   following: boolean;
   setFollowing(following: boolean): void;
-  /** Goes up when Python asks for the whole graph to be shown. */
+  /** Is incremented when Python asks for the whole graph to be shown. */
   fits: number;
   open(id: string): void;
   /** Closes the folds that the user opened, if there are any. */
@@ -38,10 +38,10 @@ export function usePicture(session: Session, scene: Scene | undefined, selected:
   }, [tree, opened, change]);
   const folded = useMemo(() => wanted, [tree, wanted?.items.map(({ id }) => id).join()]);
 
-  // While Python is still capturing. If this fails, the first layout reports it.
+  // Start Graphviz while Python is still capturing. If this fails, the first layout reports it.
   useEffect(() => void startGraphviz(session).catch(() => {}), []);
 
-  // Several nodes are a selected fold, which should stay closed.
+  // A selection of several nodes comes from clicking a fold, which should stay closed.
   const only = selected.length === 1 ? selected[0] : null;
   useEffect(() => {
     const hiding = folded && only ? foldsAround(folded.items, only) : [];

@@ -1,4 +1,4 @@
-// The picture as a file of its own: the whole graph, with the page's styles written into it.
+// Exports the whole graph as a standalone SVG file, with the page's styles inlined.
 
 const MARGIN = 16;
 const COLOURS = ["fill", "stroke"];

@@ -28,7 +28,7 @@ export function buildTree(nodes: GraphNode[]): Item[] {
   return nest(place(nodes), 0);
 }
 
-/** One item a node. In a large graph, parameters join their first user, and inputs sit by it. */
+/** One item per node. In a large graph, parameters join their first user and inputs go next to it. */
 function place(nodes: GraphNode[]): Placed[] {
   const used = new Set(nodes.flatMap((node) => node.operands));
   const manyInputs = nodes.filter((n) => isInput(n) && !n.parameter).length > MAX_LOOSE_INPUTS;

@@ -26,10 +26,10 @@ function caption(scene: Scene, { snapshot, replay }: Session): string {
   if (browsing) return `This is checkpoint ${checkpoint.number}. Looking changes nothing.`;
   if (snapshot.watching) return "Attempts appear here as the other process makes them.";
   if (snapshot.phase === "done") {
-    return `Down to ${count(checkpoint.size.calls, "call")}, and nothing more can go. Export has the script.`;
+    return `Down to ${count(checkpoint.size.calls, "call")}, and the search found nothing more to remove. Use Export to get the script.`;
   }
-  if (replay) return "Each attempt takes some nodes away, and is kept if the failure stays.";
-  return "Step takes some nodes away and keeps the cut if the failure stays. Run repeats that.";
+  if (replay) return "Each attempt removes some nodes, and is kept if the graph still fails.";
+  return "Step removes some nodes and keeps the result if it still fails. Run repeats that.";
 }
 
 export function History(props: ControlProps & { scene: Scene; onExplain?(): void }) {

@@ -12,11 +12,11 @@ interface Props {
   onSelect(index: number): void;
 }
 
-// As in history.css. Pages out of sight are not laid out, so positions are worked out from it.
+// As in history.css. Off-screen pages are not laid out, so positions are computed from this.
 const ATTEMPT_WIDTH = 20;
 const BAR_HEIGHT = 24;
 
-/** Every attempt, as a bar for the size of the failing graph over the verdict's sign. */
+/** Draws each attempt as a bar for the failing graph's size, above its verdict's symbol. */
 export function Strip({ pages, largest, shown, following, waiting, onSelect }: Props) {
   const total = pages.reduce((sum, page) => sum + page.length, 0);
   const strip = useRef<HTMLDivElement>(null);

@@ -1,5 +1,5 @@
 import type { Connection, Session } from "../session";
-import type { Command, Details, Selection, Snapshot } from "../types";
+import type { Answer, Command, Details, Selection, Snapshot } from "../types";
 import type { Managed } from "./late-start";
 import { type Sender, SideComm } from "./side-comm";
 
@@ -28,10 +28,9 @@ export type Model = Sender &
     get<Name extends keyof Traits>(name: Name): Traits[Name];
     set<Name extends keyof Traits>(name: Name, value: Traits[Name]): void;
     save_changes(): void;
-    on(event: string, callback: (message: Message) => void): void;
+    on(event: string, callback: (message: Answer) => void): void;
   };
 
-type Message = { key: string; value?: unknown; error?: string };
 type Waiter = { resolve(value: string): void; reject(error: Error): void };
 
 const SELECTION_TRAITS = [
@@ -76,7 +75,7 @@ export class KernelSession implements Session {
     }
     model.on("msg:custom", (message) => this.receive(message));
     model.on("comm_live_update", () => {
-      // The event does not say which way the connection went; an answer will.
+      // The event does not say whether the comm connected or disconnected, so ask Python.
       this.setConnection("gone");
       this.ask("snapshot");
     });
@@ -193,7 +192,7 @@ export class KernelSession implements Session {
     });
   }
 
-  private receive({ key, value, error }: Message) {
+  private receive({ key, value, error }: Answer) {
     if (key === "snapshot") {
       const snapshot = value as Snapshot;
       if (snapshot.revision > this.snapshot.revision) this.snapshot = snapshot;

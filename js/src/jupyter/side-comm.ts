@@ -1,5 +1,6 @@
 // Messages on a widget's comm wait behind a busy cell. In JupyterLab a second comm can have a
-// subshell of its own, so Pause is heard at once. Other hosts offer no kernel to open one on.
+// subshell of its own, so Pause arrives at once. Other hosts offer no kernel to open one on.
+import type { PageMessage } from "../types";
 
 interface Comm {
   isDisposed: boolean;
@@ -15,16 +16,16 @@ export interface Sender {
   send(message: object): void;
 }
 
-/** Sends messages to the widget's Python side by the fastest road that is open. */
+/** Sends messages to the widget's Python side over the second comm if it is open. */
 export class SideComm {
   private comm?: Comm;
 
   constructor(private readonly model: Sender) {
-    // Without it nothing is lost but speed.
+    // If this fails, messages use the widget's own comm, which is only slower.
     this.open().catch(() => {});
   }
 
-  send(message: object) {
+  send(message: PageMessage) {
     (this.comm && !this.comm.isDisposed ? this.comm : this.model).send(message);
   }
 

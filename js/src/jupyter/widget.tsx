@@ -12,7 +12,7 @@ export default () => {
   let stopWatching: () => void;
   return {
     async initialize({ model }: { model: Model }) {
-      // A host that does not hand out its models is left as it is.
+      // Some hosts give no access to their models, so this recovery is skipped there.
       await keepReceiving(model).catch(() => {});
       session = new KernelSession(model);
       stopWatching = redrawIfNotFound(model);
@@ -25,7 +25,7 @@ export default () => {
       stopWatching();
       // Keeps the notebook's shortcuts from taking the keys that are pressed in the widget.
       el.dataset.lmSuppressShortcuts = "true";
-      // The summary is for readers with no kernel. It stays in sight if the widget has nothing.
+      // The summary is for readers with no kernel. It stays visible if the widget has no data.
       const summary = `.${model.get("_summary_class")}`;
       render(
         <App session={session}>

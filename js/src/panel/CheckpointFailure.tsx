@@ -42,7 +42,7 @@ export function CheckpointFailure({ checkpoint, compared, ...controls }: Props) 
     : againstRerun && ["as recorded", "this re-run"];
   const recorded = checkpoint.hasGraph
     ? "Failed when it was recorded"
-    : "Failed, as the log has it";
+    : "Failed, according to the log";
   const facts = [
     `Checkpoint ${checkpoint.number}`,
     checkpoint.label,

@@ -18,7 +18,7 @@ export function ExceptionTab({ scene, ...controls }: ControlProps & { scene: Sce
       <CheckpointFailure {...controls} checkpoint={checkpoint} compared={comparison?.before} />
     );
   }
-  // One of PyTorch's scripts is an attempt only in that it follows another.
+  // A script imported from PyTorch is listed as an attempt only because it follows another.
   const made = attempt?.verdict === "same" && session.detail("checkpoint", attempt.after);
   if (made && isUntried(made)) {
     const base = session.detail("checkpoint", attempt.base);
@@ -40,7 +40,7 @@ export function ExceptionTab({ scene, ...controls }: ControlProps & { scene: Sce
         ) : (
           <strong>
             {open
-              ? "The failure being chased"
+              ? "The failure to reproduce"
               : `✓ The ${phase === "done" ? "final" : "smaller"} graph fails the same way`}
           </strong>
         )}

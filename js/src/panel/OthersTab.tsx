@@ -2,7 +2,7 @@ import { Button } from "../Button";
 import { type ControlProps, isFree } from "../Controls";
 import { count } from "../words";
 
-/** The other failures that the search met on its way. */
+/** Lists the other failures that the search found. */
 export function OthersTab(props: ControlProps & { onShow(index: number): void }) {
   const { others } = props.session.snapshot;
   if (!others.length) return <p class="gm-empty">No attempt has failed in another way.</p>;
@@ -15,7 +15,7 @@ export function OthersTab(props: ControlProps & { onShow(index: number): void })
             <small>seen {count(times, "time")}</small>
           </span>
           <Button
-            hint="Show the smallest attempt that failed so"
+            hint="Show the smallest attempt that failed this way"
             onClick={() => props.onShow(index)}
           >
             Show

@@ -38,7 +38,7 @@ export function Panel({ scene, tab, onTab, ...controls }: Props) {
             role="tab"
             aria-selected={name === tab}
             tabIndex={name === tab ? 0 : -1}
-            title={name === "Others" ? "Other failures met on the way" : undefined}
+            title={name === "Others" ? "Other failures that the search found" : undefined}
             onClick={() => onTab(name)}
             onKeyDown={(event) => moveWithArrows(event, at)}
           >

@@ -3,7 +3,7 @@ import { Extras } from "../Controls";
 import type { Replay, Session } from "../session";
 import { count } from "../words";
 
-/** Stands in for the controls that steer a search. */
+/** Replaces the search controls in an exported page. */
 export function ReplayControls({ session, replay }: { session: Session; replay: Replay }) {
   const { position, attempts, playing } = replay;
   const end = attempts + 1;

@@ -1,7 +1,7 @@
 // The entry point of an exported page. See graphmin_widget/view/page.py.
 import { render } from "preact";
 import { App } from "../App";
-import type { Recording } from "./recording";
+import type { Recording } from "../types";
 import { ReplaySession } from "./replay-session";
 
 export function replay(root: HTMLElement, recording: Recording, assets: Record<string, string>) {

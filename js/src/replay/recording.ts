@@ -1,31 +1,5 @@
-// A whole run, as graphmin_widget/view/recording.py packs it.
-import type {
-  Attempt,
-  Checkpoint,
-  CodeLine,
-  Details,
-  Failure,
-  GraphNode,
-  HistoryRow,
-  Snapshot,
-  Spans,
-} from "../types";
-
-/** The named lists and texts are spans of one of the tables. */
-type Packed<Whole, Key extends keyof Whole> = Omit<Whole, Key | "failure"> & Record<Key, Spans>;
-type PackedFailure = Packed<Failure, "text">;
-
-export interface Recording {
-  /** Where the run stood when it was exported. */
-  snapshot: Snapshot;
-  checkpoints: (Packed<Checkpoint, "nodes" | "code"> & { failure: PackedFailure })[];
-  attempts: (Packed<Attempt, "output"> & { failure: PackedFailure | null; code: Spans | null })[];
-  history: HistoryRow[][];
-  failures: Record<number, PackedFailure>;
-  script: string;
-  tables: { nodes: GraphNode[]; code: CodeLine[]; text: string[] };
-  hasValues: boolean;
-}
+// Unpacks the recording that graphmin_widget/view/recording.py embeds in an exported page.
+import type { Details, PackedFailure, Recording, Spans } from "../types";
 
 const rows = <Row>(table: Row[], spans: Spans) =>
   spans.flatMap(([start, end]) => table.slice(start, end));

@@ -1,10 +1,10 @@
 import type { Replay, Session } from "../session";
-import type { Command, Details, Selection, Snapshot } from "../types";
-import { type Recording, readers } from "./recording";
+import type { Command, Details, Recording, Selection, Snapshot } from "../types";
+import { readers } from "./recording";
 
 const SHORTEST_WAIT_MS = 150;
 
-/** A session whose run is over and in the page. Its commands only move through that run. */
+/** A session for a run that is embedded in the page. Its commands only control playback. */
 export class ReplaySession implements Session, Replay {
   readonly connection = "live";
   readonly awaitingCommand = false;
@@ -72,7 +72,7 @@ export class ReplaySession implements Session, Replay {
   }
 
   select(change: Partial<Selection>) {
-    // Picking an attempt moves the replay there, and letting go of one moves it to the end.
+    // Picking an attempt moves the replay there, and deselecting it moves it to the end.
     if (change.attempt != null) this.moveTo(change.attempt + 1);
     else if (change.attempt === null) this.moveTo(this.attempts + 1);
     this.selection = { ...this.selection, ...change };
@@ -103,7 +103,7 @@ export class ReplaySession implements Session, Replay {
     return () => void this.listeners.delete(listener);
   }
 
-  /** What changes in the exception is all that a log has to show. */
+  /** A log has no graphs, so it shows how the exception changes. */
   private get restingComparison() {
     return this.snapshot.hasGraph ? null : "previous";
   }

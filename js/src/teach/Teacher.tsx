@@ -13,8 +13,8 @@ const OVERVIEW: Lesson = {
   purpose: "",
   usesGranularity: false,
   lines: [
-    ["start", "while there is a cut to try:"],
-    ["propose", "    candidate = the graph with that cut"],
+    ["start", "while there is an edit to try:"],
+    ["propose", "    candidate = the graph with that edit"],
     ["run", "    run the candidate"],
     ["keep", "    if it fails the same way: keep it"],
     ["reject", "    else: put the graph back"],
@@ -22,7 +22,7 @@ const OVERVIEW: Lesson = {
   ],
 };
 
-/** Whether the search came down to this trial's granularity just before it. */
+/** Whether the search halved its granularity just before this trial. */
 function isHalved(session: Session, trial: Trial, judged: Attempt | null) {
   const index = (judged?.index ?? attemptsMade(session)) - 1;
   if (index < 0 || !trial.lesson.lines.some(([beat]) => beat === "halve")) return false;

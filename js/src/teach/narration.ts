@@ -13,21 +13,22 @@ export function whatItTeaches(verdict: Verdict, { removed }: Trial): string {
   const cuts = removed.length > 0;
   return {
     same: cuts
-      ? "it still fails, so the bug never needed what was taken away"
+      ? "it still fails, so the bug does not need what was removed"
       : "it still fails, so the change does not matter to the bug, and stays",
     passes: cuts
-      ? "the failure is gone, so the bug needs something that was taken away"
+      ? "the failure is gone, so the bug needs something that was removed"
       : "the failure is gone, so the bug depends on what was changed",
     other: "it fails in another way, which may be another bug, so the change is undone",
-    invalid: "the graph no longer runs at all, which says nothing of the bug, so it is put back",
+    invalid:
+      "the graph no longer runs at all, which says nothing about the bug, so the change is undone",
   }[verdict];
 }
 
 export function betweenSteps({ checkpoint, browsing }: Scene, snapshot: Snapshot): string {
   const calls = count(checkpoint.size.calls, "call");
-  if (browsing) return `This graph of ${calls} is a checkpoint: one that was kept on the way.`;
+  if (browsing) return `This graph of ${calls} is a checkpoint: a graph that the search kept.`;
   if (snapshot.phase === "done") {
-    return `Every single cut that is left loses the failure, so this graph of ${calls} is as small as the search can make it.`;
+    return `Every remaining edit makes the failure go away, so this graph of ${calls} is as small as the search can make it.`;
   }
-  return `The bug hides somewhere in ${calls}, so each Step takes some away, runs what is left, and keeps the smaller graph only if it still fails.`;
+  return `The bug hides somewhere in ${calls}, so each Step removes some, runs what is left, and keeps the smaller graph only if it still fails.`;
 }
