@@ -1,4 +1,4 @@
-"""Looks inside what `torch.compile` returns. These are torch's private parts."""
+"""Looks inside what `torch.compile` returns, and intercepts calls to it."""
 
 import contextlib
 import copy
@@ -13,7 +13,7 @@ import torch
 
 
 def unwrap(model: Any) -> tuple[Any, dict[str, Any] | None]:
-    """The model without `torch.compile`, and the settings that it was given, if it was."""
+    """The model without `torch.compile`, and the keywords it was compiled with, or None."""
     if type(model).__name__ == "OptimizedModule":
         return model._orig_mod, settings_of(model.dynamo_ctx)
     if wrapper := isinstance(model, torch.nn.Module) and model._compiled_call_impl:
@@ -31,6 +31,22 @@ def is_compiled(value: Any) -> bool:
     """True for the function that `torch.compile` wraps around a function or a module's call."""
     is_wrapper = type(value) is types.FunctionType and value.__code__.co_name == "compile_wrapper"
     return is_wrapper and bool(inspect.getclosurevars(value).nonlocals["self"].callback)
+
+
+def without_wrapper(function: types.FunctionType) -> Any:
+    """The function inside `torch.compile`'s wrapper, or None if `function` is not that wrapper."""
+    if function.__code__.co_name != "compile_wrapper":
+        return None
+    return vars(function)["_torchdynamo_orig_callable"]
+
+
+def users_callable(function: Any) -> Any:
+    """The module or function that the user compiled, given the function that `watching` reports."""
+    if getattr(function, "__code__", None) and function.__code__.co_name == "inner":
+        function = getattr(function, "__wrapped__", function)  # Dynamo's wrapper of a module
+    if getattr(function, "__name__", "") in ("_wrapped_call_impl", "_call_impl"):
+        return function.__self__
+    return function
 
 
 def settings_of(context: Any) -> dict[str, Any]:
@@ -52,7 +68,10 @@ def settings_of(context: Any) -> dict[str, Any]:
 
 
 def seen_shapes() -> dict[tuple[str, int], Any]:
-    """By each function's name and line: Dynamo's own keys hold addresses, which do not travel."""
+    """The input shapes that Dynamo has seen, by each function's name and first line.
+
+    Dynamo's own keys contain memory addresses, which mean nothing in another process.
+    """
     from torch._dynamo import pgo
 
     states = [(code, s) for code, s in (pgo._CODE_STATE or {}).items() if s.automatic_dynamic]
@@ -61,7 +80,7 @@ def seen_shapes() -> dict[tuple[str, int], Any]:
 
 @contextlib.contextmanager
 def remembering(shapes: dict[tuple[str, int], Any] | None) -> Iterator[None]:
-    """Dynamo goes by `shapes` in the block, and keeps nothing that it learns there."""
+    """In the block, Dynamo acts as if it had seen `shapes`. It forgets them afterwards."""
     from torch._dynamo import pgo
 
     class Memory(dict[Any, Any]):
@@ -88,9 +107,9 @@ def watching(notice: Callable[[Any, Any, tuple[Any, ...], dict[str, Any]], None]
 
 @contextlib.contextmanager
 def redirected(change: Callable[[dict[str, Any]], dict[str, Any] | None]) -> Iterator[None]:
-    """In this thread, compiled code uses the keywords that `change` makes of its own.
+    """Makes compiled code in this thread use `change(keywords)` instead of its own keywords.
 
-    It runs uncompiled where `change` returns None.
+    The code runs uncompiled if `change` returns None.
     """
     thread, callbacks = threading.get_ident(), dict[Any, Any]()
 
@@ -111,7 +130,7 @@ def redirected(change: Callable[[dict[str, Any]], dict[str, Any] | None]) -> Ite
 def _intercepting(on_entry: Callable[[dict[str, Any], Any], Any]) -> Iterator[None]:
     """`on_entry` gets the wrapper's variables and Dynamo's callback, and returns the one to use.
 
-    It must see functions compiled before the block, so the hook is a helper that all of them call.
+    We patch a helper that every wrapper calls, so this also sees functions compiled earlier.
     """
     from torch._dynamo import eval_frame
 

@@ -47,14 +47,14 @@ def is_known(path: str) -> bool:
 
 
 def split(path: str) -> tuple[str, str]:
-    """(module, key)"""
+    """Splits a full path into its config module and its key."""
     name = next(name for name in MODULES if path.startswith(name + "."))
     return name, path[len(name) + 1 :]
 
 
 @contextlib.contextmanager
 def patched(entries: dict[str, Any]) -> Iterator[None]:
-    """Sets `entries` for the block. Keys that this torch lacks are passed over."""
+    """Sets `entries` for the block. Keys that this version of torch lacks are skipped."""
     with contextlib.ExitStack() as stack:
         for path, value in entries.items():
             if is_known(path):

@@ -17,7 +17,7 @@ from torch._library.custom_ops import OPDEFS
 class CustomOp:
     name: str  # namespace::name
     module: str | None  # importing it defines the operator
-    schema: str | None = None  # set, with what follows, for `torch.library.custom_op`
+    schema: str | None = None  # this and the rest are set for `torch.library.custom_op`
     implementation: Callable[..., Any] | None = None
     fake: Callable[..., Any] | None = None
     backward: Callable[..., Any] | None = None

@@ -1,4 +1,4 @@
-"""Drops what torch remembers of our graphs, without `torch._dynamo.reset()` for the user's."""
+"""Frees what torch cached for our graphs. `torch._dynamo.reset()` would drop the user's too."""
 
 import contextlib
 import linecache
@@ -15,9 +15,9 @@ _method_from_src = graph_module._method_from_src
 
 @contextlib.contextmanager
 def afterwards(ours: re.Pattern[str]) -> Iterator[None]:
-    """`ours` matches the file names of the code to forget."""
+    """After the block, clears the caches for code whose file name matches `ours`."""
     backends = set(_table("eval_frame", "cached_backends"))
-    graph_module._method_from_src = _method_that_takes_its_source
+    graph_module._method_from_src = _method_that_frees_its_source
     try:
         yield
     finally:
@@ -29,8 +29,8 @@ def afterwards(ours: re.Pattern[str]) -> Iterator[None]:
             _forget_compiled_code(ours)
 
 
-def _method_that_takes_its_source(*args: Any, **kwargs: Any) -> Any:
-    """fx keeps the source of every `GraphModule` for ever."""
+def _method_that_frees_its_source(*args: Any, **kwargs: Any) -> Any:
+    """Frees a `GraphModule`'s source along with its code. fx would keep it forever."""
     method = _method_from_src(*args, **kwargs)
     if (name := method.__code__.co_filename).startswith("<eval_with_key>"):
         weakref.finalize(method.__code__, _forget_source, name).atexit = False

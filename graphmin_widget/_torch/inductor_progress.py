@@ -1,4 +1,4 @@
-"""Reports how far Inductor has got, so that compiling can stop once a failure is behind it."""
+"""Reports Inductor's progress, so a compile can stop after the stage where the original failed."""
 
 import contextlib
 import threading
@@ -15,7 +15,7 @@ class PastTheFailure(BaseException):
 
 @contextlib.contextmanager
 def following(enter: Callable[[Milestone], None]) -> Iterator[None]:
-    """Calls `enter` as Inductor starts to generate code, and as it starts to build that."""
+    """Calls `enter` when Inductor starts to generate code, and when it starts to build it."""
     from torch._inductor.graph import GraphLowering
 
     thread = threading.get_ident()

@@ -1,1 +1,1 @@
-"""Gets cases out of the user's own code."""
+"""Captures cases from the user's own code."""

@@ -1,14 +1,13 @@
 """The call that the user asks about: a model, its arguments, and the settings around it."""
 
-import sys
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
 import torch
-from torch.utils._pytree import tree_leaves
 
-from graphmin_widget._torch import compiled, config
+from graphmin_widget._torch import backends, compiled, config
+from graphmin_widget._torch.pytree import tree_leaves
 from graphmin_widget.capture import object_graph
 from graphmin_widget.case.settings import Settings
 from graphmin_widget.runtime import global_state
@@ -30,7 +29,7 @@ class Call:
 
 
 def overridden(settings: Settings, given: dict[str, Any]) -> Settings:
-    """`given` holds the keywords that the user passed."""
+    """Applies the keywords that the user passed, `given`, to `settings`."""
     if "options" in given:
         given = given | {"options": dict(given["options"] or {})}
     if given.get("options") or given.get("mode"):  # torch.compile takes only one of them
@@ -38,7 +37,7 @@ def overridden(settings: Settings, given: dict[str, Any]) -> Settings:
     settings = replace(settings, **given)
     if settings.backward:
         settings = settings.without([("state", name) for name in ("no_grad", "inference_mode")])
-    return replace(settings, backend=_own_backend(settings.backend))
+    return replace(settings, backend=_backend_for_workers(settings.backend))
 
 
 def call_of(model: Any, inputs: Any, kwargs: Mapping[str, Any] | None) -> Call:
@@ -100,9 +99,8 @@ def _device_of(model: Any, args: Any, kwargs: Any) -> str:
     return next((str(t.device) for t in tensors if t.device.type != "cpu"), "cpu")
 
 
-def _own_backend(backend: Any) -> Any:
-    """A name that was registered in this process means nothing to a worker; its function does."""
-    registry = sys.modules.get("torch._dynamo.backends.registry")
-    function = isinstance(backend, str) and registry and registry._COMPILER_FNS.get(backend)
+def _backend_for_workers(backend: Any) -> Any:
+    """Replaces the name of a user's backend with its function, since workers lack the name."""
+    function = backends.registered_function(backend) if isinstance(backend, str) else None
     is_torchs = getattr(function, "__module__", "torch").partition(".")[0] in ("torch", "functools")
     return function if function and not is_torchs else backend

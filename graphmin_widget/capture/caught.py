@@ -3,12 +3,11 @@
 import contextlib
 import sys
 import textwrap
-import traceback
 from dataclasses import replace
 from types import TracebackType
 from typing import Any
 
-from graphmin_widget._torch import compiled
+from graphmin_widget._torch import compiled, tracebacks
 from graphmin_widget.capture.call import Call, call_of
 from graphmin_widget.capture.protection import private_copy
 from graphmin_widget.checks import exceptions
@@ -37,9 +36,8 @@ class Caught:
         self._stack.close()
         shapes = compiled.seen_shapes()
         self._calls = [replace(call, seen_shapes=shapes) for call in self._calls]
-        places = _places(trace)
-        in_backward = "_engine_run_backward" in places
-        is_ours = self._calls and (in_backward or "compile_wrapper" in places)
+        in_backward = tracebacks.passes_through_backward(trace)
+        is_ours = self._calls and (in_backward or tracebacks.passes_through_compiled_call(trace))
         if not (isinstance(error, Exception) and is_ours):
             return False
         self.error = error
@@ -69,10 +67,7 @@ class Caught:
         return self._calls
 
     def _notice(self, context: Any, function: Any, args: Any, kwargs: Any) -> None:
-        if getattr(function, "__code__", None) and function.__code__.co_name == "inner":
-            function = getattr(function, "__wrapped__", function)  # Dynamo's wrapper of a module
-        if getattr(function, "__name__", "") in ("_wrapped_call_impl", "_call_impl"):
-            function = function.__self__
+        function = compiled.users_callable(function)
         # The call may change its arguments in place before it fails.
         arguments = args, kwargs
         if (copied := private_copy(arguments)) is arguments:  # copy at least those that allow it
@@ -81,7 +76,3 @@ class Caught:
         call = call_of(function, args, kwargs).with_settings(compiled.settings_of(context))
         others = (other for other in self._calls if other.model != call.model)
         self._calls = [call, *others][:_MOST_FUNCTIONS]
-
-
-def _places(trace: TracebackType | None) -> set[str]:
-    return {frame.f_code.co_name for frame, _ in traceback.walk_tb(trace)}

@@ -10,6 +10,7 @@ from typing import Any
 import torch
 from torch import fx
 
+from graphmin_widget._torch import dynamo_nodes
 from graphmin_widget.case.case import Case
 from graphmin_widget.case.from_fx import from_fx
 from graphmin_widget.case.graph import Graph, Node, Ref, fresh_name, substitute
@@ -18,28 +19,21 @@ from graphmin_widget.case.recording import Recorder
 from graphmin_widget.case.settings import Settings
 from graphmin_widget.case.values import DynamicInt, TensorValue
 
-_PLUMBING = re.compile(r"^[lg]_(self_|fn_)?|(?<![a-z0-9])(modules|parameters|buffers)_|_+$")
+_NAME_CLUTTER = re.compile(r"^[lg]_(self_|fn_)?|(?<![a-z0-9])(modules|parameters|buffers)_|_+$")
 
 
 class DynamoGraph:
-    """Made at compile time, while the nodes still carry their fake values."""
+    """Create this inside the backend, while the nodes still have their fake values."""
 
     def __init__(self, module: fx.GraphModule, folder: Path | None) -> None:
         self._folder = folder
         graph = fold_modes(from_fx(module, Recorder(folder)), torch.is_grad_enabled())
         self._arguments = graph.placeholders
-        metas = {node.name: node.meta for node in module.graph.nodes}
-        self._fakes = {name: meta.get("example_value") for name, meta in metas.items()}
-        self._static = {
-            n for n, m in metas.items() if "_dynamo_static_input_type" in m.get("tensor_dict", ())
-        }
-        # Dynamo passes a dynamic float as a tensor, and calls `item` on it.
-        self._floats = {
-            name
-            for name in graph.placeholders
-            if getattr(metas[name].get("grapharg"), "pass_arg_as_tensor", False)
-            and not metas[name]["grapharg"].is_tensor  # which a NumPy array counts as
-        }
+        nodes = module.graph.nodes
+        self._fakes = {node.name: dynamo_nodes.fake_value(node) for node in nodes}
+        self._static = {node.name for node in nodes if dynamo_nodes.is_static_input(node)}
+        inputs = module.graph.find_nodes(op="placeholder")
+        self._floats = {n.name for n in inputs if dynamo_nodes.is_float_passed_as_tensor(n)}
         self._graph = self._with_plain_scalars(graph.with_facts(self._facts(graph)))
 
     def case(self, arguments: tuple[Any, ...], settings: Settings) -> Case:
@@ -65,7 +59,7 @@ class DynamoGraph:
         }
 
     def _with_plain_scalars(self, graph: Graph) -> Graph:
-        """A symbolic size is read from its tensor again, and a float is a float."""
+        """Replaces symbolic size inputs with `size()` calls, and passes floats as plain floats."""
         sizes: dict[str, tuple[Ref, int]] = {}
         for name in graph.placeholders:
             if isinstance(fake := self._fakes[name], torch.Tensor) and not fake.is_nested:
@@ -125,7 +119,7 @@ def _readable_names(graph: Graph) -> dict[str, str]:
     }
     names = {}
     for name in graph.placeholders:
-        short = re.sub(r"_+", "_", _PLUMBING.sub("", name)).strip("_")
+        short = re.sub(r"_+", "_", _NAME_CLUTTER.sub("", name)).strip("_")
         if not short or short == name:
             names[name] = name
             continue

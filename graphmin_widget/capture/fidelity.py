@@ -32,8 +32,8 @@ def difference(
     The graph has just run on `arguments`. `case` and `rng` are from just before that.
     """
     tensors = [value for value in arguments if isinstance(value, torch.Tensor)]
-    reads_garbage = any(node.family in UNINITIALISED for node in case.graph.walk())
-    if reads_garbage or not all(map(is_plain_tensor, tensors)):  # a subclass can run any code
+    reads_uninitialised = any(node.family in UNINITIALISED for node in case.graph.walk())
+    if reads_uninitialised or not all(map(is_plain_tensor, tensors)):  # a subclass can run any code
         return ""
     theirs, after = _named(returned, _matching(case, tensors)), global_state.rng_states()
     try:

@@ -1,12 +1,11 @@
-"""An `fx.GraphModule` or an `ExportedProgram` is a case as it stands."""
+"""Makes a case directly from an `fx.GraphModule` or an `ExportedProgram`, without tracing."""
 
 import inspect
 from pathlib import Path
-from typing import Any
 
 from torch import fx
-from torch.fx import _pytree
 
+from graphmin_widget._torch.fx import flat_inputs
 from graphmin_widget.capture.call import Call
 from graphmin_widget.case.case import Case
 from graphmin_widget.case.from_fx import from_fx
@@ -34,7 +33,8 @@ def case_of(call: Call, folder: Path | None) -> Case:
     recorder = Recorder(folder)
     graph = from_fx(module, recorder)
     try:
-        pairs = list(zip(graph.placeholders, _flat_inputs(module, call), strict=True))
+        values = flat_inputs(module, call.args, call.kwargs)
+        pairs = list(zip(graph.placeholders, values, strict=True))
     except (TypeError, ValueError, KeyError, IndexError, RuntimeError) as error:
         raise GraphminError(
             f"The inputs do not fit the graph ({error}). "
@@ -42,25 +42,6 @@ def case_of(call: Call, folder: Path | None) -> Case:
         ) from None
     inputs = {name: recorder.record(value, name) for name, value in pairs}
     return Case(_with_real_outputs(graph, module), inputs, call.settings)
-
-
-def _flat_inputs(module: fx.GraphModule, call: Call) -> list[Any]:
-    """One value for each placeholder."""
-    codegen = module.graph._codegen
-    if type(codegen).__name__ == "_BoxedCodeGen":
-        return list(call.args)
-    bound = inspect.signature(module.forward).bind(*call.args, **call.kwargs)
-    bound.apply_defaults()
-    values = list(bound.arguments.values())
-    info = getattr(codegen, "pytree_info", None)
-    if info is None:
-        return values
-    parts = info.in_spec.children() if info.in_spec.type is tuple else []
-    if [part.type for part in parts] != [tuple, dict]:
-        return list(module.graph.process_inputs(*values))
-    count = parts[0].num_children
-    keywords = dict(zip(parts[1].context, values[count:], strict=True))
-    return _pytree.tree_flatten_spec((tuple(values[:count]), keywords), info.in_spec)
 
 
 def _with_real_outputs(graph: Graph, module: fx.GraphModule) -> Graph:

@@ -23,7 +23,7 @@ from graphmin_widget.case.settings import Settings
 from graphmin_widget.checks.report import Emit
 from graphmin_widget.runtime import global_state
 
-# Importing and tracing a model take time that a limit meant for one candidate does not allow for.
+# Extra seconds for importing and tracing a model, since `timeout` is meant for one candidate.
 TIME_TO_TRACE = 60
 _MOST_CALLS_PER_GRAPH = 64
 _CAPTURING = config.ALWAYS_COMPILE | {
@@ -57,7 +57,7 @@ class RaisedAt:
 
 def capture(source: Call | PackedCall, folder: Path | None, timeout: float, emit: Emit) -> None:
     """Runs the call under Dynamo with no backend, and emits each graph as it runs."""
-    with opened(source) as (call, watch), config.patched(_CAPTURING), _blaming_a_line(emit):
+    with opened(source) as (call, watch), config.patched(_CAPTURING), _reporting_users_line(emit):
 
         def capturing(own: dict[str, Any]) -> dict[str, Any]:
             """The keywords that capture the graphs of code which was compiled with `own`."""
@@ -100,14 +100,14 @@ def trace(source: Call | PackedCall, folder: Path | None, emit: Emit) -> None:
     with (
         opened(source) as (call, watch),
         compiled.redirected(lambda _: None),
-        _blaming_a_line(emit),
+        _reporting_users_line(emit),
         Tracer(folder, emit, watch),
     ):
         call.model(*call.args, **call.kwargs)
 
 
 @contextlib.contextmanager
-def _blaming_a_line(emit: Emit) -> Iterator[None]:
+def _reporting_users_line(emit: Emit) -> Iterator[None]:
     try:
         yield
     except Exception as error:

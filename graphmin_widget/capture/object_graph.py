@@ -11,6 +11,8 @@ from typing import Any
 
 import torch
 
+from graphmin_widget._torch import optimizers, tensors
+
 CONTAINERS = (dict, list, set, frozenset, tuple, collections.deque)
 # A container larger than this is a data set, not the state of a model.
 _MOST_ITEMS = 100_000
@@ -24,12 +26,12 @@ def reachable(root: Any) -> list[Any]:
 
 
 def copied(root: Any) -> list[Any]:
-    """Those that `copy.deepcopy` reaches. It leaves functions and classes as they are."""
+    """The objects that `copy.deepcopy` reaches. It does not enter functions or classes."""
     return _walk(root, (*_ATOMS, types.FunctionType, type))
 
 
 def container_type(value: Any) -> Any:
-    """The built-in container whose methods give the real contents, whatever a subclass says."""
+    """The built-in base class of a container, or None. Its methods bypass any overrides."""
     kinds = (collections.OrderedDict, *CONTAINERS)
     return next((kind for kind in kinds if issubclass(type(value), kind)), None)
 
@@ -49,7 +51,7 @@ def attributes(value: Any) -> dict[str, Any]:
 
 
 def global_names(function: types.FunctionType) -> list[str]:
-    """The globals that the user's function may read or set. A library's are its own business."""
+    """The globals that the user's function may read or set. Library functions give none."""
     if _is_library(function.__globals__.get("__name__")):
         return []
     codes, names = [function.__code__], set[str]()
@@ -79,7 +81,7 @@ def _walk(root: Any, skipped: tuple[type, ...]) -> list[Any]:
 
 
 def _is_entered(value: Any) -> bool:
-    """Locks, loggers, files and the compiler's own tables are used by other code too."""
+    """False for shared objects such as locks, loggers and files, and for very large containers."""
     if kind := container_type(value):
         return kind.__len__(value) <= _MOST_ITEMS
     callables = (types.FunctionType, types.MethodType, functools.partial, staticmethod, classmethod)
@@ -88,8 +90,8 @@ def _is_entered(value: Any) -> bool:
     if issubclass(type(value), type):
         return not _is_library(value.__module__)
     home = str(type(value).__module__)
-    is_plumbing = home.startswith(("torch._", "torch.fx", "numpy", "IPython", "graphmin_widget"))
-    return type(value) is object or not (is_plumbing or _is_standard(home))
+    is_internal = home.startswith(("torch._", "torch.fx", "numpy", "IPython", "graphmin_widget"))
+    return type(value) is object or not (is_internal or _is_standard(home))
 
 
 def _members(value: Any) -> list[Any]:
@@ -120,7 +122,7 @@ def _members(value: Any) -> list[Any]:
 
 
 def _lost_items(value: Any) -> str:
-    """A copy is filled through the subclass's own `__iter__` or `items`."""
+    """Describes the items that a subclass's own `__iter__` or `items` would hide from a copy."""
     kind = container_type(value)
     if not kind or _is_standard(type(value).__module__) or kind is tuple:
         return ""
@@ -136,11 +138,11 @@ def _lost_items(value: Any) -> str:
 
 def _lost_attribute(value: Any) -> str:
     if issubclass(type(value), torch.Tensor):
-        return "its hooks" if value._backward_hooks or value._post_accumulate_grad_hooks else ""
+        return "its hooks" if tensors.has_hooks(value) else ""
     if issubclass(type(value), torch.optim.Optimizer):
-        if any(held for name, held in vars(value).items() if name.endswith("_hooks")):
+        if optimizers.has_hooks(value):
             return "its hooks"
-    elif not _copies_in_its_own_way(type(value)):
+    elif not _customizes_copying(type(value)):
         return ""
     try:
         reduced = value.__reduce_ex__(4)
@@ -157,17 +159,11 @@ def _lost_attribute(value: Any) -> str:
 
 
 def _is_torchs_bookkeeping(value: Any, name: str) -> bool:
-    """Schedulers and the profiler leave these on an optimizer, and its step does not need them."""
-    names = (
-        "step",
-        "_opt_called",
-        "_zero_grad_profile_name",
-        "_warned_capturable_if_run_uncaptured",
-    )
-    return issubclass(type(value), torch.optim.Optimizer) and name in names
+    is_optimizer = issubclass(type(value), torch.optim.Optimizer)
+    return is_optimizer and name in optimizers.BOOKKEEPING_ATTRIBUTES
 
 
-def _copies_in_its_own_way(kind: type) -> bool:
+def _customizes_copying(kind: type) -> bool:
     owners = (base for base in kind.__mro__ if any(name in vars(base) for name in _COPY_METHODS))
     homes = (str(base.__module__) for base in owners)
     return not issubclass(kind, type) and any(

@@ -1,4 +1,4 @@
-"""Takes the user's call to where it runs: pickled for a worker, or protected in this process."""
+"""Prepares the user's call to run: pickled for a worker, or protected in this process."""
 
 import contextlib
 from collections.abc import Callable, Iterator
@@ -14,7 +14,7 @@ from graphmin_widget.runtime import global_state, pickling
 
 @dataclass(frozen=True)
 class PackedCall:
-    """A call as it was at one moment, ready for another process."""
+    """A snapshot of a call that can be sent to another process."""
 
     content: bytes
     tensors: list[Any]
@@ -36,7 +36,10 @@ class PackedCall:
 
 @contextlib.contextmanager
 def opened(source: Call | PackedCall) -> Iterator[tuple[Call, Callable[[Any], None]]]:
-    """The call, in its own state, and a function to be told of each tensor that it may change."""
+    """Yields the call with its global state applied, and a function `watch(tensor)`.
+
+    Call `watch` on each tensor that the call may change, so that it is restored afterwards.
+    """
     with Undo() as undo, contextlib.ExitStack() as stack:
         watch: Callable[[Any], None] = undo.watch
         if isinstance(source, PackedCall):

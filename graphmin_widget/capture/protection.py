@@ -1,4 +1,4 @@
-"""Keeps the user's own objects as they were when their code runs in their own process."""
+"""Protects the user's objects from changes when we run their code in their own process."""
 
 import contextlib
 import copy
@@ -7,8 +7,7 @@ import types
 from collections.abc import Callable
 from typing import Any
 
-import torch
-
+from graphmin_widget._torch.tensors import preserved_version
 from graphmin_widget.capture import object_graph
 from graphmin_widget.case.recording import Recorder, is_plain_tensor
 from graphmin_widget.case.restoring import Everything, Restorer
@@ -61,8 +60,8 @@ class Undo(contextlib.ExitStack):
             self._watched[id(value)] = value
             storage = value.untyped_storage()
             self.callback(storage.copy_, storage.clone())
-            if not value.is_inference():  # or a backward that the user has yet to run would refuse
-                self.enter_context(torch.autograd._unsafe_preserve_version_counter(value))
+            if not value.is_inference():  # otherwise the user's pending backward would raise
+                self.enter_context(preserved_version(value))
             if value.is_leaf and value.requires_grad:
                 self.callback(setattr, value, "grad", value.grad)
                 self.watch(value.grad)
@@ -75,13 +74,13 @@ class Undo(contextlib.ExitStack):
                 with contextlib.suppress(ValueError):  # the variable has not been set
                     self.callback(setattr, cell, "cell_contents", cell.cell_contents)
             return
-        self.callback(_refiller(object_graph.attributes(value)))
+        self.callback(_restorer_of(object_graph.attributes(value)))
         if object_graph.container_type(value) not in (None, tuple, frozenset):
-            self.callback(_refiller(value))
+            self.callback(_restorer_of(value))
 
 
-def _refiller(container: Any) -> Callable[[], None]:
-    """The function that gives `container` its present members again."""
+def _restorer_of(container: Any) -> Callable[[], None]:
+    """Returns a function that restores the current members of `container`."""
     kind, before = object_graph.container_type(container), object_graph.contents(container)
 
     def identities(members: list[Any]) -> list[Any]:

@@ -38,10 +38,10 @@ class Read:
 
 @dataclass(frozen=True)
 class Ended:
-    """How a call ended, unless it returned tensors.
+    """How a call ended, if it did not return tensors.
 
-    A "statement" was called for what it does to its tensors. With "python", Python has the answer
-    and goes on with it, so the call is no part of the graph.
+    A "statement" was called for its side effect on tensors. A "python" call returned a plain Python
+    value, such as a size, so it is left out of the graph.
     """
 
     name: str

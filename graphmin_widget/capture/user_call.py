@@ -1,4 +1,4 @@
-"""What a failure is looked for in: a ready case, or the user's call."""
+"""The subject of a search: either a ready case, or the user's call."""
 
 import re
 from collections.abc import Callable
@@ -56,7 +56,7 @@ Subject = Case | UserCall
 
 
 def subject_of(call: Call, executor: Executor, check: Check) -> Subject:
-    """Takes what it needs from the user's objects at once, so that they are free to change."""
+    """Takes a snapshot of the user's objects if it can, so that they are free to change later."""
     if fx_graphs.is_graph(call):
         return fx_graphs.case_of(call, executor.folder)
     return UserCall.of(call, executor, check)

@@ -5,9 +5,9 @@ from dataclasses import dataclass
 from typing import Any
 
 import torch
-from torch.utils._pytree import tree_leaves
 
 from graphmin_widget._torch import compiled, config
+from graphmin_widget._torch.pytree import tree_leaves
 from graphmin_widget.capture.call import Call
 from graphmin_widget.capture.packed_call import PackedCall, opened
 from graphmin_widget.case.restoring import SEED
@@ -31,7 +31,7 @@ class Differs:
 
 
 def find_difference(source: Call | PackedCall, check: Check, emit: Emit) -> None:
-    """For what no single graph shows. Emits `Differs` with the difference, if there is one."""
+    """Emits `Differs` if the whole model gives a wrong result that no single graph shows."""
     expected = _reference(source) if "mismatch" in check.kinds else None
     # Tracing alone runs the same kernels as eager mode, so it must give the same numbers.
     if expected is not None and (
@@ -53,7 +53,7 @@ def compare(source: Call | PackedCall, check: Check, emit: Emit) -> None:
 
 
 def _reference(source: Call | PackedCall) -> list[Any] | None:
-    """None for a model with state or randomness of its own, which disagrees even with itself."""
+    """The eager outputs, or None if two eager runs differ because of state or randomness."""
     first, second = _outputs(source, _NOT_COMPILED), _outputs(source, _NOT_COMPILED)
     return None if _difference(second, first, Check()) else first
 

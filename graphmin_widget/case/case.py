@@ -1,4 +1,4 @@
-"""The case, and the one order that says which of two cases is smaller."""
+"""`Case`, and the `Size` that decides which of two cases is smaller."""
 
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -33,7 +33,7 @@ class Size(NamedTuple):
 
     @property
     def node_count(self) -> int:
-        """The count that people are shown: inputs and calls. `nodes` counts fx's output too."""
+        """The count shown to users: inputs and calls. `nodes` also counts fx's output node."""
         return self.nodes - 1
 
 
@@ -42,7 +42,7 @@ class Case:
     graph: Graph
     inputs: dict[str, Any]  # by placeholder, in order
     settings: Settings
-    # Cuts keep the revision. Within one revision, a name always stands for the same value.
+    # Cuts keep the revision. Within one revision, a name always refers to the same value.
     revision: int = 0
     # The earlier case that still computes those values, if a cut has dropped an in-place change.
     origin: "Case | None" = None
@@ -86,7 +86,7 @@ class Case:
         return replace(self, inputs=self.inputs | values)
 
     def with_tensors_in(self, folder: Path) -> "Case":
-        """Workers then map the large tensors, and are not sent them."""
+        """Saves the large tensors in `folder`, so that workers can memory-map them."""
 
         def saved(leaf: Any) -> Any:
             if isinstance(leaf, ObjectValue) and leaf.tensors:

@@ -1,4 +1,4 @@
-"""Turns "take these calls away" into an edit: what must go with them, and what is returned."""
+"""Builds the edit that removes some calls: what else must go, and what the graph then returns."""
 
 from collections.abc import Collection, Iterable
 from dataclasses import replace
@@ -20,21 +20,21 @@ def keep(graph: Graph, calls: Collection[str], *, expose: bool = False) -> Edit:
 def cut(
     graph: Graph, calls: Iterable[str], *, expose: bool = False, keep_inputs: bool = False
 ) -> Edit:
-    """Removes `calls`. A kept value that nothing reads any more is returned instead.
+    """Removes `calls`. A remaining value that loses its last user becomes an output.
 
-    With `expose`, so is every kept value that a removed call read.
+    With `expose`, every remaining value that a removed call used becomes an output.
     """
-    removed = transforms.balanced(graph, _closed(graph, set(calls)))
+    removed = transforms.balanced(graph, _removable(graph, set(calls)))
     outputs = [name for name in graph.outputs if name not in removed]
-    exposed = _loose_ends(graph, removed, set(outputs), expose)
+    exposed = _new_outputs(graph, removed, set(outputs), expose)
     # The latest value comes first, where predicates written for PyTorch's minifier look for it.
     outputs = outputs + exposed if outputs[:1] == list(graph.outputs[:1]) else exposed + outputs
-    edit = Edit(frozenset(removed), returning(graph, outputs or _last_resort(graph, removed)))
+    edit = Edit(frozenset(removed), returning(graph, outputs or _fallback_outputs(graph, removed)))
     return edit if keep_inputs else without_unused_inputs(graph, edit)
 
 
 def only_outputs(graph: Graph, outputs: list[str]) -> Edit:
-    """Returns only `outputs`, and removes what served the others alone."""
+    """Keeps only `outputs`, and removes the calls that only the other outputs needed."""
     removed = set(dead_calls(graph, outputs))
     # Code that was dead before stays, unless what it reads is going.
     for name in dead_calls(graph, graph.outputs):
@@ -44,7 +44,7 @@ def only_outputs(graph: Graph, outputs: list[str]) -> Edit:
 
 
 def without_unused_inputs(graph: Graph, edit: Edit) -> Edit:
-    """`edit`, also removing the inputs and attributes that it leaves unread."""
+    """Extends `edit` to remove the inputs and attributes that it leaves unused."""
     nodes = edit.body(graph)
     used = {name for node in nodes for name in node.operands}
     used.update(Graph((), graph.returns if edit.returns is None else edit.returns).outputs)
@@ -57,7 +57,7 @@ def without_unused_inputs(graph: Graph, edit: Edit) -> Edit:
 
 
 def returning(graph: Graph, outputs: list[str]) -> Any:
-    """The graph's own structure where `outputs` fit it, otherwise a tuple."""
+    """The new return value: the graph's own structure if `outputs` fit it, otherwise a tuple."""
     if tuple(outputs) == graph.outputs:
         return graph.returns
     if isinstance(graph.returns, dict):
@@ -69,8 +69,8 @@ def returning(graph: Graph, outputs: list[str]) -> Any:
     return tuple(map(Ref, outputs))
 
 
-def _closed(graph: Graph, removed: set[str]) -> set[str]:
-    """Adds the members of removed tuples, and takes out what is used but cannot be an input."""
+def _removable(graph: Graph, removed: set[str]) -> set[str]:
+    """Also removes the members of removed tuples, but keeps used nodes that cannot be inputs."""
     for name in graph.calls:
         node = graph[name]
         if node.is_projection and node.operands[0] in removed:
@@ -90,8 +90,8 @@ def _can_be_input(node: Node) -> bool:
     return node.facts.runs and not (is_object(node.facts.spec) or node.facts.wrapped)
 
 
-def _loose_ends(graph: Graph, removed: set[str], outputs: set[str], expose: bool) -> list[str]:
-    """Latest first. A compiler would drop these as dead code if they were not returned."""
+def _new_outputs(graph: Graph, removed: set[str], outputs: set[str], expose: bool) -> list[str]:
+    """The values that would be dead code unless the graph returned them, latest first."""
     ends, consumed = [], set(outputs)
     for name in reversed(graph.calls):
         node = graph[name]
@@ -107,8 +107,8 @@ def _loose_ends(graph: Graph, removed: set[str], outputs: set[str], expose: bool
     return ends
 
 
-def _last_resort(graph: Graph, removed: set[str]) -> list[str]:
-    """Something to return when no tensor is computed any more."""
+def _fallback_outputs(graph: Graph, removed: set[str]) -> list[str]:
+    """Chooses an output for a graph that no longer computes any tensor."""
     kept = [graph[name] for name in graph.calls if name not in removed]
     if kept:
         changed = kept[-1].operands[:1] if kept[-1].facts.writes else ()

@@ -1,4 +1,4 @@
-"""An edit is small data that turns a case into a candidate."""
+"""An `Edit` is a small piece of data that describes how to turn a case into a candidate."""
 
 import enum
 from collections.abc import Mapping
@@ -24,13 +24,13 @@ class Malformed(Exception):
 class Edit:
     remove: frozenset[str] = frozenset()  # those that are still used become inputs
     returns: Any = None  # None leaves the outputs as they are
-    rewrite: Mapping[str, tuple[Node, ...]] = field(default_factory=dict)  # stand in its place
+    rewrite: Mapping[str, tuple[Node, ...]] = field(default_factory=dict)  # replacements by name
     values: dict[str, Any] = field(default_factory=dict)  # by placeholder
     settings: Settings | None = None
 
     @staticmethod
     def between(old: Case, new: Case) -> "Edit":
-        """For cases that were not made from one another here."""
+        """The edit that replaces all of `old` with `new`, for two unrelated cases."""
         rewrite: dict[str, tuple[Node, ...]] = {node.name: () for node in old.graph.nodes}
         rewrite |= {node.name: new.graph.nodes for node in old.graph.nodes[:1]}
         return Edit(frozenset(), new.graph.returns, rewrite, new.inputs, new.settings)
@@ -74,7 +74,7 @@ def fingerprint(case: Case) -> int:
 
 
 def _content(value: Any) -> Any:
-    """All that a value stands for, in a form that is the same in every process."""
+    """The contents of `value`, in a form that hashes the same in every process."""
     if isinstance(value, Facts):  # these only describe a node
         return None
     if isinstance(value, Blob):

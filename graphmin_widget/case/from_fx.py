@@ -1,4 +1,4 @@
-"""An `fx.GraphModule` as a graph, names and all."""
+"""Converts an `fx.GraphModule` to our `Graph`, keeping the node names."""
 
 import operator
 import re
@@ -7,6 +7,7 @@ from typing import Any
 import torch
 from torch import fx
 
+from graphmin_widget._torch import dynamo_nodes
 from graphmin_widget.case.functions import Function
 from graphmin_widget.case.graph import Facts, Graph, Node, Ref
 from graphmin_widget.case.recording import Recorder
@@ -53,22 +54,13 @@ def _argument(leaf: Any) -> Any:
 
 
 def _facts(node: fx.Node) -> Facts:
-    if not node.meta and node.op not in ("call_module", "get_attr"):
+    if not dynamo_nodes.has_metadata(node) and node.op not in ("call_module", "get_attr"):
         return _NO_FACTS
-    stack = node.meta.get("nn_module_stack")
-    module = _module_path(list(stack.values())[-1]) if stack else ""
     return Facts(
-        module=str(node.target) if node.op == "call_module" else module,
-        source=users_line(node.meta.get("stack_trace") or ""),
+        module=str(node.target) if node.op == "call_module" else dynamo_nodes.module_path(node),
+        source=users_line(node.stack_trace or ""),
         parameter=node.op == "get_attr",
     )
-
-
-def _module_path(entry: Any) -> str:
-    """`L['self']._modules['blocks'][0].mlp` becomes `blocks.0.mlp`."""
-    path = entry[0] if isinstance(entry, tuple) else str(entry)
-    parts = re.findall(r"\w+", path)
-    return ".".join(p for p in parts if p not in ("L", "G", "self", "_modules", "getattr", "fn"))
 
 
 def users_line(trace: str) -> str:

@@ -1,17 +1,18 @@
-"""Functions by dotted path, so that a graph can be sent, saved and printed without them."""
+"""Refers to functions by dotted path, so that a graph can be sent, saved and printed."""
 
 import builtins
 import functools
 import math
 import operator
 import pkgutil
-import sys
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
 import torch
-from torch._ops import HigherOrderOperator, OpOverload, OpOverloadPacket
+
+from graphmin_widget._torch import operators
+from graphmin_widget._torch.operators import HigherOrderOperator, OpOverload, OpOverloadPacket
 
 # Later namespaces win, so that a function gets the name that people write.
 _NAMESPACES: dict[str, Any] = {
@@ -30,7 +31,7 @@ _NAMESPACES: dict[str, Any] = {
 @dataclass(frozen=True)
 class Function:
     path: str
-    foreign: Callable[..., Any] | None = None  # set when torch and Python alone cannot find it
+    foreign: Callable[..., Any] | None = None  # the function itself, if the path cannot find it
 
     @staticmethod
     def of(function: Callable[..., Any]) -> "Function":
@@ -43,7 +44,7 @@ class Function:
         module = getattr(function, "__module__", None) or ""
         name = getattr(function, "__name__", type(function).__name__)
         if module.partition(".")[0] == "torch":
-            for path in (*_numpy_paths(function, module), f"{module}.{name}", f"torch._VF.{name}"):
+            for path in operators.possible_paths(function, module, name):
                 if _finds(path, function):
                     return Function(path)
         return Function(f"{module}.{name}", function)
@@ -73,14 +74,6 @@ def _public_paths() -> dict[int, str]:
     return paths
 
 
-def _numpy_paths(function: Callable[..., Any], module: str) -> list[str]:
-    """`torch._numpy` offers its functions wrapped, and some under another name than their own."""
-    if not module.startswith("torch._numpy."):
-        return []
-    members = vars(sys.modules["torch._numpy"])
-    return [f"torch._numpy.{name}" for name, member in members.items() if member is function]
-
-
 def _finds(path: str, function: Callable[..., Any]) -> bool:
     try:
         return _look_up(path) is function
@@ -89,8 +82,8 @@ def _finds(path: str, function: Callable[..., Any]) -> bool:
 
 
 def _look_up(path: str) -> Callable[..., Any]:
-    if path == "torch.ops.higher_order.register_hook":  # only Dynamo imports it, when it needs it
-        return _import("torch._higher_order_ops.register_hook:register_hook_op")
+    if path in operators.LAZILY_REGISTERED:
+        return _import(operators.LAZILY_REGISTERED[path])
     if path.startswith("torch.ops."):  # not cached: a notebook can define an operator again
         return _getter(path.removeprefix("torch."))(torch)
     return _import(path)

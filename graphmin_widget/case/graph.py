@@ -1,4 +1,4 @@
-"""The immutable graph. Its words are torch.fx's, and a node keeps its name for a whole run."""
+"""The immutable graph. It uses torch.fx's terms, and a node keeps its name for a whole run."""
 
 import copy
 from dataclasses import dataclass, field, replace
@@ -14,20 +14,20 @@ Op = Literal["placeholder", "get_attr", "call_function", "call_method", "call_mo
 
 @dataclass(frozen=True)
 class Ref:
-    """Stands for a node's value among arguments and outputs."""
+    """Refers to a node's value in arguments and outputs."""
 
     name: str
 
 
 class Mode(NamedTuple):
-    """A `with` block around a call. As part of the node, it cannot be cut in half."""
+    """A `with` block around a call. It is stored on the node, so no edit can drop only one end."""
 
     kind: Literal["grad", "autocast", "inference"]
     args: tuple[Any, ...]
 
 
 class Statistics(NamedTuple):
-    """The first four are over the finite elements, if there are any."""
+    """`min`, `max`, `mean` and `std` cover the finite elements, and are None if there are none."""
 
     min: float | None
     max: float | None
@@ -47,11 +47,11 @@ class Facts:
     source: str = ""
     parameter: bool = False
     dynamic_dims: tuple[int, ...] = ()  # symbolic when captured; (0,) for a symbolic integer
-    aliases: frozenset[str] = frozenset()  # storages that its value lives in, by first owner
+    aliases: frozenset[str] = frozenset()  # its storages, named after their first owner
     writes: frozenset[str] = frozenset()  # storages that it changes in place
-    effect: bool = False  # it acts in some other way, such as asserting
+    effect: bool = False  # it has another side effect, such as an assertion
     random: bool = False  # random or uninitialised: two runs need not agree
-    wrapped: bool = False  # by a transform such as vmap, outside which its value means nothing
+    wrapped: bool = False  # its value is only valid inside a transform such as vmap
     runs: bool = True  # False if it, or something that it needs, fails in eager mode
 
 
@@ -158,7 +158,7 @@ class Graph:
         return tuple(n.name for n in self.nodes if not n.is_call and n.name not in used)
 
     def walk(self) -> list[Node]:
-        """Every node, with those of subgraphs."""
+        """Every node, including those in subgraphs."""
         inner = [n for node in self.nodes if node.subgraph for n in node.subgraph.walk()]
         return [*self.nodes, *inner]
 
@@ -176,14 +176,14 @@ def family_of(operator: str) -> str:
 
 
 def substitute(tree: Any, stand_ins: dict[str, Any]) -> Any:
-    """`tree` with each Ref that `stand_ins` names replaced."""
+    """A copy of `tree` in which each Ref named in `stand_ins` is replaced."""
     return map_leaves(
         lambda leaf: stand_ins.get(leaf.name, leaf) if isinstance(leaf, Ref) else leaf, tree
     )
 
 
 def fresh_name(wanted: str, taken: set[str]) -> str:
-    """A name like `wanted` that was not in `taken`, and now is."""
+    """Returns an unused name based on `wanted`, and adds it to `taken`."""
     name, count = wanted, 0
     while name in taken:
         count += 1

@@ -1,6 +1,6 @@
-"""Operators on subgraphs that Dynamo writes but cannot read, as the calls that they came from.
+"""Prints higher-order operators that Dynamo cannot trace again as the calls they came from.
 
-Dynamo passes what a subgraph closes over as extra arguments, so those are bound again.
+Dynamo passes the values that a subgraph closes over as extra arguments, so we bind them again.
 """
 
 from collections.abc import Callable
@@ -15,10 +15,10 @@ REGION = "torch.ops.higher_order.invoke_subgraph"
 
 def _flex_attention(node: Node, name: str, show: Show) -> list[str]:
     *tensors, score, (*mask, mask_function), scale, options, for_score, for_mask = node.args
-    block_mask = [*map(show, mask), _closing(mask_function, "_b, _h, _q, _k", for_mask, show)]
+    block_mask = [*map(show, mask), _closure(mask_function, "_b, _h, _q, _k", for_mask, show)]
     arguments = [
         *map(show, tensors),
-        _closing(score, "_score, _b, _h, _q, _k", for_score, show),
+        _closure(score, "_score, _b, _h, _q, _k", for_score, show),
         f"({', '.join(block_mask)})",
         *map(show, (scale, options)),
     ]
@@ -26,7 +26,7 @@ def _flex_attention(node: Node, name: str, show: Show) -> list[str]:
 
 
 def _region(node: Node, name: str, show: Show) -> list[str]:
-    """The function itself is marked as a region, where it is defined."""
+    """Prints a plain call. The function's definition carries the region decorator."""
     function, _, *arguments = node.args
     return [f"{name} = {show(function)}({', '.join(map(show, arguments))})"]
 
@@ -35,7 +35,7 @@ def _hook(node: Node, name: str, show: Show) -> list[str]:
     tensor, hook, *lifted = node.args
     return [
         f"{name} = {show(tensor)}",
-        f"{name}.register_hook({_closing(hook, '_grad', lifted, show)})",
+        f"{name}.register_hook({_closure(hook, '_grad', lifted, show)})",
     ]
 
 
@@ -51,12 +51,12 @@ def _scan(node: Node, name: str, show: Show) -> list[str]:
     ]
 
 
-def _closing(function: Any, parameters: str, lifted: Any, show: Show) -> str:
+def _closure(function: Any, parameters: str, lifted: Any, show: Show) -> str:
     call = f"{show(function)}({parameters}, *{show(lifted)})"
     return f"lambda {parameters}: {call}" if lifted else show(function)
 
 
-SPELLINGS: dict[str, Callable[[Node, str, Show], list[str]]] = {
+WRITERS: dict[str, Callable[[Node, str, Show], list[str]]] = {
     "torch.ops.higher_order.flex_attention": _flex_attention,
     "torch.ops.higher_order.register_hook": _hook,
     "torch.ops.higher_order.scan": _scan,

@@ -1,4 +1,4 @@
-"""Constants as Python source. Text from users only ever appears inside string literals."""
+"""Prints constants as Python source. Text from users only appears inside string literals."""
 
 import builtins
 import enum
@@ -34,20 +34,20 @@ def identifier(name: str) -> str:
 
 
 def quoted(text: str) -> str:
-    # JSON's escapes are Python's too, but for characters outside the basic plane.
+    # JSON's escapes are valid Python, except for characters above U+FFFF.
     return json.dumps(text) if text.isascii() else ascii(text)
 
 
 class Printer:
-    """Prints values, and notes what the source then needs besides `import torch`."""
+    """Prints values, and records the imports and objects that the printed source needs."""
 
     def __init__(self) -> None:
         self.imports: set[str] = set()
-        self.foreign: dict[str, Any] = {}  # objects that have no literal, by the name they go by
+        self.foreign: dict[str, Any] = {}  # objects that have no literal, by their variable name
         self.taken: set[str] = set()
 
     def __call__(self, value: Any, special: Callable[[Any], str | None] = lambda _: None) -> str:
-        """`special` prints the leaves that it knows."""
+        """`special` is tried first on each value, and returns None for those it does not handle."""
         if (text := special(value)) is not None:
             return text
         if isinstance(value, dict):

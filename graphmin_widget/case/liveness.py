@@ -6,7 +6,7 @@ from graphmin_widget.case.graph import Graph
 
 
 def needed_for(graph: Graph, names: Iterable[str], observed: Iterable[str] = ()) -> set[str]:
-    """The nodes that give `names` their values and leave the `observed` storages as they end up."""
+    """The nodes needed to compute `names` and the final contents of the `observed` storages."""
     needed, read = set(names), set(observed)
     for node in reversed(graph.nodes):
         if node.name in needed or node.facts.effect or not read.isdisjoint(node.facts.writes):

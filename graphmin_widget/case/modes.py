@@ -1,4 +1,4 @@
-"""Grad, autocast and inference blocks: as nodes in fx, as context managers, and as source."""
+"""Converts grad, autocast and inference blocks between fx nodes, context managers and source."""
 
 import contextlib
 from collections.abc import Collection, Iterator
@@ -6,26 +6,24 @@ from dataclasses import replace
 from typing import Any
 
 import torch
-from torch.amp.autocast_mode import _enter_autocast, _exit_autocast
-from torch.autograd.grad_mode import _enter_inference_mode, _exit_inference_mode
 
+from graphmin_widget._torch.mode_calls import (
+    ENTER_AND_EXIT,
+    SET_GRAD_ENABLED,
+    SET_GRAD_ENABLED_PATH,
+)
 from graphmin_widget.case.functions import Function
 from graphmin_widget.case.graph import Graph, Mode
 
-_ENTER_AND_EXIT: dict[Any, tuple[Any, Any]] = {
-    "autocast": (_enter_autocast, _exit_autocast),
-    "inference": (_enter_inference_mode, _exit_inference_mode),
-}
-
 
 def fold_modes(graph: Graph, grad: bool) -> Graph:
-    """Moves the calls that switch modes onto the nodes between them. `grad` holds at the start."""
-    enters = {Function.of(enter).path: kind for kind, (enter, _) in _ENTER_AND_EXIT.items()}
-    exits = {Function.of(leave).path for _, leave in _ENTER_AND_EXIT.values()}
+    """Replaces mode-switching calls with `Node.modes`. `grad` is the grad mode at the start."""
+    enters = {Function.of(enter).path: kind for kind, (enter, _) in ENTER_AND_EXIT.items()}
+    exits = {Function.of(leave).path for _, leave in ENTER_AND_EXIT.values()}
     nodes, blocks, grad_now = [], dict[str, Mode](), grad
     grad_outside: dict[str, bool] = {}
     for node in graph.nodes:
-        if node.path == "torch._C._set_grad_enabled":
+        if node.path == SET_GRAD_ENABLED_PATH:
             grad_now = node.args[0]
         elif node.path in enters:
             blocks[node.name] = Mode(enters[node.path], node.args)
@@ -43,7 +41,7 @@ def fold_modes(graph: Graph, grad: bool) -> Graph:
 
 
 def in_force() -> tuple[Mode, ...]:
-    """Every mode of this thread, as a block that would set it."""
+    """The current modes of this thread, each as the block that would set it."""
     cache = torch.is_autocast_cache_enabled()
     autocasts = (
         Mode("autocast", (device, torch.get_autocast_dtype(device), True, cache))
@@ -56,7 +54,7 @@ def in_force() -> tuple[Mode, ...]:
 
 
 def entered_since(before: tuple[Mode, ...]) -> tuple[Mode, ...]:
-    """The blocks that lead from what `in_force` gave earlier to the modes of this moment."""
+    """The blocks that were entered since `in_force()` returned `before`."""
     *blocks, grad = in_force()
     return _with_grad([b for b in blocks if b not in before], before[-1].args[0], grad.args[0])
 
@@ -71,9 +69,9 @@ def enter_in_fx(graph: torch.fx.Graph, mode: Mode) -> tuple[Any, tuple[Any, ...]
     """Adds the nodes that enter `mode`; returns the function and arguments that leave it."""
     if mode.kind == "grad":
         before = graph.call_function(torch.is_grad_enabled)
-        graph.call_function(torch._C._set_grad_enabled, mode.args)
-        return torch._C._set_grad_enabled, (before,)
-    enter, leave = _ENTER_AND_EXIT[mode.kind]
+        graph.call_function(SET_GRAD_ENABLED, mode.args)
+        return SET_GRAD_ENABLED, (before,)
+    enter, leave = ENTER_AND_EXIT[mode.kind]
     return leave, (graph.call_function(enter, mode.args),)
 
 

@@ -1,12 +1,12 @@
 """Rewrites every mention of a device in a graph and its values."""
 
-import functools
 import re
 from dataclasses import replace
 from typing import Any
 
 import torch
 
+from graphmin_widget._torch.operators import factory_names
 from graphmin_widget.case.case import Case
 from graphmin_widget.case.functions import Function
 from graphmin_widget.case.graph import Graph, Mode, Node
@@ -16,14 +16,14 @@ from graphmin_widget.case.values import ObjectValue, TensorValue
 from graphmin_widget.system.digest import digest
 
 _ACCELERATORS = ("cuda", "xpu", "mps", "mtia", "hpu")
-# Elsewhere a string is just a string: "cpu" is also an einsum.
+# Only these calls take a device as a string. Elsewhere "cpu" could be an einsum equation.
 _TAKES_A_DEVICE = ("to", "device_put")
 _TAKES_A_DEVICE_TYPE = ("autocast", "_enter_autocast", "wrap_with_autocast")
 _TENSOR_TYPE = re.compile(r"torch\.(?:(cuda|xpu)\.)?(\w+Tensor)")
 
 
 def moved_to(case: Case, device: str) -> Case:
-    """`case` with what was on its own device, inside the graph too, on `device`."""
+    """A copy of `case` on `device`, including the devices that are named inside its graph."""
     if torch.device(case.settings.device) == torch.device(device):
         return case
     move = Move(case.settings.device, device)
@@ -33,7 +33,7 @@ def moved_to(case: Case, device: str) -> Case:
 
 
 class Move:
-    """What was on `old`, or on any accelerator, goes to `new`. The host's share stays there."""
+    """Moves what is on `old`, or on any accelerator, to `new`. Other CPU tensors stay put."""
 
     def __init__(self, old: str, new: str) -> None:
         self._old, self._new = torch.device(old), torch.device(new)
@@ -103,10 +103,10 @@ class Move:
         )
         if node.op not in ("call_function", "call_method"):
             return node
-        return self._unpinned(self._respelt(node) or self._with_arguments(node))
+        return self._unpinned(self._device_specific_call(node) or self._with_arguments(node))
 
-    def _respelt(self, node: Node) -> Node | None:
-        """For calls whose very name says where."""
+    def _device_specific_call(self, node: Node) -> Node | None:
+        """Rewrites a call that is tied to one device, such as `x.cuda()`, or returns None."""
         name, args, kwargs = node.family, node.args, node.kwargs
         is_method = node.op == "call_method" or node.path == f"torch.Tensor.{name}"
         if is_method and name in self._kinds:
@@ -145,7 +145,7 @@ class Move:
         return replace(node, args=tuple(args), kwargs=kwargs)
 
     def _unpinned(self, node: Node) -> Node:
-        """Only a host tensor can be pinned, and only where there is an accelerator."""
+        """Removes pinning, which needs a CPU tensor and an accelerator."""
         if is_accelerator(self._old) and is_accelerator(self._new):
             return node
         if node.family in ("pin_memory", "_pin_memory"):
@@ -164,12 +164,4 @@ def _is_a_factory(node: Node) -> bool:
         return False
     if node.family == "normal":
         return len(node.args) > 2 or "size" in node.kwargs
-    return node.family in _factories()
-
-
-@functools.cache
-def _factories() -> set[str]:
-    from torch.utils._device import _device_constructors
-
-    names = {function.__name__ for function in _device_constructors()}
-    return {*names, "fftfreq", "rfftfreq", "_efficientzerotensor"}
+    return node.family in factory_names()

@@ -17,7 +17,7 @@ AUGMENTED = {f"i{name.rstrip('_')}": name for name in _ARITHMETIC}  # `iadd` giv
 
 
 def without_idle_assignment(node: Node, graph: Graph) -> Node:
-    """`a += b` as `a + b` where it cannot change `a`: on a constant, and as `@=` on a tensor."""
+    """Rewrites `a += b` as `a + b` if it cannot change `a`: for a constant, or for `@=`."""
     plain = AUGMENTED.get(node.path.removeprefix("operator."))
     if plain is None:
         return node

@@ -1,10 +1,12 @@
-"""Values become live objects."""
+"""Builds live tensors and objects from recorded values. `recording` does the reverse."""
 
 from collections.abc import Container
 from typing import Any
 
 import torch
 
+from graphmin_widget._torch import dynamo_marks
+from graphmin_widget._torch.tensors import negated_view, zero_tensor
 from graphmin_widget.case.structure import map_leaves
 from graphmin_widget.case.values import (
     DynamicInt,
@@ -57,7 +59,7 @@ class Restorer:
                 self.tensors[leaf] = self._tensor(leaf)
             return self.tensors[leaf]
         if isinstance(leaf, DynamicInt):
-            return dynamic_int(leaf.value) if self._marks else leaf.value
+            return dynamo_marks.dynamic_int(leaf.value) if self._marks else leaf.value
         if isinstance(leaf, ObjectValue):
             if isinstance(leaf.skeleton, torch.Tensor):
                 return cloned(leaf.skeleton)
@@ -68,7 +70,7 @@ class Restorer:
         spec = value.spec
         tensor = self._laid_out(value)
         if "neg" in value.flags:
-            tensor = torch._neg_view(tensor)
+            tensor = negated_view(tensor)
         if "conj" in value.flags:
             tensor = tensor.conj()
         if value.role == "parameter":
@@ -86,7 +88,7 @@ class Restorer:
     def _laid_out(self, value: TensorValue) -> torch.Tensor:
         spec = value.spec
         if "zero" in value.flags:
-            return torch._efficientzerotensor(spec.shape, dtype=spec.dtype, device=spec.device)
+            return zero_tensor(spec.shape, spec.dtype, spec.device)
         dtype = widened(spec.dtype) if value in self._widen else spec.dtype
         if value.storage_key not in self._bases:
             self._bases[value.storage_key] = self._flat(value).to(spec.device, dtype)
@@ -94,7 +96,7 @@ class Restorer:
         if base.dtype != dtype:
             base = base.new_empty(0, dtype=dtype).set_(base.untyped_storage())
         view = base.as_strided(spec.shape, spec.stride, value.offset)
-        # Compilers treat views apart, so a tensor that owned its storage must not come back as one.
+        # Compilers treat views differently, so a tensor that was not a view must not become one.
         return view.data if value.fills_storage and value.storage_key not in self._shared else view
 
     def _flat(self, value: TensorValue) -> torch.Tensor:
@@ -107,7 +109,7 @@ class Restorer:
 
 
 class Everything:
-    """Stands for `written` while that is not known yet."""
+    """Pass this as `written` when it is not yet known which storages the graph changes."""
 
     def __contains__(self, owner: object) -> bool:
         return True
@@ -120,13 +122,9 @@ def flat_tensor(value: TensorValue) -> torch.Tensor:
 
 
 def widened(dtype: torch.dtype) -> torch.dtype:
-    return (
-        torch.complex128
-        if dtype.is_complex
-        else torch.float64
-        if dtype.is_floating_point
-        else dtype
-    )
+    if dtype.is_complex:
+        return torch.complex128
+    return torch.float64 if dtype.is_floating_point else dtype
 
 
 def needs_history(value: TensorValue, written: Container[str]) -> bool:
@@ -151,15 +149,6 @@ def _with_history(leaf: torch.Tensor) -> torch.Tensor:
 
 def _mark(tensor: torch.Tensor, value: TensorValue) -> None:
     if value.role == "buffer":
-        torch._dynamo.mark_static_address(tensor, guard=False)
+        dynamo_marks.mark_static_address(tensor)
     for dim in value.dynamic_dims:
-        if value.must_stay_dynamic:
-            torch._dynamo.mark_dynamic(tensor, dim)
-        else:
-            torch._dynamo.maybe_mark_dynamic(tensor, dim)
-
-
-def dynamic_int(value: int) -> int:
-    from torch.fx.experimental import sym_node
-
-    return sym_node.DynamicInt(value)
+        dynamo_marks.mark_dynamic(tensor, dim, strict=value.must_stay_dynamic)

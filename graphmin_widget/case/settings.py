@@ -19,7 +19,7 @@ class Settings:
     backward: bool = False
     device: str = "cpu"
     config: dict[str, Any] = field(default_factory=dict)  # by full path: torch._dynamo.config.x
-    state: dict[str, Any] = field(default_factory=dict)  # by name in `ambient.SWITCHES`
+    state: dict[str, Any] = field(default_factory=dict)  # by name in `global_state.SWITCHES`
 
     @property
     def compile_keywords(self) -> dict[str, Any]:

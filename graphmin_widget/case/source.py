@@ -1,4 +1,4 @@
-"""A graph as a plain Python function. Workers compile this text, and repro scripts contain it."""
+"""Prints a graph as a Python function. Workers compile this text, and repro scripts contain it."""
 
 import itertools
 from dataclasses import dataclass
@@ -7,14 +7,14 @@ from typing import Any
 from graphmin_widget.case import modes, numpy_calls
 from graphmin_widget.case.functions import Function
 from graphmin_widget.case.graph import Graph, Node, Ref, fresh_name
-from graphmin_widget.case.higher_order_ops import REGION, SPELLINGS
+from graphmin_widget.case.higher_order_ops import REGION, WRITERS
 from graphmin_widget.case.literals import Printer, identifier, is_plain_name
 from graphmin_widget.case.operators import AUGMENTED, BINARY, UNARY
 
 _INDENT = "    "
 CHECKPOINT = "torch.ops.higher_order.tag_activation_checkpoint"
 AUTOGRAD_FUNCTION = "torch.ops.higher_order.autograd_function_apply"
-_DATA = "torch._C._autograd._get_data_attr"  # Dynamo writes it for `x.data`, and cannot read it
+_DATA = "torch._C._autograd._get_data_attr"  # Dynamo emits it for `x.data` but cannot trace it
 
 # The operator itself takes only an fx graph, and the public function takes any.
 _PUBLIC = {CHECKPOINT: Function("torch.utils.checkpoint.checkpoint")}
@@ -124,12 +124,12 @@ class _Writer:
         name = self._names[node.name]
         used = bool(self._graph.users[node.name]) or node.name in self._outputs
         function = node.path.removeprefix("operator.")
-        if spell := SPELLINGS.get(node.path):
-            return spell(node, name, self._value)
+        if write := WRITERS.get(node.path):
+            return write(node, name, self._value)
         if function == "setitem":
             target, index, value = node.args
             statement = f"{self._operand(target)}[{self._index(index)}] = {self._value(value)}"
-            return [statement, *[f"{name} = None"] * used]
+            return [statement, f"{name} = None"] if used else [statement]
         if function in AUGMENTED:
             left, right = map(self._value, node.args)
             return [f"{name} = {left}", f"{name} {BINARY[AUGMENTED[function]]}= {right}"]
@@ -201,7 +201,9 @@ class _Writer:
 
     def _index(self, index: Any) -> str:
         if isinstance(index, slice):
-            bounds = (index.start, index.stop, *[index.step] * (index.step is not None))
+            bounds = [index.start, index.stop]
+            if index.step is not None:
+                bounds.append(index.step)
             return ":".join("" if bound is None else self._value(bound) for bound in bounds)
         if type(index) is tuple and len(index) > 1:
             return ", ".join(self._value(i) if type(i) is tuple else self._index(i) for i in index)
@@ -218,7 +220,7 @@ class _Writer:
         return self._names[value.name] if isinstance(value, Ref) else None
 
     def _ref_or_named_tuple(self, value: Any) -> str | None:
-        """The user's own code may read fields by name, which torch's operators never do."""
+        """Keeps named tuples for the user's own functions, which may read fields by name."""
         if not (isinstance(value, tuple) and hasattr(value, "_fields")):
             return self._ref(value)
         members = self._print.arguments(tuple(value), {}, self._ref_or_named_tuple)

@@ -39,7 +39,7 @@ class TensorSpec:
 
 @dataclass(frozen=True)
 class OtherSpec:
-    """`tensors` is a container that holds some; an `object` cannot become an input."""
+    """Any other value. Kind "tensors" holds tensors, and an "object" cannot become an input."""
 
     kind: Literal["constant", "tensors", "object"]
     text: str
@@ -77,7 +77,9 @@ def spec_of(value: Any) -> Spec:
         return OtherSpec("object", type(value).__name__)
     if not any(isinstance(part, torch.Tensor) for part in parts):
         return OtherSpec("constant", repr(value)[:40])
-    shown = [str(spec_of(part)) for part in parts[:3]] + ["…"] * (len(parts) > 3)
+    shown = [str(spec_of(part)) for part in parts[:3]]
+    if len(parts) > 3:
+        shown.append("…")
     return OtherSpec("tensors", f"({', '.join(shown)})")
 
 

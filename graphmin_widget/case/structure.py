@@ -15,7 +15,7 @@ def map_leaves(change: Callable[[Any], Any], tree: Any) -> Any:
     """A copy of `tree` in plain containers, with `change` applied to every leaf."""
     kind = type(tree)
     if kind is tuple or kind in _LISTS:
-        # Most items are leaves, and a call saved on each is felt in a large graph.
+        # Most items are leaves. Not recursing into them speeds up large graphs.
         items = [
             map_leaves(change, item) if isinstance(item, _CONTAINERS) else change(item)
             for item in tree

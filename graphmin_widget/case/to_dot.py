@@ -1,4 +1,4 @@
-"""A graph for Graphviz."""
+"""Converts a graph to a Graphviz diagram."""
 
 from typing import TYPE_CHECKING
 

@@ -1,4 +1,4 @@
-"""A case as an `fx.GraphModule` with live inputs, for predicates and results."""
+"""Converts a case to an `fx.GraphModule` with live inputs, for predicates and results."""
 
 import enum
 import itertools
@@ -6,8 +6,9 @@ from typing import Any
 
 import torch
 from torch import fx
-from torch.fx._lazy_graph_module import _LazyGraphModule
 
+from graphmin_widget._torch.fx import lazy_graph_module
+from graphmin_widget._torch.operators import HigherOrderOperator, OpOverload
 from graphmin_widget.case.case import Case
 from graphmin_widget.case.functions import Function
 from graphmin_widget.case.graph import Graph, Node, Ref, fresh_name
@@ -19,11 +20,11 @@ from graphmin_widget.case.structure import map_leaves
 from graphmin_widget.system.gc_pause import collector_paused
 
 _MOST_NODES_TO_GENERATE = 200
-_WRITTEN_BY_FX = (*CONSTANT_TYPES, enum.Enum, torch._ops.OpOverload, torch._ops.HigherOrderOperator)
+_WRITTEN_BY_FX = (*CONSTANT_TYPES, enum.Enum, OpOverload, HigherOrderOperator)
 
 
 def to_fx(case: Case) -> tuple[fx.GraphModule, list[Any]]:
-    """Both are fresh copies, which the caller may change."""
+    """The module and its inputs. Both are fresh copies, which the caller may change."""
     restorer = Restorer(case.values, case.written)
     inputs = restorer.restore(list(case.inputs.values()))
     return graph_module(case.graph, restorer), inputs
@@ -41,7 +42,7 @@ def graph_module(graph: Graph, restorer: Restorer) -> fx.GraphModule:
         return value if isinstance(value, _WRITTEN_BY_FX) else held(value)
 
     def held(value: Any) -> fx.Node:
-        """As an attribute, for a constant that fx would write wrongly in the module's code."""
+        """Stores a constant as an attribute, because fx would print it wrongly."""
         name = fresh_name("_constant", {*attributes, *graph.position})
         attributes[name] = value
         return built.create_node("get_attr", name)
@@ -51,7 +52,7 @@ def graph_module(graph: Graph, restorer: Restorer) -> fx.GraphModule:
         for node in nodes:
             if node.op in ("get_attr", "call_module") and node.target not in attributes:
                 attributes[node.target] = live_attribute(node, restorer)
-            # fx writes `a += b` as it stands, after which `a` could be another value.
+            # fx prints `a += b` literally, which could rebind `a` for its later users.
             target = (
                 node.name
                 if node.op == "placeholder"
@@ -62,8 +63,8 @@ def graph_module(graph: Graph, restorer: Restorer) -> fx.GraphModule:
             if (place := _misread_argument(node, target)) is not None:
                 args = (*args[:place], held(args[place]), *args[place + 1 :])
             target = target.resolve() if isinstance(target, Function) else target
-            # Arguments given to `create_node` get a slow check that these have passed before, and
-            # a node's own `__setattr__` indexes it again each time.
+            # For speed, skip the argument check in `create_node`, which these have passed before,
+            # and `Node.__setattr__`, which indexes the node again on every assignment.
             made[node.name] = new = built.create_node(node.op, target, name=node.name)
             object.__setattr__(new, "args", args)
             if kwargs:
@@ -73,11 +74,14 @@ def graph_module(graph: Graph, restorer: Restorer) -> fx.GraphModule:
     built.output(map_leaves(argument, graph.returns))
     # Generating a large graph's code takes longer than building it, and may never be needed.
     is_large = len(graph.nodes) > _MOST_NODES_TO_GENERATE
-    return (_LazyGraphModule if is_large else fx.GraphModule)(attributes, built)
+    return (lazy_graph_module if is_large else fx.GraphModule)(attributes, built)
 
 
 def _misread_argument(node: Node, target: Any) -> int | None:
-    """fx writes `-2 ** x` and `5.real` without brackets, and makes a tuple of a `torch.Size`."""
+    """The index of an argument that fx would print wrongly, or None.
+
+    fx prints `-2 ** x` and `5.real` without parentheses, and a `torch.Size` as a tuple.
+    """
     first = node.args[0] if node.args else None
     if isinstance(first, Ref):
         is_shape = target == "new" and any(isinstance(arg, torch.Size) for arg in node.args[1:2])

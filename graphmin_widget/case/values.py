@@ -1,4 +1,4 @@
-"""Values as immutable data: what inputs and attributes hold."""
+"""The values of inputs and attributes, as immutable data."""
 
 import copy
 from collections import Counter
@@ -28,7 +28,7 @@ class TensorValue:
     must_stay_dynamic: bool = False  # the user's own `mark_dynamic`
 
     def __hash__(self) -> int:
-        return hash((self.owner, self.offset, self.spec.shape))  # the whole is slow to hash
+        return hash((self.owner, self.offset, self.spec.shape))  # hashing every field is slow
 
     @property
     def storage_key(self) -> tuple[str, Blob | Fill]:
@@ -60,7 +60,7 @@ class DynamicInt:
 
 @dataclass(frozen=True, eq=False)
 class ObjectValue:
-    """A private copy of any other object. A module's tensors are kept apart, as values."""
+    """A private copy of any other object. A module's tensors are stored separately."""
 
     skeleton: Any
     tensors: tuple[TensorValue, ...] = ()

@@ -1,4 +1,4 @@
-"""Which failures are looked for, and the verdict on what a candidate did."""
+"""`Check` says which failures to look for, and judges whether a candidate has the same one."""
 
 import re
 from collections.abc import Callable
@@ -48,11 +48,11 @@ class Check:
 
     @property
     def is_fatal(self) -> bool:
-        """True if every failure that it looks for takes the process down with it."""
+        """True if it only looks for crashes and hangs, which end or block the process."""
         return set(self.kinds) <= {"crash", "hang"}
 
     def wants(self, failure: Failure) -> bool:
-        # The text has escapes where the message had such characters.
+        # Unprintable characters are escaped in the failure's text, so escape them here too.
         match = UNWRITABLE.sub(lambda found: re.escape(writable(found[0])), self.match or "")
         return failure.kind in self.kinds and bool(re.search(match, failure.text))
 
@@ -68,38 +68,48 @@ def _in_eager(failure: Failure) -> bool:
 
 
 def exception(match: str | None = None) -> Check:
-    """An exception, whose text matches the regular expression `match`."""
+    """Looks for an exception: `check=exception("out of bounds")`.
+
+    `match` is a regular expression that is searched for in the message and the traceback.
+    """
     return Check(("exception",), arguments.pattern("match", match))
 
 
 def mismatch(
     rtol: float | None = None, atol: float | None = None, match: str | None = None
 ) -> Check:
-    """A result that differs from eager mode's.
+    """Looks for a result that differs from eager mode's: `check=mismatch(rtol=1e-3)`.
 
-    Given tolerances decide alone. Without them, a float64 run tells bugs from rounding.
+    If you give a tolerance, any larger difference counts. Otherwise the graph is also run in
+    float64 to tell bugs from rounding. `match` is searched for in the description of the mismatch.
     """
     rtol, atol = arguments.tolerance("rtol", rtol), arguments.tolerance("atol", atol)
     return Check(("mismatch",), arguments.pattern("match", match), rtol, atol)
 
 
 def nan() -> Check:
-    """NaN or infinity comes out though none went in."""
+    """Looks for NaN or infinity in the results when all inputs are finite: `check=nan()`."""
     return Check(("nan",))
 
 
 def crash(match: str | None = None) -> Check:
-    """The process dies. `match` is searched in the signal's name and the Python stack."""
+    """Looks for a crash of the process: `check=crash("SIGSEGV")`.
+
+    `match` is searched for in the signal's name, the last lines of output and the Python stack.
+    """
     return Check(("crash",), arguments.pattern("match", match))
 
 
 def hang() -> Check:
-    """A run takes longer than `timeout`."""
+    """Looks for a run that takes longer than `timeout`: `check=hang(), timeout=30`."""
     return Check(("hang",))
 
 
 def warning(match: str | None = None) -> Check:
-    """A Python warning, or a line written to stderr, that matches `match`."""
+    """Looks for a Python warning or a line on stderr: `check=warning("deprecated")`.
+
+    `match` is a regular expression that is searched for in its text.
+    """
     return Check(("warning",), arguments.pattern("match", match))
 
 

@@ -18,7 +18,7 @@ from graphmin_widget.checks.failure import Difference, Failure
 from graphmin_widget.checks.rounding import precise_runs
 from graphmin_widget.runtime.observation import Observation, Place
 
-# Smaller differences are never looked into.
+# Differences below these are always ignored.
 _TOLERANCES = {torch.float64: 1e-7, torch.float32: 1e-4, torch.float16: 4e-3, torch.bfloat16: 2e-2}
 _FLOAT8_TOLERANCE = 0.1
 # A difference is a bug when it is this many times what rounding was seen to cause.
@@ -35,7 +35,7 @@ def find(case: Case, expected: Observation, actual: Observation, check: Check) -
     gradients = [
         t.to_dense() for (place, _), ts in expected.items() if place == "gradient" for t in ts
     ]
-    # A gradient that is zero on paper is noise, of the size of the gradients around it.
+    # A gradient that should be zero is rounding noise, which scales with the other gradients.
     floor = 0.1 * sum(map(_typical, gradients)) / max(len(gradients), 1)
     found: dict[tuple[str, ...], Failure] = {}
     for key in sorted(expected, key=functools.partial(_nearest_the_cause, case)):
@@ -70,7 +70,7 @@ def plain_difference(
     atol: float | None = None,
     least: float = 0,
 ) -> str:
-    """How two values differ, with no float64 run to judge by, or "" if they agree.
+    """Describes how two values differ, without a float64 run. Returns "" if they agree.
 
     A tolerance that is not given comes from the dtype, and is at least `least`.
     """
@@ -141,7 +141,7 @@ def _compare_values(
             if not exact:
                 wrong |= _wrong_where_rounding_is_not(want, got, runs, where)
             bad &= wrong & ~close(got.to(runs[0].dtype), runs[0])
-        elif not exact:  # no reference: only a gross difference is believed
+        elif not exact:  # no reference: only a large difference counts
             bad &= ~torch.isclose(
                 got, want, _GROSS * where.rtol, _GROSS * where.atol, equal_nan=True
             )
@@ -233,7 +233,7 @@ def _tolerances(
 
 
 def _tolerances_by_node(case: Case) -> dict[str, float]:
-    """By the coarsest float that each value is made from."""
+    """Each node's tolerance, set by the least precise float type that its value depends on."""
     by_dtype = dict(_TOLERANCES)
     if "matmul_precision" in case.settings.state or case.settings.device != "cpu":
         by_dtype[torch.float32] = by_dtype[torch.float16]  # TF32 has as few bits

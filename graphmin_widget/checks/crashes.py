@@ -19,8 +19,8 @@ def describe(report: Report, program: Program | None = None) -> Failure:
         text = f"hang: still running after {report.seconds:.0f} s{details}"
         return Failure("hang", shortened(text), f"Hang{where}", (), suspects, during)
     cause = cause_of(report.status)
-    last_words = "\n".join(report.output.strip().splitlines()[-10:])
-    text = f"crash: {cause}\n{last_words}".rstrip() + details
+    last_output = "\n".join(report.output.strip().splitlines()[-10:])
+    text = f"crash: {cause}\n{last_output}".rstrip() + details
     return Failure("crash", shortened(text), f"{cause}{where}", (cause,), suspects, during)
 
 
@@ -29,7 +29,7 @@ def cause_of(status: int) -> str:
 
 
 def _users_part(dump: str) -> str:
-    """The frames of the thread that was running the job, down to our own."""
+    """The stack of the thread that ran the job, without our own frames and their callers."""
     thread = dump.rpartition("Current thread")[2]
     frames = re.findall(r'^  File ".*', thread.partition("\n\n")[0], re.MULTILINE)
     ours = (index for index, frame in enumerate(frames) if "graphmin_widget" in frame)

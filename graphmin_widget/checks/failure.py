@@ -6,8 +6,8 @@ from typing import Literal, get_args
 
 Kind = Literal["exception", "mismatch", "nan", "crash", "hang", "warning", "custom"]
 Verdict = Literal["same", "passes", "other", "invalid"]
-# When it happened, in order. "compile" is all from tracing up to generating code, and "run"
-# includes building that code.
+# When it happened, in order. "compile" covers everything before code generation, and "run"
+# includes building the generated code.
 Period = Literal["eager", "compile", "codegen", "run"]
 PERIODS: tuple[Period, ...] = get_args(Period)
 LONGEST_TEXT = 100_000
@@ -41,7 +41,7 @@ class Failure:
     optimized_graph: str | None = None
 
     def __post_init__(self) -> None:
-        # Here, so that it holds for failures from workers, from saved runs and from logs alike.
+        # Escaping here covers failures from workers, saved runs and logs alike.
         for name in ("text", "title", "optimized_graph"):
             if text := getattr(self, name):
                 object.__setattr__(self, name, writable(text))
@@ -55,12 +55,12 @@ class Failure:
         return (self.kind, self.identity) == (other.kind, other.identity)
 
     def has_same_cause(self, other: "Failure") -> bool:
-        """For a failure in the user's own code and one in a graph, whose operators may differ."""
+        """Compares a failure in the user's code with one in a graph. The operators may differ."""
         is_alike = self.headline == other.headline or self.identity[:2] == other.identity[:2]
         return self.kind == other.kind and is_alike
 
     def resembles(self, other: "Failure") -> bool:
-        """For two versions of torch, where the place that raises it has moved."""
+        """A looser comparison for two versions of torch, where the raising line may have moved."""
         return self.is_same_as(other) or (self.kind, self.title) == (other.kind, other.title)
 
     def __repr__(self) -> str:
@@ -68,12 +68,12 @@ class Failure:
 
 
 def writable(text: str) -> str:
-    """With escapes such as \\x00 in place of the characters that cannot be printed or saved."""
+    """Escapes the characters that cannot be printed or saved, such as NUL."""
     return UNWRITABLE.sub(lambda found: ascii(found[0])[1:-1], text)
 
 
 def skeleton(message: str) -> str:
-    """A message less the names, numbers and addresses that change from run to run."""
+    """Removes the names, numbers and addresses that change from run to run from a message."""
     message = _ESCAPED.sub(" ", message)  # Python prints a surrogate as its escape
     bare = re.sub(r"['‘\"`][^\n]*?['’\"`]|\[[^\n]*?\]|0x[0-9a-f]+|\b\w*\d\w*", " ", message)  # noqa: RUF001
     return " ".join(re.findall(r"[A-Za-z_]+", bare))

@@ -1,4 +1,4 @@
-"""NaN or infinity that comes out of a graph though none went in."""
+"""Finds NaN or infinity in the results of a graph whose inputs are all finite."""
 
 from collections.abc import Iterable
 from typing import Any
@@ -17,7 +17,7 @@ def find(case: Case, seen: Observation) -> Failure | None:
     restorer.restore(case.values)
     if not all(tensor.isfinite().all() for tensor in _floats(restorer.tensors.values())):
         return None
-    # A masking -inf on the way is a different thing from the NaN that it may later cause.
+    # NaN and infinity are separate failures, since a mask's -inf is often intended.
     for word, test in (("NaN", torch.isnan), ("infinity", torch.isinf)):
         for (place, name), values in sorted(
             seen.items(), key=lambda item: case.graph.position[item[0][1]]

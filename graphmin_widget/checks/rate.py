@@ -1,4 +1,4 @@
-"""How often a failure shows, and so how often a candidate must pass to be believed."""
+"""How often a flaky failure occurs, and how many runs it takes to trust that a candidate passes."""
 
 import math
 from dataclasses import dataclass

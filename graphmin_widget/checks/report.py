@@ -1,7 +1,7 @@
-"""What a job tells its caller. It sends messages as it goes, so that they survive a crash.
+"""The messages that a job sends its caller. They are sent as it runs, so they survive a crash.
 
-A message is a frozen dataclass, defined beside the job that sends it. Those here are read by the
-workers themselves.
+A message is a frozen dataclass, defined beside the job that sends it. The ones here are also read
+by the workers themselves.
 """
 
 from collections.abc import Callable
@@ -17,7 +17,7 @@ Message = TypeVar("Message")
 
 @dataclass(frozen=True)
 class Entered:
-    """The candidate has got this far. A crash is dated by the last of these."""
+    """The candidate reached this period. The last such message tells when a crash happened."""
 
     period: Period
 

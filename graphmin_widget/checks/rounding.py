@@ -1,7 +1,7 @@
-"""How far rounding alone can move a result.
+"""Measures how much rounding alone can change a result.
 
-The graph is run in float64, and a few more times with each node's real rounding error scaled by
-a random factor. Values that need no rounding stay exact, so ties and integers excuse nothing.
+The graph is run in float64, then a few more times with each node's real rounding error scaled by
+a random factor. Values that need no rounding stay exact, so errors in them are still reported.
 """
 
 from dataclasses import replace
@@ -9,7 +9,7 @@ from typing import Any
 
 import torch
 
-from graphmin_widget.case import transforms
+from graphmin_widget._torch import functorch
 from graphmin_widget.case.case import Case
 from graphmin_widget.case.graph import Node
 from graphmin_widget.case.restoring import Restorer, widened
@@ -26,7 +26,7 @@ _NARROWING_METHODS = ("half", "bfloat16", "float")
 def precise_runs(case: Case) -> list[Observation]:
     """The float64 reference, then the perturbed runs. Empty if float64 cannot run this graph."""
     try:
-        with torch.set_grad_enabled(case.settings.backward), transforms.left_afterwards():
+        with torch.set_grad_enabled(case.settings.backward), functorch.restoring_state():
             return [_run(case, None), *(_run(case, seed) for seed in range(_SAMPLES))]
     except Exception:
         return []
@@ -40,8 +40,8 @@ class _Widening(Interpreter):
         return value.to(widened(value.dtype)) if isinstance(value, torch.Tensor) else value
 
 
-def _widened_for_good(case: Case) -> set[TensorValue]:
-    """Those for which a copy would not do, and those inside modules and lists."""
+def _widened_up_front(case: Case) -> set[TensorValue]:
+    """The inputs to convert to float64 up front: views, mutated ones, and those in containers."""
     alone, written = (
         {value for value in case.values if isinstance(value, TensorValue)},
         case.written,
@@ -54,7 +54,7 @@ def _widened_for_good(case: Case) -> set[TensorValue]:
 
 
 def _run(case: Case, seed: int | None) -> Observation:
-    restorer = Restorer(case.values, case.written, widen=_widened_for_good(case))
+    restorer = Restorer(case.values, case.written, widen=_widened_up_front(case))
     interpreter = _Widening(case, restorer)
     generator = torch.Generator().manual_seed(seed or 0)
     for node in interpreter.nodes():
@@ -65,7 +65,7 @@ def _run(case: Case, seed: int | None) -> Observation:
             value = value.double()
             if seed is not None:
                 error = (value.to(spec.dtype).double() - value).detach().nan_to_num(0, 0, 0)
-                with transforms.suspended():
+                with functorch.suspended():
                     factor = torch.rand(value.shape, generator=generator, device="cpu") * 4 - 2
                 value = value + error * factor.to(value.device)
             interpreter.values[node.name] = value

@@ -60,7 +60,7 @@ def _from_stderr(line: str) -> Failure:
 
 @contextlib.contextmanager
 def _every_time() -> Iterator[None]:
-    """Some of torch's warnings are otherwise given once in a process."""
+    """Makes torch repeat the warnings that it normally gives only once per process."""
     before = torch.is_warn_always_enabled()
     torch.set_warn_always(True)
     try:

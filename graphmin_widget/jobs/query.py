@@ -1,4 +1,4 @@
-"""One run of one candidate: the job that a worker does, and the reading of its report."""
+"""`Query` is the job that tests one candidate in a worker. It also interprets the report."""
 
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -38,7 +38,7 @@ class Resurveyed:
 class Outcome:
     case: Case  # with the values and facts that the worker filled in
     failure: Failure | None
-    broken: bool  # it could not be put together, or the predicate raised
+    broken: bool  # the case could not be built, or the predicate raised
     seconds: float
     output: str
     runs: int  # all but the last of them passed
@@ -53,10 +53,10 @@ class Query:
     origin: Case | None = None  # computes the values of the case's pending inputs
     resurvey: bool = False  # the edit changed what nodes compute
     folder: Path | None = None
-    in_full: bool = False  # it goes on past the period in which the chased failure happens
+    in_full: bool = False  # keep going after the period in which the chased failure happens
     runs: int = 1  # a graph that passes is run again, without compiling, up to this many times
     seconds_to_rerun: float = 0
-    repeat: int = 0  # how many times it has been asked before
+    repeat: int = 0  # how many times the same case has been tried before
 
     def __call__(self, emit: Emit) -> None:
         case, target = self.case, target_of(self.case.settings, self.check)
@@ -107,7 +107,7 @@ class Query:
         )
 
     def _facts_of(self, case: Case) -> dict[str, Facts]:
-        """A node that is known to fail is skipped where running it would end the worker."""
+        """Surveys the case, skipping known failing nodes if they could kill the worker."""
         is_fatal = self.chased and self.chased.kind in ("crash", "hang")
         must_skip = is_fatal or is_accelerator(case.settings.device)
         skip = {node.name for node in case.graph.nodes if must_skip and not node.facts.runs}
@@ -120,7 +120,7 @@ class Query:
 
 
 def _require_parts(case: Case, target: Target) -> None:
-    """An operator or backend that is missing here must not be taken for the user's bug."""
+    """Raises if an operator or backend is missing, so that is not mistaken for the user's bug."""
     for node in case.graph.walk():
         if node.path:
             node.target.resolve()

@@ -9,6 +9,8 @@ from typing import Any
 
 import torch
 
+from graphmin_widget._torch import functorch
+from graphmin_widget._torch.tensors import is_zero_tensor, version
 from graphmin_widget.case import transforms
 from graphmin_widget.case.case import Case
 from graphmin_widget.case.graph import Facts, Node
@@ -55,14 +57,14 @@ def survey(case: Case, skip: Collection[str], statistics: bool, emit: Emit) -> N
             if node.name not in skip and all(facts[name].runs for name in node.operands):
                 with contextlib.suppress(Exception):
                     found = _measure(case, node, interpreter, owners)
-                    with transforms.suspended():
+                    with functorch.suspended():
                         if statistics:
-                            value = transforms.unwrapped(interpreter.values[node.name])
+                            value = functorch.unwrapped(interpreter.values[node.name])
                             found = replace(found, statistics=evidence.statistics(value))
                         before, rng = rng, global_state.rng_state(case.settings.device)
                     found = replace(found, random=True) if rng != before else found
                 if not found and accelerators.is_poisoned(case.settings.device):
-                    return  # as good as dead: a new worker can go round this node
+                    return  # the device is unusable, so a new worker must skip this node
             facts[node.name] = found or _guess(node, facts)
             emit(Surveyed(node.name, facts[node.name]))
 
@@ -91,7 +93,7 @@ def record(case: Case, names: Collection[str], folder: Path | None) -> dict[str,
 @contextlib.contextmanager
 def _eagerly(case: Case, written: Any) -> Iterator[tuple[Interpreter, Owners]]:
     state = dict(case.settings.state)
-    if state.pop("inference_mode", False):  # its tensors do not count their changes
+    if state.pop("inference_mode", False):  # inference tensors have no version counter
         state["no_grad"] = True
     with global_state.applied(replace(case.settings, state=state)), warnings.catch_warnings():
         warnings.simplefilter("ignore")
@@ -115,9 +117,9 @@ def _run(
 
 def _measure(case: Case, node: Node, interpreter: Interpreter, owners: Owners) -> Facts:
     read = _tensors([interpreter.values[name] for name in node.operands])
-    versions = [_version(tensor) for tensor in read]
+    versions = [version(tensor) for tensor in read]
     value, aliases = _run(case, node, interpreter, owners)
-    changed = (t for t, version in zip(read, versions, strict=True) if _version(t) != version)
+    changed = (t for t, before in zip(read, versions, strict=True) if version(t) != before)
     writes = frozenset(owners.of(tensor, node.name) for tensor in changed)
     spec = spec_of(value)
     is_opaque = value is None or is_object(spec)
@@ -128,14 +130,14 @@ def _measure(case: Case, node: Node, interpreter: Interpreter, owners: Owners) -
         aliases=aliases,
         writes=writes,
         effect=acts or transforms.is_switch(node),
-        wrapped=any(map(transforms.is_wrapped, leaves(value))),
+        wrapped=any(map(functorch.is_wrapped, leaves(value))),
         random=node.family in UNINITIALISED,
         runs=True,
     )
 
 
 def _guess(node: Node, facts: dict[str, Facts]) -> Facts:
-    """For a node that cannot be run, naming conventions are all there is to go by."""
+    """Guesses the facts about a node that cannot be run from its operator's name."""
     name = node.family
     in_place = name in _IN_PLACE_OPERATORS or (name.endswith("_") and not name.endswith("__"))
     target = facts[node.operands[0]].aliases if in_place and node.operands else frozenset[str]()
@@ -144,12 +146,8 @@ def _guess(node: Node, facts: dict[str, Facts]) -> Facts:
 
 def _tensors(value: Any) -> list[torch.Tensor]:
     found = [value] if isinstance(value, torch.Tensor) else leaves(value, torch.Tensor)
-    plain = filter(is_plain_tensor, map(transforms.unwrapped, found))
-    return [tensor for tensor in plain if not tensor._is_zerotensor()]
-
-
-def _version(tensor: torch.Tensor) -> int:
-    return 0 if tensor.is_inference() else tensor._version
+    plain = filter(is_plain_tensor, map(functorch.unwrapped, found))
+    return [tensor for tensor in plain if not is_zero_tensor(tensor)]
 
 
 def _dynamic_sizes(case: Case) -> bool:
@@ -158,7 +156,7 @@ def _dynamic_sizes(case: Case) -> bool:
 
 
 def _kept_dynamic(values: Any, node: Node, dynamic: bool) -> Any:
-    """A size that was symbolic inside the graph stays so as an input."""
+    """Keeps a size dynamic when its node becomes an input."""
     if not dynamic or not node.facts.dynamic_dims:
         return values
     if isinstance(values, TensorValue):

@@ -6,6 +6,7 @@ from typing import Any
 
 import torch
 
+from graphmin_widget._torch.functorch import is_transform_call
 from graphmin_widget.case.case import Case
 from graphmin_widget.case.cuts import without_unused_inputs
 from graphmin_widget.case.edit import Edit
@@ -17,7 +18,7 @@ from graphmin_widget.case.to_fx import to_fx
 from graphmin_widget.checks.report import Emit
 from graphmin_widget.runtime import global_state
 
-# With fewer new operators than this, no call was large enough to hide anything.
+# If the graph grows by fewer operators than this, there is little new to remove.
 _LEAST_GROWTH = 2
 
 
@@ -27,16 +28,18 @@ def _unwrapped(output: Any) -> Any:
 
 
 def lower(case: Case, folder: Path | None, emit: Emit) -> None:
-    """Emits the `Edit`, unless there is nothing to be gained."""
+    """Emits the `Edit`, unless the ATen graph would be no easier to reduce."""
     from torch.fx.experimental.proxy_tensor import make_fx
 
     with global_state.applied(case.settings):
         module, inputs = to_fx(case)
         traced = make_fx(lambda *args: map_leaves(_unwrapped, module(*args)))(*inputs)
     computing = [n for n in traced.graph.nodes if not getattr(n.target, "is_view", True)]
-    # Modules hide their operators, and vmap and grad leave calls that can only go together.
-    is_tangled = any(n.op == "call_module" or "._functorch." in n.path for n in case.graph.nodes)
-    if len(computing) < len(case.graph.calls) + _LEAST_GROWTH and not is_tangled:
+    # Modules hide their operators, and the calls of vmap and grad cannot be cut one by one.
+    is_hard_to_cut = any(
+        n.op == "call_module" or is_transform_call(n.path) for n in case.graph.nodes
+    )
+    if len(computing) < len(case.graph.calls) + _LEAST_GROWTH and not is_hard_to_cut:
         return
     lowered = from_fx(traced, Recorder(folder))
     if len(lowered.placeholders) != len(inputs):

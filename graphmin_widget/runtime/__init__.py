@@ -1,1 +1,1 @@
-"""Makes a case live in this process: torch's global state, devices, and running it eagerly."""
+"""Runs a case in this process: torch's global state, devices, and eager execution."""

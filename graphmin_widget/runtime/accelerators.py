@@ -1,4 +1,4 @@
-"""Working with a device that runs on its own. These start it, so they are for workers."""
+"""Helpers for GPUs and other accelerators. They initialize the device, so use them in workers."""
 
 import torch
 
@@ -6,19 +6,19 @@ from graphmin_widget.case.specs import is_accelerator
 
 
 def synchronize(device: str) -> None:
-    """Raises the error of any kernel still queued, which would otherwise land on later work."""
+    """Waits for queued kernels, so that their errors are not blamed on later work."""
     if is_accelerator(device):
         torch.accelerator.synchronize(device)
 
 
 def start(device: str) -> None:
-    """Runs one kernel to its end."""
+    """Initializes the device by running one kernel to completion."""
     if is_accelerator(device):
         torch.ones(1, device=device).item()
 
 
 def is_poisoned(device: str) -> bool:
-    """After a device-side assert or a bad address, every later call in the process fails."""
+    """True after a device-side assert or a bad address, when every later call would fail."""
     try:
         synchronize(device)
         start(device)
@@ -30,7 +30,7 @@ def is_poisoned(device: str) -> bool:
 
 
 def release_memory(device: str) -> int:
-    """Hands cached memory back, for other workers. Gives the most bytes that were ever held."""
+    """Frees cached memory for other workers. Returns the peak number of bytes reserved."""
     if not device.startswith("cuda"):
         return 0
     torch.cuda.empty_cache()

@@ -1,4 +1,4 @@
-"""The state around a call: read it where the user is, set it where a candidate runs, print it."""
+"""Reads, sets and prints the global state of torch that affects a call, such as autocast."""
 
 import contextlib
 import ctypes
@@ -10,8 +10,7 @@ from typing import Any
 
 import torch
 
-from graphmin_widget._torch import config
-from graphmin_widget.case import transforms
+from graphmin_widget._torch import config, functorch, jit_fuser
 from graphmin_widget.case.settings import Settings
 from graphmin_widget.case.specs import is_accelerator
 
@@ -75,14 +74,8 @@ SWITCHES: dict[str, Switch] = {
     "cudnn": _flag(True, "backends.cudnn.enabled"),
     "cudnn_benchmark": _flag(False, "backends.cudnn.benchmark"),
     "cudnn_deterministic": _flag(False, "backends.cudnn.deterministic"),
-    "jit_cpu_fusion": _setter(
-        torch._C._jit_can_fuse_on_cpu(),
-        "_C._jit_can_fuse_on_cpu",
-        "_C._jit_override_can_fuse_on_cpu",
-    ),
-    "jit_needs_llvm": _setter(
-        True, "_C._jit_get_te_must_use_llvm_cpu", "_C._jit_set_te_must_use_llvm_cpu"
-    ),
+    "jit_cpu_fusion": _setter(jit_fuser.can_fuse_on_cpu(), *jit_fuser.CAN_FUSE_ON_CPU),
+    "jit_needs_llvm": _setter(True, *jit_fuser.MUST_USE_LLVM),
     # Inference mode sets grad mode too, so it comes first.
     "inference_mode": Switch(
         False, torch.is_inference_mode_enabled, torch.inference_mode, "torch.inference_mode()", True
@@ -108,7 +101,7 @@ _from_setup = Settings()
 
 
 def run_setup(setup: Callable[[], Any]) -> None:
-    """In a worker. What `setup` switches then holds wherever a case does not say otherwise."""
+    """Runs `setup` in a worker. The state that it sets becomes the default for every case."""
     setup()
     _from_setup.config.update(config.changes())
     _from_setup.state.update({k: v for k, v in read_state().items() if k != "threads"})
@@ -121,10 +114,10 @@ def applied(settings: Settings) -> Iterator[None]:
     with contextlib.ExitStack() as stack:
         stack.enter_context(config.exactly(_from_setup.config | settings.config))
         stack.enter_context(torch.random.fork_rng(devices=[]))
-        stack.enter_context(transforms.left_afterwards())
+        stack.enter_context(functorch.restoring_state())
         if is_accelerator(settings.device):
             stack.enter_context(_on(torch.device(settings.device)))
-        # A graph can hold a bare switch whose partner was cut, so all of them are put back.
+        # A reduced graph may enter a mode and never exit it, so every switch is restored.
         stack.callback(torch.set_grad_enabled, torch.is_grad_enabled())
         stack.callback(torch.set_autocast_enabled, "cpu", torch.is_autocast_enabled("cpu"))
         for name, switch in SWITCHES.items():

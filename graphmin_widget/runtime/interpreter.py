@@ -33,7 +33,7 @@ class Interpreter:
                     self.values.pop(name, None)
 
     def seed(self, node: Node) -> None:
-        """A node then draws the same numbers whichever other nodes are run."""
+        """Seeds by name, so that a node draws the same numbers whichever other nodes run."""
         global_state.seed(zlib.crc32(node.name.encode()), self._case.settings.device)
 
     def run(self, node: Node) -> Any:

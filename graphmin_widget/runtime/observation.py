@@ -1,4 +1,4 @@
-"""Everything that a run leaves behind: outputs, inputs as they end up, and gradients."""
+"""Collects the results of a run: its outputs, its inputs after the call, and its gradients."""
 
 from typing import Any, Literal
 
@@ -34,7 +34,7 @@ def observe(case: Case, returned: Any, restorer: Restorer) -> Observation:
 
 
 def run_backward(returned: Any) -> None:
-    """The seeds vary by element, since a constant one cancels in a softmax or a norm."""
+    """Runs backward with gradients that vary by element. Constant ones cancel out in a softmax."""
     outputs = [output for output in leaves(returned, torch.Tensor) if output.requires_grad]
     seeds = [torch.arange(o.numel()).cos().view(o.shape).to(o) for o in outputs]
     torch.autograd.backward(outputs, seeds)

@@ -1,4 +1,4 @@
-"""Pickles what users hand us, for our own workers."""
+"""Pickles the user's objects to send them to our own workers."""
 
 import contextlib
 import importlib
@@ -15,10 +15,14 @@ from typing import Any
 
 import cloudpickle
 import torch
-from torch._library.custom_ops import CustomOpDef
-from torch._ops import OpOverload, OpOverloadPacket
 
-from graphmin_widget._torch import custom_ops
+from graphmin_widget._torch import compiled, custom_ops
+from graphmin_widget._torch.operators import (
+    CustomOpDef,
+    OpOverload,
+    OpOverloadPacket,
+    qualified_name,
+)
 from graphmin_widget.case.functions import Function
 from graphmin_widget.case.recording import Recorder, is_plain_tensor
 from graphmin_widget.case.restoring import Everything, Restorer
@@ -37,9 +41,12 @@ class Pickler(cloudpickle.Pickler):
             lines = None if Path(name).is_file() else linecache.getlines(name)
             return _code, (marshal.dumps(value), lines)
         if isinstance(value, CustomOpDef):
-            return _caller_of, tuple(value._qualname.split("::"))
-        if isinstance(value, types.FunctionType) and value.__code__.co_name == "compile_wrapper":
-            return _itself, (vars(value)["_torchdynamo_orig_callable"],)
+            return _caller_of, tuple(qualified_name(value).split("::"))
+        if (
+            isinstance(value, types.FunctionType)
+            and (inner := compiled.without_wrapper(value)) is not None
+        ):
+            return _itself, (inner,)
         return super().reducer_override(value)
 
 
@@ -83,7 +90,7 @@ def dumps(value: Any) -> bytes:
 
 
 def dumps_with_tensors(value: Any, folder: Path | None) -> tuple[bytes, list[Any]]:
-    """The tensors' values stay outside the pickle, where whoever carries it can see them."""
+    """Returns the pickle and, separately, its tensors, so that they can be transferred once."""
     file = io.BytesIO()
     pickler = _TensorPickler(file, folder)
     pickler.dump(value)
@@ -95,13 +102,16 @@ def loads_with_tensors(content: bytes, values: list[Any]) -> Any:
 
 
 def main_globals() -> types.FunctionType:
-    """Unpickled, this shares its globals with the functions from `__main__` pickled with it."""
+    """A dummy function that carries the globals of `__main__` through a pickle.
+
+    Once unpickled, it shares its globals with the `__main__` functions that were pickled with it.
+    """
     return types.FunctionType((lambda: None).__code__, vars(sys.modules["__main__"]))
 
 
 @contextlib.contextmanager
 def lent_to_main(holder: types.FunctionType) -> Iterator[None]:
-    """Dynamo looks up the globals of a function that it inlines in the module that they name."""
+    """Adds `holder`'s globals to `__main__` for the block, since Dynamo looks them up there."""
     main = vars(sys.modules["__main__"])
     lent = {name: value for name, value in holder.__globals__.items() if name not in main}
     main.update(lent)

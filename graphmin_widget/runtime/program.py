@@ -1,4 +1,4 @@
-"""A case's function, loaded from the very text that its script will hold."""
+"""Loads a case's function from the same source text that its repro script contains."""
 
 import contextlib
 import itertools
@@ -70,7 +70,7 @@ class Program:
         return seen
 
     def _scope(self) -> dict[str, Any]:
-        """The module's globals, with all that has been printed so far defined in them."""
+        """The module's globals, with every import and object that the printed source needs."""
         printer, scope = self._source.printer, vars(self._module)
         new = {name: value for name, value in printer.foreign.items() if name not in scope}
         scope.update(Restorer(()).restore(new))

@@ -33,7 +33,7 @@ class GraphBroke:
 
 class Compile(Target):
     uses_dynamo = True
-    first_period: Period = "run"  # nothing is known of how far another backend has got
+    first_period: Period = "run"  # only Inductor reports its progress
 
     def __init__(self, settings: Settings, check: Check) -> None:
         super().__init__(settings, check)

@@ -1,4 +1,4 @@
-"""`torch.compile` with its default backend, whose progress and optimisations we know."""
+"""`torch.compile` with Inductor, whose progress we can follow and whose passes we can turn off."""
 
 import contextlib
 from collections.abc import Callable, Iterator

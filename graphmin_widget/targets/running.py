@@ -20,7 +20,7 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True)
 class Plan:
-    """What to look for in a case, and how hard."""
+    """What to look for in a case, and how many times to run it."""
 
     kinds: tuple[Kind, ...]
     stop_after: Period | None = None  # a candidate that gets past this period has passed
@@ -41,7 +41,7 @@ class CaseRun:
         self._during: Period = "eager"
         self._compiled: Callable[..., Any] | None = None
         self._expected: Observation | None = None
-        self._seconds_to_run = 0.0  # as well as it is known
+        self._seconds_to_run = 0.0  # an estimate
 
     def failures(self) -> list[Failure]:
         with self._program.loaded(), contextlib.suppress(PastTheFailure):
@@ -66,7 +66,7 @@ class CaseRun:
             if "warning" in kinds:
                 found = stack.enter_context(warning_capture.collecting(program))
             try:
-                # The reference goes first: what fails there is not the compiler's doing.
+                # The reference goes first: an error there is not the compiler's fault.
                 if is_first and "warning" not in kinds:
                     self._expected = self._target.reference(program, kinds)
                     self._seconds_to_run = time.monotonic() - start

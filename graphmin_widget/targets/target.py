@@ -1,6 +1,6 @@
-"""What every target offers: it runs a case, and prints the lines that do the same.
+"""The base class of targets. A target runs a case, and prints the script that does the same.
 
-Both go through `expression`, so a query and its script cannot drift apart.
+Both use `expression`, so the script always compiles the case the way the search did.
 """
 
 import contextlib
@@ -51,7 +51,7 @@ class ScriptParts(Protocol):
 class Target:
     """The defaults suit a compiler that takes `fn` and returns something to call in its place."""
 
-    name: str  # of its last stage, for explanations
+    name: str  # the name of its last stage, used in explanations
     compiles = True
     uses_dynamo = False
     uses_inductor = False
@@ -109,7 +109,7 @@ class Target:
     # Printing.
 
     def config_to_compile_afresh(self) -> dict[str, Any]:
-        """What a script must set so that no cache stands in for compiling."""
+        """The config entries that make a script compile instead of loading from a cache."""
         return {}
 
     def script_run(self, script: ScriptParts) -> list[str]:

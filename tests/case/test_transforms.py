@@ -3,10 +3,10 @@ import torch
 from torch.func import grad, jvp
 
 import graphmin_widget as gw
-from graphmin_widget.case import transforms
+from graphmin_widget._torch import functorch
 from tests.helpers import breaks_relu, has, operators
 
-pytestmark = pytest.mark.usefixtures("no_script_check")
+pytestmark = pytest.mark.usefixtures("scripts_in_forks")
 
 TRANSFORMED = {
     "vmap": lambda x: torch.vmap(torch.sin)(x),
@@ -46,7 +46,7 @@ def test_both_ends_of_a_transform_stay_while_it_wraps_a_value():
 
 
 def test_a_transform_that_is_not_left_is_left_afterwards():
-    with transforms.left_afterwards():
+    with functorch.restoring_state():
         torch._C._functorch._grad_increment_nesting()
         torch._C._functorch._vmap_increment_nesting(2, "error")
         torch._C._functorch._jvp_increment_nesting()
