@@ -1,4 +1,4 @@
-"""Ready cases with planted bugs, to learn on: `gw.debug(gw.examples.bad_operator)`.
+"""Example models with planted bugs. Try `gw.debug(gw.examples.bad_operator)`.
 
 Loop over this module to get them all, or look one up with `gw.examples["bad_operator"]`.
 """
@@ -66,7 +66,7 @@ __all__ = list(_EXAMPLES)
 
 
 class _Collection(types.ModuleType):
-    """A module, so that the examples can be imported, that also behaves as a collection."""
+    """Supports `for e in gw.examples` and `gw.examples[name]`, which a plain module cannot."""
 
     def __iter__(self) -> Iterator[Example]:
         return iter(_EXAMPLES.values())

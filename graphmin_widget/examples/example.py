@@ -1,4 +1,4 @@
-"""What an example is."""
+"""The class of the built-in examples."""
 
 import inspect
 from collections.abc import Callable
@@ -38,7 +38,7 @@ class Example:
 
 
 def _seeded(make: Callable[[], Any], seed: int) -> Any:
-    """`torch.manual_seed` would also seed every accelerator."""
+    """Calls `make` with only the CPU seeded. `torch.manual_seed` would seed every GPU too."""
     with torch.random.fork_rng(devices=[]), torch.device("cpu"):
         torch.default_generator.manual_seed(seed)
         return make()

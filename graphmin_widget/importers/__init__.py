@@ -1,4 +1,4 @@
-"""PyTorch's scripts, debug folders, logs and archives. Opening one never runs it."""
+"""Reads PyTorch's repro scripts, debug folders, logs and archives without running them."""
 
 from pathlib import Path
 
@@ -35,7 +35,7 @@ def recognises(path: Path) -> bool:
     try:
         text = kinds.text_of(path)
     except GraphminError:
-        return True  # what cannot be looked at is not run
+        return True  # never run a file that could not be inspected
     return "\0" in text or kinds.is_script(text) or _is_log(text)
 
 
@@ -44,7 +44,7 @@ def _is_archive(path: Path) -> bool:
 
 
 def _is_log(text: str) -> bool:
-    """A report that holds both a script and a log is read for its graph."""
+    """If a file holds both a script and a log, the script is read."""
     from graphmin_widget.importers import log
 
     return not kinds.is_script(text) and log.is_log(text)

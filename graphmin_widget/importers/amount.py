@@ -31,7 +31,7 @@ def check(lines: list[str]) -> None:
     """Raises if there is more code than a graph within the limits accounts for."""
     if sum(map(len, lines)) > limits.LONGEST_SCRIPT:
         raise Unreadable(1, f"the script is over the limit of {limits.LONGEST_SCRIPT >> 20} MiB.")
-    # What is left after that many is counted as if it were code.
+    # Text after that many matches is counted as code.
     code = _STRING_OR_COMMENT.sub(_emptied, "\n".join(lines), limits.MOST_LINES)
     nodes = 0
     for nodes, found in enumerate(_NODE.finditer(code), 1):
@@ -55,7 +55,7 @@ def too_many_nodes(where: ast.AST | int) -> Unreadable:
 
 
 def _emptied(found: re.Match[str]) -> str:
-    """A string is one token and a comment none, but an f-string holds code."""
+    """Counts a string as one token and a comment as none. An f-string counts as code."""
     text, start = found[0], found.start()
     if text[0] == "#":
         return ""

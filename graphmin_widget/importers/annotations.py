@@ -1,4 +1,4 @@
-"""What annotations and comments in a graph's code say about its nodes."""
+"""Reads shapes and source lines from the annotations and comments in a graph's code."""
 
 import ast
 import re
@@ -16,7 +16,7 @@ _LONGEST = 400  # this keeps its nesting low, too
 
 
 def annotation_text(annotation: ast.expr | None) -> str:
-    """Older graphs have no quotes around it."""
+    """Returns the annotation as text. Older graphs do not quote their annotations."""
     if isinstance(annotation, ast.Constant) and isinstance(annotation.value, str):
         text = annotation.value
     else:
@@ -49,7 +49,7 @@ def annotated_spec(
 
 
 def source_in(line: str) -> str | None:
-    """The user's line that a `# File:` comment gives; "" if it gives none; None for other lines."""
+    """Returns the source line in a `# File:` comment, "" if it has none, or None otherwise."""
     if found := "File: " in line and _FILE.match(line[: _LONGEST * 4]):
         return users_line('File "{}", line {}, in f\n    {}'.format(*found.groups()))
     return "" if "# No stacktrace found" in line else None

@@ -1,4 +1,4 @@
-"""A reading of PyTorch's files, as the events of a run that has not been confirmed here."""
+"""Turns imported files into the events of a run whose failure is not yet confirmed."""
 
 from collections.abc import Iterator
 

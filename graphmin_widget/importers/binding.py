@@ -26,7 +26,7 @@ def bound(graph: Graph, values: list[Any]) -> Case:
 
 
 def _with_owners(inputs: dict[str, Any]) -> dict[str, Any]:
-    """A storage goes by the first input that lives in it."""
+    """Names each storage after the first input that uses it."""
     first: dict[str, str] = {}
     return {
         name: replace(value, owner=first.setdefault(value.owner, name) if value.owner else name)
@@ -50,7 +50,7 @@ def _with_dynamic_sizes(inputs: dict[str, Any]) -> dict[str, Any]:
 
 
 def _with_facts(graph: Graph, inputs: dict[str, Any]) -> Graph:
-    """Without an annotation, any size that comes from a dynamic one stays dynamic in a cut."""
+    """Marks unannotated sizes that derive from dynamic ones, so that a cut keeps them dynamic."""
     facts = {node.name: node.facts for node in graph.nodes}
     for node in graph.nodes:
         value = inputs.get(node.name)

@@ -1,4 +1,4 @@
-"""A folder of PyTorch's scripts as one timeline, from the largest graph to the smallest."""
+"""Reads a folder of PyTorch's scripts as one timeline, from largest graph to smallest."""
 
 import itertools
 import re
@@ -61,7 +61,7 @@ def read_folder(folder: Path) -> Reading:
 
 
 class _Scripts:
-    """Reads each file when it is first needed. One that cannot be read spoils no other."""
+    """Reads each file on first use. An unreadable file does not affect the others."""
 
     def __init__(self) -> None:
         self.read: dict[Path, Script] = {}
@@ -98,7 +98,7 @@ def _timeline(paths: list[Path], scripts: _Scripts) -> list[Path]:
     runs += [MinifierRun(launcher) for launcher in launchers if launcher not in used]
     repro = next(named(kinds.REPRO), None)
     if not runs:
-        # Runnable graphs are not steps of one another. If compiling failed, it was on the last.
+        # Runnable graphs are unrelated to each other. If compiling failed, it failed on the last.
         only = repro or next(named(kinds.RUNNABLE), None)
         return [only.path] if only else []
     original = checkpoints.get(_identity(repro.case)) if repro else None
@@ -111,7 +111,7 @@ def _timeline(paths: list[Path], scripts: _Scripts) -> list[Path]:
 
 
 def _checkpoints(paths: list[Path], scripts: _Scripts) -> Iterator[list[Dump]]:
-    """By folder. Of those in run folders, which are named by their time, only the newest."""
+    """Groups scripts by folder. Among timestamped run folders, only the newest is kept."""
     folders = defaultdict(list)
     for path in paths:
         if kinds.CHECKPOINT.fullmatch(path.name):
@@ -135,7 +135,7 @@ def _identity(case: Case) -> tuple[str, str]:
 
 
 def _notes(scripts: dict[str, Script]) -> list[str]:
-    """Each once, and with the names of its files unless it holds for all."""
+    """Lists each note once, with its file names unless it applies to every file."""
     holders = defaultdict(list)
     for label, script in scripts.items():
         for note in script.notes:

@@ -1,4 +1,4 @@
-"""The code that fx prints for a graph, as that graph again."""
+"""Parses the code that fx prints for a graph back into a graph."""
 
 import ast
 import re
@@ -78,7 +78,7 @@ class Forward:
                 later = name
         match statement:
             case ast.Assign(targets, ast.Constant(None)) if all(map(_is_name, targets)):
-                for target in targets:  # fx lets go of values after their last use
+                for target in targets:  # fx sets values to None after their last use
                     self._scope.setdefault(getattr(target, "id", ""), None)
             case ast.Assign([ast.Name(name)], expression):
                 self._scope[name] = self._value(expression, name)
@@ -129,7 +129,7 @@ class Forward:
             raise
 
     def _variable(self, name: str, where: ast.expr) -> Any:
-        """Lists that hold one another could unfold to any size."""
+        """Limits the size, since lists that refer to one another can expand without bound."""
         value = self._scope[name]
         if isinstance(value, list | tuple | dict | slice):
             text = repr(value)

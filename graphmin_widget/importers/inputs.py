@@ -33,13 +33,14 @@ class Inputs:
         reader = "".join(argument.arg for argument in function.args.args[-1:])
         for statement in function.body:
             match statement:
-                case ast.If(ast.Call(ast.Name("hasattr"))):  # torch's mending of random repeats
+                # Torch's fix-up for random repeat counts.
+                case ast.If(ast.Call(ast.Name("hasattr"))):
                     pass
                 case _ if not (self._read_reader(statement, reader) or is_comment(statement)):
                     raise _not_an_input(statement)
 
     def read_top_level(self, statements: list[ast.stmt]) -> bool:
-        """As older scripts give their inputs. False if there are none."""
+        """Reads inputs in the style of older scripts. Returns False if there are none."""
         found = [self._read_reader(s, "reader") or self._read_list(s) for s in statements]
         return any(found)
 
@@ -158,7 +159,7 @@ class Inputs:
             value,
             owner=owner,
             role="activation" if value.spec.requires_grad and not holds("is_leaf") else "plain",
-            flags=tuple(filter(holds, ("conj", "neg"))),  # type: ignore[arg-type]
+            flags=tuple(filter(holds, ("conj", "neg"))),
         )
         return self._stored(value, storage.get("storage_hash"))
 

@@ -13,7 +13,7 @@ CHECKPOINT = re.compile(r"(\d+|minified_\d+_nodes)\.py")
 _DEEPEST_FOLDER = 6
 _NEVER_SEARCHED = ("storages", "__pycache__", "site-packages", "node_modules")
 
-# What torch's templates hold and people do not write.
+# Text that torch's templates contain and that people do not write by hand.
 _TEMPLATE = (
     "def load_args(reader)",
     "import run_repro",
@@ -25,7 +25,7 @@ _TEMPLATE = (
 _GRAPH_CLASS = re.compile(r"class (Repro|GraphModule)\((torch\.)?(nn\.)?Module\)")
 _FX_CODE = re.compile(r";\s{1,2}\w+ = (\w+ = )*+None|\brand_strided\(")
 _FENCED = re.compile(r"^[> \t]*(```|~~~)", re.MULTILINE)
-_NEAR = limits.MIB  # how far from its class a graph is looked at
+_NEAR = limits.MIB  # how much text after the class is searched
 
 
 def text_of(path: Path) -> str:

@@ -1,4 +1,4 @@
-"""How a script compiles and runs its graph, from the calls that it would make."""
+"""Works out how a script compiles and runs its graph, from the calls in its source."""
 
 import ast
 import re
@@ -23,7 +23,7 @@ class Launch:
     config: ScriptConfig
     backend: str = "inductor"
     keywords: dict[str, Any] = field(default_factory=dict)  # of torch.compile
-    after_dynamo: bool = False  # and before AOTAutograd, so that backward is still to come
+    after_dynamo: bool = False  # captured before AOTAutograd, so it has no backward yet
     accuracy: bool = False
     symbolic: bool = False
     training: bool = True

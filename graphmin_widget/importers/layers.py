@@ -1,4 +1,4 @@
-"""Layers of torch.nn, from their reprs. Their weights are never allocated."""
+"""Builds torch.nn layers from their reprs, without allocating their weights."""
 
 import ast
 import warnings
@@ -41,7 +41,7 @@ def layer_on(layer: ObjectValue, device: str) -> ObjectValue:
 
 def _holding(layer: ObjectValue, tensors: list[TensorValue]) -> ObjectValue:
     layer = layer.with_tensors(tensors)
-    # A recurrent layer makes these again in each copy, and they are not data.
+    # These weak references are not data, and a recurrent layer rebuilds them when copied.
     references = layer_state.rnn_weight_references(layer.skeleton)
     references[:] = [None] * len(references)
     return layer

@@ -1,4 +1,4 @@
-"""How much a script may hold or ask for."""
+"""Size limits for imported files."""
 
 MIB, GIB = 2**20, 2**30
 
@@ -7,7 +7,7 @@ MOST_LINES = 500_000
 MOST_LOG_STEPS = 10_000
 MOST_COLOUR_CODES = 2_000_000
 LONGEST_SCRIPT = 16 * MIB
-# A script may have the spare tokens and some more for each node, up to the most.
+# A script may have a base number of tokens plus some for each node, up to a maximum.
 SPARE_TOKENS, TOKENS_PER_NODE, MOST_TOKENS = 210_000, 64, 8_000_000
 DEEPEST_NESTING = 100  # of statements and expressions
 DEEPEST_SUBGRAPH = 16

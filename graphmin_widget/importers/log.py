@@ -1,4 +1,4 @@
-"""The console log of PyTorch's minifier, as steps that have failures and no graphs."""
+"""Reads the console log of PyTorch's minifier as steps, which have failures but no graphs."""
 
 import ast
 import contextlib
@@ -25,7 +25,7 @@ _REPR = re.compile(r"([A-Z]\w*)\((?:['\"]|\)$|\w*(?:Error|Exception)\()")
 _ONE_STRING = re.compile(r"""\w++\(('(?:[^'\\]++|\\.)*+'|"(?:[^"\\]++|\\.)*+")\)""")
 _WRONG_NUMBERS = ("Accuracy failed", "RMSE (res-fp64)", "AccuracyError")
 _LONGEST_LINE = limits.MIB
-_ENOUGH_TO_TELL = 50_000  # characters, of whether a text is Python
+_ENOUGH_TO_TELL = 50_000  # characters needed to tell whether a text is Python
 _TRACEBACK = "Traceback (most recent call last):"
 _CHATTER = ("Writing checkpoint ", "Copying ", "Trying granularity ", "Wrote minimal ", "```")
 _REJECTED = ("FAIL: ", "WARNING: Something went wrong")
@@ -74,7 +74,7 @@ def _landmark(line: str) -> re.Match[str] | None:
 
 
 def _starts_as_python(text: str) -> bool:
-    """Parsing all of a large file would take gigabytes."""
+    """Parses only the start, since parsing all of a large file would take gigabytes."""
     head = text[:_ENOUGH_TO_TELL]
     try:
         _parsed(head)
@@ -93,7 +93,7 @@ def _without_colours(text: str) -> str:
 
 
 def _bare_lines(text: str) -> list[str]:
-    """Without colours, or the quoting and time stamps that stand before every line."""
+    """Strips colour codes, and any quoting or timestamp that starts every line."""
     # A progress bar redraws its line with carriage returns.
     ended = _without_colours(text).split("\n" if "\n" in text else "\r")
     lines = [line[:_LONGEST_LINE].rstrip().rpartition("\r")[2] for line in ended]

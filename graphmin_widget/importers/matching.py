@@ -41,7 +41,7 @@ def with_matching_names(cases: list[Case]) -> list[Case]:
 
 
 def untraced_name(name: str) -> str:
-    """Without what Dynamo adds to an input's name each time that it traces the graph."""
+    """Strips what Dynamo adds to an input's name each time that it traces the graph."""
     return _TRACED_AGAIN.sub("", name)
 
 
@@ -71,7 +71,7 @@ class _Index:
                     self.readers[operand, node.family].append(node.name)
 
     def clues(self, name: str) -> list[Any]:
-        """What suggests, without proof, that two nodes are the same; the stronger first."""
+        """Lists hints that two nodes are the same, strongest first."""
         value = self.values[name]
         is_stored = isinstance(value, TensorValue) and isinstance(value.content, Blob)
         stored = [(value.content, value.spec.shape, value.offset)] if is_stored else []
@@ -137,7 +137,7 @@ class _Matcher:
         return [old for old in free if before.family[old] == family]
 
     def _traced_back(self, name: str) -> list[str]:
-        """Among repeated blocks, the way back from the most unusual call that follows."""
+        """Picks among repeated blocks by tracing back from the rarest call that follows."""
         before, after = self._before, self._after
         ways: list[tuple[str, tuple[int, ...]]] = [(name, ())]
         for here, way in ways:
@@ -161,7 +161,7 @@ class _Matcher:
         return max(tied, key=lambda old: (self._likeness(node.name, old), fits[old]))
 
     def _fit(self, node: Node, old: str) -> tuple[int, int]:
-        """How well their operands agree, and how many clues join the two."""
+        """Scores a match by how well the operands agree and how many clues the nodes share."""
         reads = zip(self._after.reads[node.name], self._before.reads[old], strict=False)
         fit, clues = 0, int(node.name == old)
         for operand, old_operand in reads:
@@ -174,7 +174,7 @@ class _Matcher:
         return fit, clues
 
     def _likeness(self, name: str, old: str) -> int:
-        """How far the two calls, and those that follow them, go on alike."""
+        """Measures how long the two calls and their successors stay alike."""
         before, after = self._before, self._after
         pairs, score = [(name, old)], 0
         for name, old in pairs:

@@ -1,4 +1,4 @@
-"""A script's module classes as graphs: the attributes from `__init__`, and the subgraphs."""
+"""Reads a script's module classes as graphs, with their attributes and subgraphs."""
 
 import ast
 from dataclasses import dataclass, field, replace
@@ -13,7 +13,7 @@ from graphmin_widget.importers.pasted import UNPRINTED, Source
 from graphmin_widget.importers.syntax import Names, Unreadable, is_comment, shown
 from graphmin_widget.importers.tensors import tensor_in
 
-# How a subgraph prints itself: by the name of its class alone.
+# A subgraph prints as only the name of its class.
 _BODILESS = (UNPRINTED, "GraphModule", "Module")
 _MISSING = Graph((), object())
 
@@ -39,7 +39,7 @@ class Modules:
         attributes = self._attributes(definition, grad, depth)
 
         def attribute(name: str) -> Any:
-            """Counts at each use, since a few classes can unfold to a huge graph."""
+            """Counts nodes at each use, since a few classes can expand to a huge graph."""
             if isinstance(found := attributes.get(name), Graph):
                 self._count(len(found.walk()), definition)
             return found
@@ -108,7 +108,7 @@ class Modules:
 
 
 def _stand_in(graph: Graph, subgraph: Node) -> Graph:
-    """It takes what its caller passes, and returns a copy of the first for each result."""
+    """Builds a stand-in subgraph that returns a copy of its first input for each result."""
     caller = next((graph[name] for name in graph.users[subgraph.name]), subgraph)
     passed = leaves(caller.args[3:] if caller.family == "cond" else caller.args, Ref)
     count = max(sum(not graph[ref.name].subgraph for ref in passed), 1)

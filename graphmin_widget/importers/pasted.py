@@ -52,7 +52,7 @@ def parse(text: str) -> Source:
 
 
 def _plain_lines(text: str) -> list[str]:
-    """Without the quoting and typography that mail and chat add."""
+    """Removes the quoting and typographic characters that email and chat add."""
     lines, start = [], 0
     while start <= len(text):  # in pieces, since one emoji makes a copy four times as large
         end = text.find("\n", start + limits.MIB)
@@ -163,7 +163,7 @@ def _parsed(lines: list[str]) -> ast.Module:
     except SyntaxError as error:
         if "too many nested" in error.msg or "too many levels" in error.msg:
             raise _too_deep(error.lineno or 1) from None
-        cause = f"this is not valid Python ({error.msg}). Mend the line, or copy the script again."
+        cause = f"this is not valid Python ({error.msg}). Fix the line, or copy the script again."
         raise Unreadable(error.lineno or 1, cause) from None
     except RecursionError:  # this names no line
         raise _too_deep(lines.index(max(lines, key=len)) + 1) from None

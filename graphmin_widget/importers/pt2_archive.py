@@ -17,7 +17,7 @@ from graphmin_widget.importers.pt2_graph import spec_from
 LARGEST_UNPACKED = 16 * 2**30
 LARGEST_JSON = 256 * 2**20
 _SPARE_ITEMS, _ITEMS_PER_NODE = 2_000_000, 1000  # of JSON
-_MOST_INFLATION = 200  # torch stores members as they are, so only a bomb comes near this
+_MOST_INFLATION = 200  # torch does not compress members, so only a zip bomb nears this
 _FLAT_PROGRAM = "serialized_exported_program.json"  # the layout up to torch 2.7
 
 
@@ -47,7 +47,7 @@ class Archive:
         return self._loaded(name) if name in self._names else None
 
     def state(self) -> dict[str, Any]:
-        """Weights and constants, on the CPU, less those that were saved without their contents."""
+        """Returns weights and constants on the CPU, except those saved without their contents."""
         state: dict[str, Any] = {}
         for kind, flat_name in (("weights", "state_dict"), ("constants", "constants")):
             stem = f"data/{kind}/{self.models[0]}"
@@ -84,7 +84,7 @@ class Archive:
         return found
 
     def _loaded(self, name: str) -> Any:
-        """A member that `torch.save` wrote."""
+        """Loads a member that `torch.save` wrote."""
         if not (content := self._bytes(name)):
             return None
         if zipfile.is_zipfile(io.BytesIO(content)):

@@ -1,4 +1,4 @@
-"""The JSON form of an exported graph, as our graph. No name in it is looked up or evaluated."""
+"""Converts an exported graph's JSON to a `Graph`, without looking up or evaluating names."""
 
 from dataclasses import replace
 from typing import Any

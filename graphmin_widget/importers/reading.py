@@ -1,4 +1,4 @@
-"""What a file or folder of PyTorch's says about a run."""
+"""The result of reading one of PyTorch's files or folders."""
 
 from dataclasses import dataclass, field
 

@@ -26,7 +26,7 @@ def stamp_of(path: Path) -> str:
 
 
 class Dump:
-    """What one script has that the smaller ones of its run must have got from it."""
+    """The features of a script that the smaller scripts of its run must have inherited."""
 
     def __init__(self, path: Path, case: Case) -> None:
         self.path, self.case, self.stamp = path, case, stamp_of(path)
@@ -71,7 +71,7 @@ class MinifierRun:
         return median_low(dump.time for dump in self.checkpoints or self.dumps)
 
     def could_hold(self, dump: Dump) -> bool:
-        """It allows for a checkpoint that someone has edited a little."""
+        """Tolerates a checkpoint that someone has edited a little."""
         first = self.dumps[0]
         if dump.case.settings.backend != first.case.settings.backend:
             return False
@@ -106,7 +106,7 @@ class MinifierRun:
 
 
 def runs_among(checkpoints: list[Dump], launchers: list[Dump]) -> list[MinifierRun]:
-    """Those that made the checkpoints of one folder. `launchers` are newest first."""
+    """Returns the runs that made one folder's checkpoints. `launchers` are newest first."""
     runs: list[MinifierRun] = []
     for dump in sorted(checkpoints, key=lambda dump: dump.saved_nodes, reverse=True):
         run = _likeliest_run(dump, runs, launchers)
@@ -154,7 +154,7 @@ def _likeliest_run(dump: Dump, runs: list[MinifierRun], launchers: list[Dump]) -
 
 def _compared_values(dump: Dump, others: list[Dump]) -> tuple[int, int]:
     """How many of its stored inputs are also theirs, and how many have other values there."""
-    if dump.stamp:  # its folder says more, and tracing again may reuse a name for another value
+    if dump.stamp:  # the folder is better evidence, as retracing may reuse a name
         return 0, 0
     known = set[tuple[str, str]]().union(*(other.stored for other in others))
     names = {name for name, _ in known}

@@ -1,4 +1,4 @@
-"""One of PyTorch's scripts as a case. It is parsed, and none of it is run."""
+"""Reads one of PyTorch's scripts as a case, by parsing it and never running it."""
 
 import ast
 import contextlib
@@ -103,7 +103,7 @@ def _main_class(source: pasted.Source) -> ast.ClassDef:
 
 
 def _statements(body: list[ast.stmt]) -> Iterator[ast.stmt]:
-    """With those under `if __name__ == "__main__"` and in `with` blocks."""
+    """Includes the statements under `if __name__ == "__main__"` and in `with` blocks."""
     for statement in body:
         is_block = isinstance(statement, ast.If | ast.With | ast.Try)
         yield from _statements(getattr(statement, "body", [])) if is_block else [statement]
@@ -159,7 +159,7 @@ def _settings(case: Case, launch: Launch, grad: bool) -> Settings:
 
 
 def _vet(case: Case, forward: ast.FunctionDef) -> None:
-    """What no single line shows."""
+    """Checks for problems that involve more than one line."""
     sizes = {
         v.storage_key: v.storage_numel * v.spec.dtype.itemsize for v in tensor_values(case.values)
     }

@@ -11,7 +11,7 @@ from graphmin_widget.importers.syntax import Names, NotConstant, Unreadable, lis
 from graphmin_widget.runtime.global_state import SWITCHES
 from graphmin_widget.storage.allowlist import objection_to_setting
 
-# PyTorch dumps these of its own accord. They say what it logs and where it writes.
+# PyTorch writes these into every script. They control only logging and output paths.
 _ABOUT_DEBUGGING = re.compile(
     r"trace\..*|repro_.*|(.*\.)?debug(_dir(_root)?|_partitioner|_graphs|_joint)?|base_dir|verbose"
     r"|log_\w+|\w*_logg(ing|er)_\w+|generate_intermediate_hooks|compile_threads|\w*cache_dir"

@@ -1,4 +1,4 @@
-"""What a reader of a script should know: what was made up, and what was left out."""
+"""Notes that tell the user what was made up or left out when a script was read."""
 
 import ast
 import re
@@ -51,7 +51,7 @@ def about_case(case: Case, inputs: Inputs, modules: Modules) -> Iterator[str]:
 
 
 def about_additions(statements: list[ast.stmt], names: Names) -> Iterator[str]:
-    """People add to a script, and it then does more than the case does."""
+    """Finds lines that were added to the script by hand, which the case does not run."""
     lines = []
     for statement in statements:
         match statement:

@@ -20,7 +20,7 @@ class Storages:
         self._room = limits.MOST_STORED_BYTES
 
     def read(self, name: str, folders: list[Path]) -> Blob | None:
-        """None if it is absent, damaged, or past the limit."""
+        """Returns None if the storage is missing, damaged, or over the size limit."""
         for folder in folders:
             if name not in self._blobs and (content := self._content(folder / name)) is not None:
                 self._room -= len(content)
@@ -42,7 +42,10 @@ class Storages:
 
 
 def storage_folders(script: Path, save_dir: str) -> list[Path]:
-    """Where its storages can be. `save_dir` may be from another machine, but its end still fits."""
+    """Lists folders that may hold the storages.
+
+    `save_dir` may come from another machine, so the end of that path is tried too.
+    """
     here = script.absolute().parent
     parts = [part for part in re.split(r"[/\\]", save_dir[-4096:]) if part not in ("", ".", "..")]
     tails = (here.joinpath(*parts[-count:]) for count in range(1, min(len(parts), 5) + 1))

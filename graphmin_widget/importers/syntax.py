@@ -1,4 +1,4 @@
-"""What names and literals in a script stand for. Nothing here imports or calls what they name."""
+"""Resolves a script's names and literals, without importing or calling what they name."""
 
 import ast
 import math
@@ -30,7 +30,7 @@ _CONSTANTS: dict[str, Any] = {
 
 
 def device_named(type: Any, index: int | None = None) -> torch.device:
-    """A vendor's device, such as `npu`, goes by torch's own name for one."""
+    """Maps a vendor's device, such as `npu`, to torch's generic name for such devices."""
     try:
         return torch.device(type) if index is None else torch.device(type, index)
     except RuntimeError:
@@ -43,7 +43,7 @@ _BUILDERS: dict[str, Callable[..., Any]] = {
     **{"torch.device": device_named, "torch.Size": tuple, "slice": slice},
     **{"float": float, "complex": complex, "set": set, "tuple": tuple, "list": list},
 }
-# As sympy prints sizes.
+# The operations that sympy prints in sizes.
 _SIZE_FUNCTIONS: dict[str, Callable[..., Any]] = {
     **dict.fromkeys(("Max", "max"), max),
     **dict.fromkeys(("Min", "min"), min),

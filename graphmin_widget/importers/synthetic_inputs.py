@@ -1,4 +1,4 @@
-"""Makes the values that a script does not store valid for the graph that reads them."""
+"""Adjusts made-up input values so that they are valid for the graph that reads them."""
 
 from collections import defaultdict
 from dataclasses import replace

@@ -1,4 +1,4 @@
-"""The calls with which scripts make tensors, as values. Random contents are left for later."""
+"""Reads the calls that create a script's tensors. Random contents are generated later."""
 
 import ast
 import re
@@ -90,7 +90,7 @@ def device_moved_to(call: ast.Call, names: Names) -> str | None:
 
 
 def made_up(spec: TensorSpec, where: ast.AST, offset: int = 0) -> TensorValue:
-    """As PyTorch does, with zeros for integers, which are in range as indices."""
+    """Makes random values, with zeros for integers as PyTorch does, so indices are valid."""
     if len(spec.shape) != len(spec.stride):
         raise Unreadable(where, f"the shape {spec.shape} does not fit the strides {spec.stride}.")
     is_float = spec.dtype.is_floating_point or spec.dtype.is_complex
@@ -165,7 +165,7 @@ def _after_method(
 
 
 def _written_out(call: ast.Call, names: Names) -> TensorValue:
-    """As a tensor prints itself."""
+    """Reads a tensor from its repr."""
     given = names.arguments(call, "data")
     device = device_in(given.get("device"), names)
     if getattr(given["data"], "value", None) is ... or "size" in given:  # fake, or empty

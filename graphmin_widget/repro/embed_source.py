@@ -1,4 +1,4 @@
-"""Carries the user's own functions into a script: as source, by import, or as a marked gap."""
+"""Puts the user's own functions into a script: as source, as an import, or as a TODO."""
 
 import ast
 import inspect
@@ -30,7 +30,7 @@ class UserCode:
         return set(self._bound)
 
     def bind(self, name: str, value: Any) -> None:
-        """Adds what makes `name` stand for `value`."""
+        """Adds the code that defines `name` as `value`."""
         if self._tried(lambda: self._embed(name, value)):
             return
         if statement := _import_of(name, value):

@@ -17,7 +17,7 @@ _TIME_ON_A_CLUSTER = 2 * TIME_TO_START
 
 
 def in_worker(executor: Executor) -> Launcher | None:
-    """The quick way, if the executor's workers start with none of the user's state."""
+    """Returns a launcher that uses the executor's workers, if they start from a clean state."""
 
     def in_fork(path: Path) -> tuple[int, str]:
         report = executor.run_if_possible(partial(verification.as_main, path), None, TIME_TO_START)

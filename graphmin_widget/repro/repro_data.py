@@ -1,4 +1,4 @@
-"""The file beside a script, for the values that it cannot write out."""
+"""The data file beside a script, for values that cannot be written as code."""
 
 import pkgutil
 import types

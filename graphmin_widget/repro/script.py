@@ -1,4 +1,4 @@
-"""A case as a script that reads like one written for a bug report."""
+"""Writes a case as a script that is fit for a bug report."""
 
 import itertools
 import re
@@ -28,7 +28,7 @@ from graphmin_widget.targets.target import indented
 
 # A new process imports and warms up the compiler, which a worker had already done.
 _TIME_TO_START = 15
-# A script is run by people who do not yet believe in the bug, so it tries longer than the search.
+# The script tries a flaky failure more often than the search did, so readers surely see it.
 _EXTRA_TRIES_FACTOR = 3
 _MISMATCH = '"mismatch: {}".format'
 
@@ -49,7 +49,7 @@ class Script:
     title: str
     body: str
     data: ReproData
-    missing: list[str]  # the user's own code that it has only a gap for
+    missing: list[str]  # names of the user's code that were left as a TODO
     is_pure_torch: bool
     torch_version: str
 
@@ -98,7 +98,8 @@ class _Composer:
         for name, value in list(printer.foreign.items()):
             own.bind(name, value)
         clashes = (own.names - printer.foreign.keys()) & printer.taken
-        if clashes and self._failure.kind != "mismatch":  # whose inputs are local already
+        # A mismatch script already has local inputs.
+        if clashes and self._failure.kind != "mismatch":
             ending = ["def main():", *indented(ending), "", "", "main()"]
         preamble = self._data.preamble(printer.imports)
 
@@ -161,7 +162,7 @@ class _Composer:
         ]
 
     def _ending(self) -> list[str]:
-        """From the inputs to the line that fails."""
+        """Returns the script's lines from the inputs to the call that fails."""
         failure, imports = self._failure, self.printer.imports
         if failure.kind == "mismatch":
             return self._comparison()
@@ -275,7 +276,7 @@ def _path_to(name: str, returns: Any) -> list[Any] | None:
 
 
 def _printable(text: str) -> str:
-    """Also breaks up what Python would read as a declaration of the file's encoding."""
+    """Replaces unprintable characters, and breaks up anything like an encoding declaration."""
     return re.sub(
         r"coding(?=[:=])", "coding ", "".join(c if c.isprintable() else " " for c in text)
     )

@@ -149,7 +149,7 @@ def _can_be_moved_to(device: str, value: ObjectValue) -> bool:
 
 
 def _wrapped(statement: str) -> list[str]:
-    """Breaks it after commas, which are all inside brackets."""
+    """Wraps the statement after commas, which are all inside brackets."""
     first, *pieces = statement.split(", ")
     lines = [first]
     for piece in pieces:
@@ -161,7 +161,7 @@ def _wrapped(statement: str) -> list[str]:
 
 
 def _constructor(value: ObjectValue) -> str | None:
-    """The call that makes a layer of torch's own, if its repr is one."""
+    """Returns the call that builds a torch.nn layer, if its repr is a valid one."""
     kind = type(value.skeleton)
     if getattr(torch.nn, kind.__name__, None) is not kind or layer_state.has_children_or_hooks(
         value.skeleton

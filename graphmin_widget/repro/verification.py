@@ -53,7 +53,7 @@ def in_new_interpreter(timeout: float, path: Path) -> tuple[int, str]:
 
 
 def in_workers_interpreter(timeout: float, path: Path, emit: Emit) -> None:
-    """The job that does the same on a cluster."""
+    """The job that runs `in_new_interpreter` on a cluster worker."""
     emit(ScriptEnded(*in_new_interpreter(timeout, path)))
 
 

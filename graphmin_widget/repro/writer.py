@@ -63,16 +63,16 @@ class ReproWriter:
         _save(script_for(case, failure, self._recipe(), ReproData(path, tensors)), path)
 
     def write(
-        self, path: Path, line: list[tuple[Case, Failure]], quick: Launcher | None = None
+        self, path: Path, lineage: list[tuple[Case, Failure]], quick: Launcher | None = None
     ) -> Repro:
-        """`line` is the result, then the checkpoints before it.
+        """`lineage` is the result, then the checkpoints before it.
 
         `quick` starts a process that has torch loaded already. It is not used on the user's own
         code, which may depend on what has been imported.
         """
-        best = line[0][0], self._recipe().rate
+        best = lineage[0][0], self._recipe().rate
         if best not in self._chosen:
-            self._chosen[best] = self._choose(line, quick)
+            self._chosen[best] = self._choose(lineage, quick)
         version = self._chosen[best]
         script = script_for(version.case, version.failure, self._recipe(), ReproData(path))
         text = _save(
@@ -82,9 +82,9 @@ class ReproWriter:
         )
         return Repro(path, version.verified, version.note, text)
 
-    def _choose(self, line: list[tuple[Case, Failure]], quick: Launcher | None) -> _Version:
+    def _choose(self, lineage: list[tuple[Case, Failure]], quick: Launcher | None) -> _Version:
         reason = "it did not fail in the same way in a new process"
-        for version in _versions(line):
+        for version in _versions(lineage):
             with tempfile.TemporaryDirectory(prefix="graphmin-") as folder:
                 path = Path(folder, "repro.py")
                 script = script_for(version.case, version.failure, self._recipe(), ReproData(path))
@@ -99,17 +99,17 @@ class ReproWriter:
                     path, version.failure, quick if quick and script.is_pure_torch else fresh
                 ):
                     return version
-        return _Version(*line[0], f"This script is not verified: {reason}.", verified=False)
+        return _Version(*lineage[0], f"This script is not verified: {reason}.", verified=False)
 
 
-def _versions(line: list[tuple[Case, Failure]]) -> Iterator[_Version]:
-    """From the most readable to the most faithful."""
-    case, failure = line[0]
+def _versions(lineage: list[tuple[Case, Failure]]) -> Iterator[_Version]:
+    """Yields the scripts to try, from the most readable to the closest to the original."""
+    case, failure = lineage[0]
     if (random := _with_random_inputs(case, failure)) is not case:
         yield _Version(random, failure)
     yield _Version(case, failure)
     # A predicate that rejects the script's graph will reject the earlier ones too.
-    earlier = [] if failure.kind == "custom" else line[1:]
+    earlier = [] if failure.kind == "custom" else lineage[1:]
     for index in sorted({0, len(earlier) // 2, len(earlier) - 1}) if earlier else ():
         nodes = earlier[index][0].size.node_count
         note = f"The smallest graph did not, so this is an earlier checkpoint, with {nodes} nodes."
@@ -117,8 +117,8 @@ def _versions(line: list[tuple[Case, Failure]]) -> Iterator[_Version]:
 
 
 def _with_random_inputs(case: Case, failure: Failure) -> Case:
-    """For a search that stopped before it had tried that itself."""
-    if failure.difference:  # a script cannot tell this wrong value from rounding, or from another
+    """Replaces large recorded inputs by random ones, in case the search stopped before that."""
+    if failure.difference:  # new inputs could give a different wrong value, or only rounding
         return case
 
     def random(value: Any) -> Any:

@@ -1,4 +1,4 @@
-"""What a file may ask us to run. Each function says what is wrong, or returns None.
+"""Decides what an untrusted file may run. Each check returns an objection, or None.
 
 A graph may call tensor operators only, and config may not name a program, a path or a callable.
 """
@@ -44,7 +44,7 @@ _NAMES_SOMETHING = re.compile(r".*(cxx|dir|path|file|home|root|pass|_fn|libs?)(_
 
 
 def objections(case: Case) -> list[str]:
-    """Everything in the case that a file may not ask for."""
+    """Lists everything in the case that an untrusted file may not use."""
     nodes = case.graph.walk()
     graphs = [case.graph, *(node.subgraph for node in nodes if node.subgraph)]
     found = [
@@ -61,7 +61,7 @@ def objections(case: Case) -> list[str]:
 
 
 def objection_to_node(node: Node) -> str | None:
-    """The nodes of its subgraph are not looked at."""
+    """Checks one node, but not the nodes of its subgraph."""
     for name in (node.name, *node.kwargs):
         if not (isinstance(name, str) and name.isascii() and name.isidentifier()):
             return f"{name!r} is not a plain name"
@@ -77,7 +77,7 @@ def objection_to_function(path: str) -> str | None:
 
 
 def objection_to_setting(path: str, value: Any) -> str | None:
-    """`path` is in full, as `torch._inductor.config.freezing`. This torch need not know the key."""
+    """Checks a setting such as `torch._inductor.config.freezing`, even one this torch lacks."""
     if not (_DOTTED.fullmatch(path) and path.startswith(tuple(f"{m}." for m in config.MODULES))):
         return f"{path} is not a setting of the compiler"
     parts = list(_parts(value))
@@ -166,7 +166,7 @@ def _objection_to_value(value: Any) -> str | None:
         if not callable(part) and not isinstance(part, Function):
             return f"a {type(part).__name__} is not a tensor or a constant"
         function = part if isinstance(part, Function) else Function.of(part)
-        # What these are given is vetted only where a node calls them itself.
+        # Their arguments are checked only when a node calls them directly.
         is_guarded = function.path == "builtins.getattr" or _PASTED.fullmatch(function.path)
         if function.foreign or is_guarded or not is_tensor_function(function.path):
             return f"{function.path} is not a tensor operator that can be passed on"
@@ -174,7 +174,7 @@ def _objection_to_value(value: Any) -> str | None:
 
 
 def _parts(value: Any) -> Iterator[Any]:
-    """The leaves of containers, with their keys, and of torch's own layers."""
+    """Yields the leaves and keys of containers, and the attributes of torch.nn layers."""
     stack, seen = [value], set()
     while stack:
         item = stack.pop()

@@ -1,4 +1,4 @@
-"""JSON as values again. Unless the run is trusted, nothing that it names is imported or run."""
+"""Decodes saved JSON. Unless the run is trusted, nothing that it names is imported or run."""
 
 import base64
 import re
@@ -25,7 +25,7 @@ class Decoder:
         self._tensors, self._trust, self._backend = tensors, trust, backend
         self._values: dict[TensorValue, TensorValue] = {}
         self._unsealed: dict[str | None, Any] = {}
-        self.unopened: dict[str, str] = {}  # what stands in for the user's objects, and why
+        self.unopened: dict[str, str] = {}  # names of the objects that were not loaded, and why
 
     def __call__(self, data: Any) -> Any:
         if type(data) is list:

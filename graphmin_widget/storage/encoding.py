@@ -1,4 +1,4 @@
-"""Values as JSON. Whatever JSON lacks is an object with one key, which names its type."""
+"""Encodes values as JSON. A type that JSON lacks becomes an object whose one key names it."""
 
 import base64
 import math
@@ -33,7 +33,7 @@ _NATIVE = (str, int, bool, type(None))
 
 class Encoder:
     def __init__(self) -> None:
-        self.blobs: set[Blob] = set()  # those met so far
+        self.blobs: set[Blob] = set()  # every blob encoded so far
 
     def __call__(self, value: Any) -> Any:
         kind = type(value)
@@ -107,7 +107,7 @@ def _defaults(kind: Any) -> list[tuple[str, Any]]:
 
 
 def _state_of(module: torch.nn.Module) -> dict[str, Any]:
-    """Less the empty tables that every module starts with."""
+    """Returns the module's state without the entries that every new module has."""
     blank = vars(torch.nn.Module())
     state = module.__getstate__()
     return {key: held for key, held in state.items() if key not in blank or held != blank[key]}

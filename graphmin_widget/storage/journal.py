@@ -1,4 +1,4 @@
-"""An append-only file of JSON records, one to a line. A torn last line does not count."""
+"""An append-only file with one JSON record per line. A half-written last line is ignored."""
 
 import json
 from collections.abc import Callable
@@ -23,7 +23,7 @@ class Journal:
         return not self._lines
 
     def read_new(self, take: Callable[[Record], None]) -> int:
-        """Gives `take` each record that it has not had yet, and counts them."""
+        """Calls `take` on each unread record. Returns the number of lines read."""
         before = self._lines
         with self._path.open("rb") as file:
             file.seek(self._offset)

@@ -1,4 +1,4 @@
-"""The user's own functions and objects in a saved run: left out, or pickled and kept sealed."""
+"""Pickles the user's own objects into a run, and stands in for those that are not loaded."""
 
 import base64
 import io
@@ -25,7 +25,7 @@ class Absent:
 
 
 def absent(name: str) -> Absent:
-    """Its class has the name too, since that is what a module's node is labelled with."""
+    """Makes a stand-in. Its class takes `name` too, since nodes are labelled by class."""
     return type(name, (Absent,), {"__name__": name})()
 
 
@@ -34,7 +34,7 @@ def name_of(value: Any) -> str:
 
 
 def sealed(value: Any, encode: Callable[[TensorValue], Any]) -> str | None:
-    """A pickle that leaves its tensors in the run's folder. None if there can be none."""
+    """Pickles `value`, with its tensors as references. Returns None if it cannot be pickled."""
 
     class Sealer(Pickler):
         def persistent_id(self, part: Any) -> Any:
@@ -49,7 +49,7 @@ def sealed(value: Any, encode: Callable[[TensorValue], Any]) -> str | None:
 
 
 def unsealed(text: str, decode: Callable[[Any], TensorValue]) -> Any:
-    """Runs whatever the pickle says, so it is only for a run that the user trusts."""
+    """Unpickling can run any code, so call this only for a run that the user trusts."""
 
     class Unsealer(pickle.Unpickler):
         def persistent_load(self, pid: Any) -> Any:

@@ -1,4 +1,4 @@
-"""Events as the journal's records, and back. docs/run-format.md describes them."""
+"""Converts events to journal records and back. docs/run-format.md describes the records."""
 
 from collections.abc import Callable
 from typing import Any
@@ -44,7 +44,7 @@ def event_in(record: Record, state: State, decode: Convert) -> Event:
 
 
 def _checkpoint_record(point: Checkpoint, has_attempt: bool, encode: Convert) -> Record:
-    """What is as it was in the parent is left out, or given by name alone."""
+    """Records only what differs from the parent. An unchanged node is stored as its name."""
     case, parent = point.case, point.parent
     old = parent.case if parent else None
     old_nodes, old_inputs = (set(old.graph.nodes), old.inputs) if old else (set(), {})

@@ -1,4 +1,4 @@
-"""Sees that a run's tensor files hold what their names say, and hashes each only once."""
+"""Checks a run's tensor files against the hashes that name them, hashing each only once."""
 
 import contextlib
 from collections.abc import Iterable
@@ -11,10 +11,10 @@ _Stamp = tuple[int, int, int]
 
 class TensorAudit:
     def __init__(self) -> None:
-        self._good: dict[Blob, _Stamp | None] = {}  # with how each file looked when it was good
+        self._good: dict[Blob, _Stamp | None] = {}  # each file's size and times when verified
 
-    def vouch_for(self, blobs: Iterable[Blob]) -> None:
-        """For files that this run has just written."""
+    def mark_verified(self, blobs: Iterable[Blob]) -> None:
+        """Skips hashing for files that this run has just written."""
         for blob in blobs:
             if isinstance(blob.content, Path) and blob not in self._good:
                 self._good[blob] = _stamp(blob)
@@ -35,7 +35,7 @@ class TensorAudit:
                 raise blob.damage()
 
     def require_unchanged(self) -> None:
-        """A file that is gone was swept, or is about to be written again with its whole folder."""
+        """Raises if a verified file was damaged since. Unused files may have been deleted."""
         self.require(b for b, then in list(self._good.items()) if _stamp(b) not in (then, None))
 
 

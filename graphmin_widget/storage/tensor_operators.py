@@ -1,4 +1,7 @@
-"""Which functions, methods and attributes only compute with tensors. Nothing here imports one."""
+"""Lists the functions, methods and attributes that only compute with tensors.
+
+Names are checked without importing what they refer to.
+"""
 
 import inspect
 import math
@@ -22,7 +25,7 @@ _SPECIAL = {f"{side}{name}" for name in _ARITHMETIC for side in ("", "i", "r")} 
 _DUNDERS = {f"__{name}__" for name in _SPECIAL}
 _OPERATOR_MODULE = _SPECIAL | _words("and_ or_ not_ is_ is_not inv truth concat")
 
-# Operators by torch's own measure, which read or write files, print, or take a raw address.
+# torch counts these as operators, but they read or write files, print, or take a raw address.
 _NOT_COMPUTING = re.compile(r"(.*_)?(file|print)(_.*)?|save|load|warn|_from_blob")
 _CLOSED_NAMESPACES = re.compile(
     r".*c10d.*|symm_mem|_dtensor|debugprims|export|load_library|import_module|loaded_libraries"
@@ -152,7 +155,7 @@ def is_tensor_method(name: str) -> bool:
 
 
 def _is_operator(namespace: str, name: str = "", *overload: str) -> bool:
-    """One that is not defined here passes: it can be looked at, and calling it only fails."""
+    """An operator that is not defined here is allowed, since calling it can only fail."""
     if namespace == "higher_order":
         return name in _HIGHER_ORDER and not overload
     if namespace == "prim" and name not in _JIT_PRIMITIVES:

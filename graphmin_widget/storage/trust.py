@@ -1,4 +1,4 @@
-"""Viewing an opened run needs nothing. This says what running it still needs."""
+"""Checks that an opened run is safe and complete enough to run. Viewing needs no check."""
 
 from dataclasses import replace
 
@@ -21,7 +21,7 @@ class Trust:
         self._unchecked: list[Reached | Tried] = []
 
     def notice(self, event: Event) -> None:
-        """For an event that was read from a file."""
+        """Queues an event that was read from a file, to be checked before anything runs."""
         if isinstance(event, Reached | Tried):
             self._unchecked.append(event)
             backend = event.checkpoint and event.checkpoint.case.settings.backend
@@ -29,7 +29,7 @@ class Trust:
                 self.missing["backend"] = backend.__name__
 
     def require_safe(self) -> None:
-        """Raises unless the run's graphs and tensors may be made live."""
+        """Raises unless the run's graphs and tensors are safe to load and run."""
         for name, reason in self.unopened.items():
             if reason:
                 raise GraphminError(

@@ -48,7 +48,7 @@ class Blob:
         return False
 
     def damage(self) -> GraphminError:
-        """What to say of a file that is not whole."""
+        """Returns the error to raise for a missing or damaged file."""
         assert isinstance(self.content, Path)
         what = "is missing or cut short"
         if _has_size(self.content, self.nbytes):
@@ -61,7 +61,8 @@ class Blob:
     def storage(self) -> torch.UntypedStorage:
         """A storage that the caller may change."""
         if isinstance(self.content, Path):
-            # Viewing a run reads small ones too. Large ones are hashed once, before it is run.
+            # Viewing a run reads small blobs, so hash them here. Large ones are hashed before a
+            # run.
             if self.nbytes <= LARGEST_IN_MEMORY and not self.is_whole:
                 raise self.damage()
             mapped = torch.from_file(
@@ -73,7 +74,7 @@ class Blob:
         return storage
 
     def save(self, folder: Path) -> "Blob":
-        """Gives the same bytes, mapped from `folder` if they are many."""
+        """Saves the blob in `folder`. Returns a file-backed blob if it is large."""
         file = folder / self.key
         saved = replace(self, content=file)
         if not (file.exists() if self.content == file else saved.is_whole):

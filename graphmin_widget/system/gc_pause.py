@@ -1,4 +1,4 @@
-"""For passes that make an object or more for every node."""
+"""Pauses garbage collection during passes that create objects for every node."""
 
 import contextlib
 import gc
@@ -7,7 +7,7 @@ from collections.abc import Iterator
 
 @contextlib.contextmanager
 def collector_paused() -> Iterator[None]:
-    """That many new objects set off full collections, which cost more than the pass itself."""
+    """So many new objects would trigger full collections, which cost more than the pass."""
     was_on = gc.isenabled()
     gc.disable()
     try:

@@ -10,5 +10,5 @@ def fenced(text: str, language: str = "") -> str:
 
 
 def as_code(text: str) -> str:
-    """The same, within a line."""
+    """Returns inline code that nothing in `text` can close."""
     return f"`{' '.join(text.replace('`', ' ').split())}`"

@@ -7,12 +7,12 @@ import os
 import signal
 import sys
 import time
-from collections.abc import Container, Iterable, Iterator
+from collections.abc import Container, Iterator
 from pathlib import Path
 
 import psutil
 
-# Inherited by all that a worker starts, so they can be found when their ancestors are gone.
+# Every descendant of a worker inherits this variable, so it can be found after its parents die.
 MARK = "GRAPHMIN_WORKER"
 _PR_SET_PDEATHSIG, _PR_SET_CHILD_SUBREAPER = 1, 36
 _MOST_SECONDS_TO_SEARCH, _SECONDS_BETWEEN_LOOKS = 10, 0.002
@@ -35,13 +35,13 @@ def children() -> set[int]:
 
 
 def kill_children(spared: Container[int] = ()) -> None:
-    """Their own children are adopted as they die, and go in the next round."""
+    """Kills child processes in rounds, since each one's children are adopted as it dies."""
     refused: set[int] = set()
     while found := [pid for pid in children() if pid not in spared and pid not in refused]:
         for pid in found:
             try:
                 child = psutil.Process(pid)
-                _kill(child.children(recursive=True))
+                kill_descendants(pid)
                 child.kill()
                 child.wait()
             except psutil.Error:
@@ -50,7 +50,7 @@ def kill_children(spared: Container[int] = ()) -> None:
 
 @contextlib.contextmanager
 def killed_afterwards() -> Iterator[None]:
-    """For a worker that lives on, and so keeps the pools of processes that Inductor starts."""
+    """Kills the processes that the block started, except Inductor's compile pools."""
     before = children()
     try:
         yield
@@ -70,7 +70,7 @@ def kill_marked(mark: str) -> None:
     """Kills the processes that have inherited `mark`."""
     seen, since = set[int](), psutil.Process().create_time()
     deadline = time.monotonic() + _MOST_SECONDS_TO_SEARCH
-    # Any of them may have started another since the list was read, and ended.
+    # Repeat, since a process may have started another after the list was read.
     while unseen := set(psutil.pids()) - seen:
         seen |= unseen
         for pid in unseen:
@@ -102,10 +102,11 @@ def _has_no_environment(folder: Path) -> bool:
     return not memory or (code_start != 0 and start == end)
 
 
-def _kill(processes: Iterable[psutil.Process]) -> None:
-    for process in processes:
-        with contextlib.suppress(psutil.Error):
-            process.kill()
+def kill_descendants(pid: int) -> None:
+    with contextlib.suppress(psutil.Error):
+        for child in psutil.Process(pid).children(recursive=True):
+            with contextlib.suppress(psutil.Error):
+                child.kill()
 
 
 def _prctl(option: int, value: int) -> None:

@@ -15,13 +15,13 @@ from graphmin_widget.workers.placement import Placement
 from graphmin_widget.workers.pool import Pool, Setup
 from graphmin_widget.workers.spawned import Spawned
 
-# Each extra worker guesses one verdict further ahead, and is that much less likely to be of use.
+# Each extra worker tests a candidate further ahead, whose result is less likely to be needed.
 MOST_WORKERS = 4
 _MEMORY_PER_WORKER = 1 << 30
 
 
 def pool_for(workers: int | None, device: str, setup: Setup, needs_gpu: bool = False) -> Pool:
-    """`needs_gpu` is for a case on the CPU whose code reaches for one."""
+    """Set `needs_gpu` when the case is on the CPU but its code uses a GPU anyway."""
     if workers == 0:
         return InProcess()
     if not is_accelerator(device):
@@ -30,7 +30,7 @@ def pool_for(workers: int | None, device: str, setup: Setup, needs_gpu: bool = F
         )
     kind, _, number = device.partition(":")
     visible, index = gpu_info.nvidia_gpus() if kind == "cuda" else [], int(number or 0)
-    if index >= len(visible):  # each worker holds its own copy of the case, in unknown memory
+    if index >= len(visible):  # free memory is unknown, and each worker copies the case
         return Spawned(workers or 1, setup, device)
     placement = Placement(visible, index, fixed=workers is not None)
     return Spawned(workers or _affordable(), setup, device, placement)

@@ -16,7 +16,7 @@ def present() -> list[str]:
 
 
 def full_name(device: str | torch.device) -> str | None:
-    """None if it is not present."""
+    """Returns a name such as "cuda:0", or None if the device is not present."""
     name = str(device).removesuffix(":0")
     return next((known for known in (*present(), "meta") if name == known.removesuffix(":0")), None)
 
@@ -32,7 +32,7 @@ def checked(device: str | torch.device) -> str:
 
 
 def label(device: str) -> str:
-    """With the card's name, if it has one."""
+    """Returns a label such as "cuda:0 (H100)", with the GPU's name if it is known."""
     kind, _, index = device.partition(":")
     name = dict(enumerate(gpu_info.names(kind))).get(int(index)) if index else None
     return f"{device} ({name})" if name else device

@@ -1,4 +1,4 @@
-"""A job goes in and its report comes out, whatever happens to the workers meanwhile."""
+"""Runs jobs and returns their reports, even if workers die along the way."""
 
 import contextlib
 import threading
@@ -72,7 +72,7 @@ class Executor:
 
     @contextlib.contextmanager
     def off_the_cluster(self) -> Iterator[None]:
-        """For code that needs a package which only this machine has."""
+        """Runs jobs on this machine, for code that needs a package which the cluster lacks."""
         before, device = self._pool, self.device
         self._pool, self.device = pool_for(1, "cpu", self.setup), "cpu"
         try:
@@ -83,7 +83,7 @@ class Executor:
 
     @contextlib.contextmanager
     def in_this_process(self) -> Iterator[None]:
-        """For jobs that need the user's own objects or patches."""
+        """Runs jobs in this process, for those that need the user's own objects or patches."""
         before = self.pool, self.cluster
         if self.pool.isolated:
             self._pool, self.cluster = InProcess(), None
@@ -117,7 +117,7 @@ class Executor:
         self.device = device
 
     def stay_in_process(self) -> None:
-        """`setup` is for workers, so it is not run here."""
+        """Runs all later jobs in this process. `setup` is meant for workers and is not run."""
         self.close()
         self._workers, self._pool, self.is_patched = 0, InProcess(), True
         self.site, self.cluster = Here(), None
@@ -126,14 +126,14 @@ class Executor:
         return self._retries.submit(partial(self._submit, extra_time), job)
 
     def run(self, job: Job, ticket: Ticket | None = None, extra_time: float = 0) -> Report:
-        """`ticket` is for a job that was submitted ahead."""
+        """Waits for the job's report. Pass `ticket` if the job was already submitted."""
         report = self._retries.report(partial(self._submit, extra_time), job, ticket)
         if (
             isinstance(self._pool, Forked)
             and machine_faults.lacks_a_gpu(report)
             and devices.present()[1:]
         ):
-            self._retries.recall()
+            self._retries.cancel_ahead()
             self.close()
             self._pool = pool_for(self._workers, self.device, self.setup, needs_gpu=True)
             return self.run(job, None, extra_time)
@@ -144,7 +144,7 @@ class Executor:
     def run_if_possible(
         self, job: Job, ticket: Ticket | None = None, extra_time: float = 0
     ) -> Report:
-        """For a job that the search can do without."""
+        """Like `run`, but a job that the machine cannot run is reported as not judged."""
         try:
             return self.run(job, ticket, extra_time)
         except CannotRun as error:
@@ -176,5 +176,5 @@ class Executor:
         return self.pool.submit(job, self.timeout + extra_time, self.device)
 
     def _free_memory(self) -> None:
-        if isinstance(self._pool, Spawned) and self._pool.size > 1:  # idle ones hold some too
+        if isinstance(self._pool, Spawned) and self._pool.size > 1:  # idle workers hold memory too
             self._pool.close()

@@ -1,7 +1,7 @@
-"""The warm process that forks once for each job. This module runs inside it.
+"""The server process that imports torch once and then forks for each job.
 
-A request is a socket: down it come a folder and a timeout, and up it go the job's end. When the
-other side hangs up the job is killed, and when the control socket closes everything is.
+Each request is a socket. The caller sends a job folder and a timeout, and the server replies with
+how the job ended. Closing that socket kills the job. Closing the control socket kills everything.
 """
 
 import contextlib
@@ -37,12 +37,12 @@ class _Child:
     connection: Connection
     start: float
     deadline: float
-    output: int  # a pipe, so that a job can print for ever and fill nothing
+    output: int  # a pipe, so that endless output cannot fill the disk
     printed: bytearray = field(default_factory=bytearray)
     timed_out: bool = False
 
     def read(self) -> bool:
-        """False once nothing more can come."""
+        """Reads the available output. Returns False at end of file."""
         with contextlib.suppress(BlockingIOError):
             if not (chunk := os.read(self.output, 1 << 20)):
                 return False
@@ -67,12 +67,12 @@ class _Server:
 
     def serve(self) -> None:
         try:
-            while self._turn():
+            while self._handle_events():
                 self._reap()
         finally:
             orphan_processes.kill_children()
 
-    def _turn(self) -> bool:
+    def _handle_events(self) -> bool:
         deadlines = [child.deadline - time.monotonic() for child in self._children.values()]
         for key, _ in self._selector.select(max(min([60, *deadlines]), 0)):
             if key.fileobj is self._control:
@@ -120,7 +120,7 @@ class _Server:
         try:
             os.setpgid(0, 0)
             orphan_processes.die_with_parent()
-            orphan_processes.adopt_orphans()  # or the end of another job would take them
+            orphan_processes.adopt_orphans()  # otherwise they would be killed when another job ends
             signal.set_wakeup_fd(-1)
             signal.signal(signal.SIGCHLD, signal.SIG_DFL)
             self._control.close()
@@ -129,7 +129,7 @@ class _Server:
             with contextlib.suppress(OSError):
                 os.chdir(cwd)
             torch.set_num_threads(self._threads)
-            numpy.random.seed()  # as `random` does for itself, or all forks would draw alike
+            numpy.random.seed()  # otherwise every fork would draw the same numbers
             os.dup2(output, 1)
             os.dup2(output, 2)
             mailbox.work(folder)
@@ -179,7 +179,7 @@ def main() -> None:
     tqdm.set_lock(threading.RLock())
     warmup.import_compiler()
     if setup := pickle.loads((folder / "setup").read_bytes()):
-        warmup.warm("inductor")  # first, since `setup` may break what that compiles
+        warmup.warm("inductor")  # before `setup`, which may break this compilation
         global_state.run_setup(setup)
         threads = threads if torch.get_num_threads() == 1 else torch.get_num_threads()
     gc.freeze()

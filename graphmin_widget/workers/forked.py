@@ -23,7 +23,7 @@ _MOST_IMPORTS = 1500  # a request must fit in the socket's buffer
 
 
 class _Server:
-    """Stops when the last pool lets go of it, or when this process ends."""
+    """A handle on the fork server, which stops with its last pool or with this process."""
 
     def __init__(self, setup: bytes) -> None:
         self.folder = Path(tempfile.mkdtemp(prefix="graphmin-"))
@@ -43,18 +43,18 @@ class _Server:
         self.stop = weakref.finalize(self, _stop, self.process, self._control, self.folder)
 
     @property
-    def is_sound(self) -> bool:
-        """Its folder can be lost to whatever tidies the temporary folder."""
+    def is_usable(self) -> bool:
+        """False if the server died, or if a cleanup of temporary files deleted its folder."""
         return self.process.poll() is None and self.folder.exists()
 
-    def learn(self, imported: list[str]) -> None:
-        """What one fork had to import, the next will find loaded."""
+    def preload(self, imported: list[str]) -> None:
+        """Has the server preload the modules that a job imported, so later forks start faster."""
         self.to_import += [name for name in imported if name.startswith(SAFE_TO_PRELOAD)]
-        if "torch._inductor.scheduler" in imported:  # from the user's own backend, perhaps
+        if "torch._inductor.scheduler" in imported:  # the user's own backend may have used Inductor
             self.send(fork_server.WARM_INDUCTOR)
 
     def send(self, command: bytes, *descriptors: int) -> None:
-        with contextlib.suppress(OSError):  # a dead server shows when its answer is awaited
+        with contextlib.suppress(OSError):  # a dead server is noticed in `wait`
             socket.send_fds(self._control, [command], descriptors)
 
 
@@ -94,14 +94,14 @@ class Forked:
                     server.stop()
 
     def _running(self) -> _Server:
-        if self._server and self._server.is_sound:
+        if self._server and self._server.is_usable:
             return self._server
         self.close()
         setup = mailbox.pack(self._setup)
         key = setup, frozenset(launch.environment().items())
         with _lock:
             server = _servers.get(key)
-            if not server or not server.is_sound:
+            if not server or not server.is_usable:
                 server = _servers[key] = _Server(setup)
             server.pools.add(self)
             self._server = server
@@ -111,7 +111,7 @@ class Forked:
 class _Fork:
     def __init__(self, server: _Server, job: Job, timeout: float) -> None:
         self._server, self._cancelled = server, False
-        self._folder = mailbox.post(job, server.folder)
+        self._folder = mailbox.write_job(job, server.folder)
         weakref.finalize(self, mailbox.discard, self._folder)
         self._socket, theirs = socket.socketpair()
         self._connection = Connection(os.dup(self._socket.fileno()))
@@ -135,7 +135,7 @@ class _Fork:
             raise
         report = mailbox.collect(self._folder, *ending)
         if ended := report.last(mailbox.JobEnded):
-            self._server.learn(ended.imported)
+            self._server.preload(ended.imported)
         return report
 
     def cancel(self) -> None:

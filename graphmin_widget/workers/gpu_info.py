@@ -1,4 +1,4 @@
-"""What is known of this machine's GPUs without starting one in this process."""
+"""Describes this machine's GPUs without initializing one in this process."""
 
 import contextlib
 import functools
@@ -19,38 +19,37 @@ class Gpu(NamedTuple):
     uuid: str
     name: str
     free: int  # bytes
-    exclusive: bool = False  # it takes one process at a time
+    exclusive: bool = False  # only one process can use it at a time
 
 
 def nvidia_gpus() -> list[Gpu]:
     """Lists the GPUs in torch's order. The list is empty if that order is uncertain."""
-    cards = _ask_nvml() if torch.cuda.device_count() else []
+    gpus = _ask_nvml() if torch.cuda.device_count() else []
     # NVML lists GPUs in PCI bus order. By default, CUDA puts faster ones first.
     is_bus_order = (
-        len({card.name for card in cards}) == 1
-        or os.environ.get("CUDA_DEVICE_ORDER") == "PCI_BUS_ID"
+        len({gpu.name for gpu in gpus}) == 1 or os.environ.get("CUDA_DEVICE_ORDER") == "PCI_BUS_ID"
     )
-    by_number = {str(number): card for number, card in enumerate(cards) if is_bus_order}
+    by_number = {str(number): gpu for number, gpu in enumerate(gpus) if is_bus_order}
     visible = []
     for entry in os.environ.get("CUDA_VISIBLE_DEVICES", ",".join(by_number)).split(","):
         entry = entry.strip()
-        named = [card for card in cards if entry.startswith("GPU-") and card.uuid.startswith(entry)]
-        if not (card := named[0] if len(named) == 1 else by_number.get(entry)):
+        named = [gpu for gpu in gpus if entry.startswith("GPU-") and gpu.uuid.startswith(entry)]
+        if not (gpu := named[0] if len(named) == 1 else by_number.get(entry)):
             break  # as CUDA does
-        visible.append(card)
+        visible.append(gpu)
     return visible if len(visible) == torch.cuda.device_count() else []
 
 
 @functools.cache
 def names(kind: str) -> tuple[str, ...]:
-    """By torch's index, or none."""
+    """Returns the device names in torch's order, or nothing if they are unknown."""
     module = getattr(torch, kind, None)
     if not module or not hasattr(module, "get_device_name"):
         return ()
     if getattr(module, "is_initialized", bool)():
         return tuple(map(module.get_device_name, range(module.device_count())))
-    if kind == "cuda" and (cards := nvidia_gpus()):
-        return tuple(card.name for card in cards)
+    if kind == "cuda" and (gpus := nvidia_gpus()):
+        return tuple(gpu.name for gpu in gpus)
     found = _output([sys.executable, "-P", "-c", _ASK_TORCH, kind])
     return tuple(found[-module.device_count() :])
 

@@ -29,7 +29,7 @@ class InProcess:
         return _Deferred(self, job)
 
     def warm_up(self, inductor: bool) -> None:
-        """The first job does that."""
+        """Does nothing, since the first job warms up this process."""
 
     def close(self) -> None:
         if scratch := self._scratch:
@@ -59,7 +59,7 @@ class InProcess:
 
     @contextlib.contextmanager
     def _own_random_numbers(self) -> Iterator[None]:
-        """Each job draws on from where the last one stopped, and the user's stream stays put."""
+        """Gives jobs their own continuing random stream, and leaves the user's unchanged."""
         users = _swap_random_state(self._random_state)
         try:
             yield

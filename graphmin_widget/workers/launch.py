@@ -1,6 +1,5 @@
 """Starts a clean Python that imports what this one does. It never re-runs the user's script."""
 
-import contextlib
 import os
 import secrets
 import subprocess
@@ -9,13 +8,11 @@ import weakref
 from pathlib import Path
 from typing import Any
 
-import psutil
-
 from graphmin_widget.errors import GraphminError
 from graphmin_widget.system import orphan_processes
 
 _PACKAGE_ROOT = str(Path(__file__).parents[2])
-_marks = weakref.WeakKeyDictionary[object, str]()  # what each process's descendants inherit
+_marks = weakref.WeakKeyDictionary[object, str]()  # the tag that each process's descendants inherit
 
 
 def environment() -> dict[str, str]:
@@ -33,9 +30,9 @@ def python(
     variables: dict[str, str] | None = None,
     **options: Any,
 ) -> "subprocess.Popen[bytes]":
-    """In its own session, so that Ctrl-C and kernel interrupts reach only the caller."""
+    """Starts `module` in its own session, so that interrupts reach only the caller."""
     mark = secrets.token_hex(8)
-    # A quarter of the time to import torch goes to the collector. `warmth` turns it on again.
+    # Garbage collection takes a quarter of torch's import time. `warmup` turns it back on.
     program = f"import gc; gc.disable(); from {module} import main; main()"
     process = subprocess.Popen(
         [sys.executable, "-P", "-u", "-c", program, *arguments],
@@ -59,10 +56,7 @@ def failed_to_start(output: bytes) -> GraphminError:
 def kill_tree(process: "subprocess.Popen[bytes]") -> None:
     """Kills `process` and all that it started, and waits for it."""
     if process.poll() is None:
-        with contextlib.suppress(psutil.Error):
-            for child in psutil.Process(process.pid).children(recursive=True):
-                with contextlib.suppress(psutil.Error):
-                    child.kill()
+        orphan_processes.kill_descendants(process.pid)
         process.kill()
     process.wait()
     if mark := _marks.pop(process, None):

@@ -1,4 +1,4 @@
-"""Tells trouble with the machine from a failure, as it says nothing about the candidate."""
+"""Recognizes machine problems, such as a full disk, which say nothing about a candidate."""
 
 import errno
 import re
@@ -34,7 +34,7 @@ _NOT_JUDGED = ("not judged",)
 
 
 def screened(report: Report) -> Report:
-    """Raises for the trouble that no later query can get around."""
+    """Returns the report, or raises if it shows a problem that every later job would hit."""
     failure = report.failure
     if failure and (full := _FULL_DISK.search(failure.text)):
         raise full_disk(full[0])
@@ -66,7 +66,7 @@ def is_killed_compiler(failure: Failure | None) -> bool:
 
 
 def may_be_from_the_cache(failure: Failure) -> bool:
-    """Only a run with an empty cache can tell, and that is too dear for every failure."""
+    """True if the failure is worth a rerun with an empty cache, which is slow."""
     if failure.identity[:1] == ("CppCompileError",):
         errors = (line for line in failure.text.splitlines() if "error" in line)
         return any(map(_DAMAGED_SOURCE.search, errors))
@@ -87,7 +87,7 @@ def was_judged(failure: Failure | None) -> bool:
 
 
 def _says(failure: Failure | None, words: re.Pattern[str]) -> bool:
-    """In its message or its cause, and not in the source lines that a traceback quotes."""
+    """Searches the message and its cause, but not the source lines in the traceback."""
     if not failure or failure.kind not in ("exception", "crash"):
         return False
     message = re.split(r"\n\n(?:Traceback|Python stack) \(most", failure.text)[0]

@@ -1,4 +1,4 @@
-"""A folder that carries one job to a worker, and all that it said back, even if it died."""
+"""Passes a job to a worker, and its messages back, through a folder that survives a crash."""
 
 import contextlib
 import faulthandler
@@ -19,7 +19,7 @@ from graphmin_widget.workers import machine_faults, private_cache
 from graphmin_widget.workers.pool import CannotSend, WorkerLost
 
 KEPT_OUTPUT = 20_000
-# Sent just before a job is killed for its time, to get its Python stack.
+# This signal makes a job dump its Python stack just before it is killed for a timeout.
 DUMP_STACK = getattr(signal, "SIGUSR1", None)
 FROM_OUTSIDE = {getattr(signal, name, None) for name in ("SIGKILL", "SIGTERM", "SIGINT", "SIGHUP")}
 _CANNOT_REPORT, _NO_MEMORY_TO_REPORT = 213, 214  # exit statuses that programs seldom use
@@ -39,7 +39,7 @@ def pack(value: Any) -> bytes:
         raise CannotSend(f"it cannot be sent to another process ({error})") from error
 
 
-def post(job: Job, parent: Path) -> Path:
+def write_job(job: Job, parent: Path) -> Path:
     content = pack((job, pickling.main_globals()))
     folder = Path(tempfile.mkdtemp(dir=parent))
     (folder / "job").write_bytes(content)
@@ -68,13 +68,13 @@ def _work(folder: Path) -> None:
             faulthandler.register(DUMP_STACK, stack)
 
         def emit(message: object) -> None:
-            if os.getpid() != worker:  # a fork of the job's has come back here
+            if os.getpid() != worker:  # the job forked, and this is the child
                 os._exit(0)
             content = pickling.dumps(message)
             try:
                 messages.write(content)
                 messages.flush()
-            except OSError:  # raised, it could pass for the candidate's failure
+            except OSError:  # raising it would look like the candidate's failure
                 os._exit(_CANNOT_REPORT)
 
         try:

@@ -1,4 +1,4 @@
-"""Which GPU each worker gets."""
+"""Chooses a GPU for each worker."""
 
 from collections import Counter
 
@@ -9,40 +9,42 @@ _CONTEXT, _MARGIN = 1 << 30, 1.5
 
 
 class Placement:
-    """Workers go round the cards that are like the one asked for, while there is room."""
+    """Spreads workers over the GPUs of the requested model, while they have free memory."""
 
-    def __init__(self, cards: list[Gpu], index: int, fixed: bool = False) -> None:
-        """`cards` are all that are visible, by torch's index, before any worker has started.
+    def __init__(self, gpus: list[Gpu], index: int, fixed: bool = False) -> None:
+        """`gpus` are all that are visible, by torch's index, before any worker has started.
 
         `fixed` means that the user chose the number of workers.
         """
         self._fixed = fixed
-        self._cards, self._home = cards, cards[index]
-        others = [card for card in cards if card.name == self._home.name and card != self._home]
-        self._alike = [self._home, *sorted(others, key=lambda card: -card.free)]
+        self._gpus, self._requested = gpus, gpus[index]
+        others = [
+            gpu for gpu in gpus if gpu.name == self._requested.name and gpu != self._requested
+        ]
+        self._same_model = [self._requested, *sorted(others, key=lambda gpu: -gpu.free)]
         self.peak = 0  # the most bytes that a job has held
 
     def workers(self, most: int) -> int:
-        """As many as fit: one, until a job has shown what it needs."""
+        """Returns how many workers fit. That is one until a job has shown its memory use."""
         if self._fixed:
             return most
-        return max(1, min(most, sum(map(self._room, self._alike)))) if self.peak else 1
+        return max(1, min(most, sum(map(self._capacity, self._same_model)))) if self.peak else 1
 
-    def next_card(self, taken: list[Gpu]) -> Gpu:
-        """The card with the fewest workers. If all are full, one that has room for a job."""
+    def next_gpu(self, taken: list[Gpu]) -> Gpu:
+        """Returns the GPU with the fewest workers, preferring those with room for another."""
         if not taken:
-            return self._home
+            return self._requested
         count = Counter(taken)
-        usable = [card for card in self._alike if self._room(card)] or [self._home]
-        return min(usable, key=lambda card: (count[card] >= self._room(card), count[card]))
+        usable = [gpu for gpu in self._same_model if self._capacity(gpu)] or [self._requested]
+        return min(usable, key=lambda gpu: (count[gpu] >= self._capacity(gpu), count[gpu]))
 
-    def variables(self, card: Gpu) -> dict[str, str]:
-        """Gives `card` the index that the case names. The other cards stay visible."""
-        if card == self._home:
+    def variables(self, gpu: Gpu) -> dict[str, str]:
+        """Returns environment variables that swap `gpu` to the index which the case uses."""
+        if gpu == self._requested:
             return {}
-        swap = {card: self._home, self._home: card}
-        return {"CUDA_VISIBLE_DEVICES": ",".join(swap.get(c, c).uuid for c in self._cards)}
+        swap = {gpu: self._requested, self._requested: gpu}
+        return {"CUDA_VISIBLE_DEVICES": ",".join(swap.get(c, c).uuid for c in self._gpus)}
 
-    def _room(self, card: Gpu) -> int:
-        workers = int(card.free // (_CONTEXT + _MARGIN * self.peak))
-        return min(workers, 1) if card.exclusive else workers
+    def _capacity(self, gpu: Gpu) -> int:
+        workers = int(gpu.free // (_CONTEXT + _MARGIN * self.peak))
+        return min(workers, 1) if gpu.exclusive else workers

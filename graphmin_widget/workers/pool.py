@@ -1,4 +1,4 @@
-"""What every kind of worker offers."""
+"""The interface that every worker pool implements."""
 
 from collections.abc import Callable
 from typing import Any, Protocol
@@ -14,11 +14,11 @@ class Cancelled(Exception):
 
 
 class WorkerLost(GraphminError):
-    """The worker went away for a reason that is not the job's."""
+    """The worker died for a reason unrelated to the job."""
 
 
 class NeverStarted(WorkerLost):
-    """The worker went away before it had the job."""
+    """The worker died before it received the job."""
 
 
 class CannotSend(GraphminError):
@@ -27,10 +27,10 @@ class CannotSend(GraphminError):
 
 class Ticket(Protocol):
     def wait(self) -> Report:
-        """Raises `Cancelled` or `WorkerLost`."""
+        """Waits for the job's report. It may raise `Cancelled` or `WorkerLost`."""
 
     def cancel(self) -> None:
-        """Safe from any thread, at any time."""
+        """Cancels the job. It is safe to call from any thread, at any time."""
 
 
 class Pool(Protocol):

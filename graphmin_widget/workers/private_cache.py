@@ -13,7 +13,7 @@ _scratch = contextvars.ContextVar[Callable[[], Path]]("scratch")
 
 @contextlib.contextmanager
 def kept_in(scratch: Callable[[], Path]) -> Iterator[None]:
-    """Around a job. `scratch` gives a folder that goes when the pool closes."""
+    """Sets where a job's private cache goes. The pool deletes `scratch()` when it closes."""
     token = _scratch.set(scratch)
     try:
         yield

@@ -1,4 +1,4 @@
-"""Gets a report that is about the job, whatever happens to the workers or the machine."""
+"""Retries a job after a killed worker, an out-of-memory error or a damaged compile cache."""
 
 import secrets
 import weakref
@@ -12,7 +12,7 @@ from graphmin_widget.jobs.query import Query
 from graphmin_widget.workers import machine_faults, private_cache
 from graphmin_widget.workers.pool import Cancelled, NeverStarted, Ticket, WorkerLost
 
-# Enough that kills at random, of half of all jobs, seldom pass for a job that is always killed.
+# High enough that random kills of half of all jobs rarely look like a job that is always killed.
 _MOST_KILLS = 12
 _MOST_FALSE_STARTS = 30
 _DAMAGED_CACHE = (
@@ -31,9 +31,9 @@ class Retries:
         self.notes: tuple[str, ...] = ()
         self._is_stopped, self._free_memory = is_stopped, free_memory
         self._awaited: Ticket | None = None
-        # Those that are still to be waited for, with the cache that each one uses.
+        # Jobs that were submitted ahead and not yet awaited, with the cache that each uses.
         self._ahead = weakref.WeakKeyDictionary[Ticket, str]()
-        self._cache = ""  # the name of a private one; empty for the user's
+        self._cache = ""  # the private cache's name, or empty for the user's cache
         self._genuine: set[object] = set()  # failures that show with an empty cache too
 
     def submit(self, submit: Submit, job: Job) -> Ticket:
@@ -42,18 +42,18 @@ class Retries:
         return ticket
 
     def report(self, submit: Submit, job: Job, ticket: Ticket | None) -> Report:
-        """`ticket` is for a job that was submitted ahead."""
+        """Waits for the job's report. Pass `ticket` if the job was already submitted."""
         if ticket and self._ahead.pop(ticket, None) != self._cache:
             ticket.cancel()
             ticket = None
-        report = self._persisting(submit, job, self._cache, ticket)
+        report = self._with_retries(submit, job, self._cache, ticket)
         failure = _failure_in(report)
         if not (failure and machine_faults.may_be_from_the_cache(failure)):
             return report
         if _key(failure) in self._genuine:
             return report
         empty = secrets.token_hex(4)
-        afresh = self._persisting(submit, job, empty, None)
+        afresh = self._with_retries(submit, job, empty, None)
         if (again := _failure_in(afresh)) and again.is_same_as(failure):
             self._genuine.add(_key(failure))
             return report
@@ -64,13 +64,13 @@ class Retries:
         if ticket := self._awaited:
             ticket.cancel()
 
-    def recall(self) -> None:
-        """The jobs that were running ahead are submitted again when their turn comes."""
+    def cancel_ahead(self) -> None:
+        """Cancels the jobs that were submitted ahead. Each is resubmitted when it is needed."""
         for ticket in list(self._ahead):
             ticket.cancel()
         self._ahead.clear()
 
-    def _persisting(self, submit: Submit, job: Job, cache: str, ticket: Ticket | None) -> Report:
+    def _with_retries(self, submit: Submit, job: Job, cache: str, ticket: Ticket | None) -> Report:
         kills = false_starts = 0
         chased = job.chased if isinstance(job, Query) else None
         had_no_memory = False
@@ -79,12 +79,12 @@ class Retries:
                 report = self._wait(ticket or submit(_with_cache(job, cache)))
             except NeverStarted as error:
                 if (false_starts := false_starts + 1) == _MOST_FALSE_STARTS:
-                    raise WorkerLost(_again_and_again(error, false_starts)) from None
+                    raise WorkerLost(_repeated_message(error, false_starts)) from None
             except WorkerLost as error:
                 if (kills := kills + 1) == _MOST_KILLS:
-                    raise CannotRun(_again_and_again(error, kills)) from None
+                    raise CannotRun(_repeated_message(error, kills)) from None
                 if kills > 1:
-                    self.recall()
+                    self.cancel_ahead()
             else:
                 failure = _failure_in(report)
                 if not machine_faults.is_out_of_memory(failure) or machine_faults.is_out_of_memory(
@@ -93,10 +93,10 @@ class Retries:
                     return report
                 if had_no_memory and chased and failure:
                     raise CannotRun(f"It ran out of memory.\n\n{failure.text}")
-                if had_no_memory:  # it is the user's own graph, so that is its failure
+                if had_no_memory:  # for the original graph, this is the failure to report
                     return report
                 had_no_memory = True
-                self.recall()
+                self.cancel_ahead()
                 self._free_memory()
             ticket = None
 
@@ -128,5 +128,5 @@ def _key(failure: Failure) -> object:
     return failure.kind, failure.identity
 
 
-def _again_and_again(error: WorkerLost, times: int) -> str:
+def _repeated_message(error: WorkerLost, times: int) -> str:
     return f"{error} That happened {times} times. Free some memory, or pass workers=1."

@@ -1,4 +1,4 @@
-"""Where a run's jobs go, and so which devices and which torch it has."""
+"""Describes where jobs run (here or on a cluster): its devices and its torch version."""
 
 from typing import Any
 

@@ -18,7 +18,7 @@ from graphmin_widget.workers.placement import Placement
 from graphmin_widget.workers.pool import Cancelled, NeverStarted, Setup, WorkerLost
 
 _TIME_TO_DUMP = 0.2
-_SECONDS_BETWEEN_LOOKS = 0.1
+_POLL_SECONDS = 0.1
 
 
 class _Worker:
@@ -52,7 +52,7 @@ class _Worker:
         with contextlib.suppress(OSError):
             requests.write(f"{folder.name} {device}\n".encode())
             requests.flush()
-        # A worker that is unfit for another job ends instead of answering, so it never gets one.
+        # A worker whose device is broken exits instead of answering, so it gets no more jobs.
         answer = answers.readline()
         status = 0 if answer else self.process.wait()
         timer.cancel()
@@ -84,11 +84,11 @@ class _Worker:
                 pipe.close()
 
 
-class _Crew:
+class _WorkerGroup:
     def __init__(self, size: int, setup: Setup, device: str, placement: Placement | None) -> None:
         content = mailbox.pack(setup)
         self._size, self._device, self._placement = size, device, placement
-        self._cards: dict[_Worker, Gpu] = {}
+        self._gpus: dict[_Worker, Gpu] = {}
         self._lock = threading.Condition()
         self.folder = Path(tempfile.mkdtemp(prefix="graphmin-"))
         (self.folder / "setup").write_bytes(content)
@@ -99,18 +99,18 @@ class _Crew:
     def take(self, is_cancelled: Callable[[], bool]) -> _Worker:
         with self._lock:
             while not self.idle and self._is_full() and not is_cancelled():
-                self._lock.wait(_SECONDS_BETWEEN_LOOKS)
+                self._lock.wait(_POLL_SECONDS)
             if is_cancelled():
                 raise Cancelled
             while self.idle:
                 if (worker := self.idle.pop()).process.poll() is None:
                     return worker
-                self._dismiss(worker)
+                self._remove(worker)
             if not self._placement:
                 return _Worker(self.folder, self._device, {})
-            card = self._placement.next_card(list(self._cards.values()))
-            worker = _Worker(self.folder, self._device, self._placement.variables(card))
-            self._cards[worker] = card
+            gpu = self._placement.next_gpu(list(self._gpus.values()))
+            worker = _Worker(self.folder, self._device, self._placement.variables(gpu))
+            self._gpus[worker] = gpu
             return worker
 
     def give_back(self, worker: _Worker) -> None:
@@ -120,15 +120,15 @@ class _Crew:
             if worker.process.poll() is None:
                 self.idle.append(worker)
             else:
-                self._dismiss(worker)
+                self._remove(worker)
             self._lock.notify_all()
 
     def _is_full(self) -> bool:
-        return bool(self._placement and len(self._cards) >= self._placement.workers(self._size))
+        return bool(self._placement and len(self._gpus) >= self._placement.workers(self._size))
 
-    def _dismiss(self, worker: _Worker) -> None:
+    def _remove(self, worker: _Worker) -> None:
         worker.stop()
-        self._cards.pop(worker, None)
+        self._gpus.pop(worker, None)
 
     def stop(self) -> None:
         for task in list(self.tasks):
@@ -146,7 +146,7 @@ class Spawned:
         self, size: int, setup: Setup, device: str = "cpu", placement: Placement | None = None
     ) -> None:
         self._most, self._setup, self._device, self._placement = size, setup, device, placement
-        self._crew: _Crew | None = None
+        self._group: _WorkerGroup | None = None
         self._backend = ""
 
     @property
@@ -154,34 +154,34 @@ class Spawned:
         return self._placement.workers(self._most) if self._placement else self._most
 
     def submit(self, job: Job, timeout: float, device: str = "cpu") -> "_Task":
-        if not self._crew:
-            self._crew = _Crew(self._most, self._setup, self._device, self._placement)
-            self._stop = weakref.finalize(self, self._crew.stop)
-            self._ask_for_warmth()
-        return _Task(self._crew, job, timeout, device)
+        if not self._group:
+            self._group = _WorkerGroup(self._most, self._setup, self._device, self._placement)
+            self._stop = weakref.finalize(self, self._group.stop)
+            self._request_warmup()
+        return _Task(self._group, job, timeout, device)
 
     def warm_up(self, inductor: bool) -> None:
-        """Or a new worker's first job would pay for that out of its time limit."""
+        """Makes new workers warm up first, so that it does not count against a job's timeout."""
         self._backend = "inductor" if inductor else "eager"
-        self._ask_for_warmth()
+        self._request_warmup()
 
-    def _ask_for_warmth(self) -> None:
-        if self._crew:
-            (self._crew.folder / "warm").write_text(self._backend)
+    def _request_warmup(self) -> None:
+        if self._group:
+            (self._group.folder / "warm").write_text(self._backend)
 
     def close(self) -> None:
-        if self._crew:
-            self._crew = None
+        if self._group:
+            self._group = None
             self._stop()
 
 
 class _Task:
-    def __init__(self, crew: _Crew, job: Job, timeout: float, device: str) -> None:
+    def __init__(self, group: _WorkerGroup, job: Job, timeout: float, device: str) -> None:
         self._worker: _Worker | None = None
         self._cancelled = self._awaited = False
-        crew.tasks.add(self)
-        folder = mailbox.post(job, crew.folder)
-        self._future = crew.threads.submit(self._run, crew, folder, timeout, device)
+        group.tasks.add(self)
+        folder = mailbox.write_job(job, group.folder)
+        self._future = group.threads.submit(self._run, group, folder, timeout, device)
 
     def wait(self) -> Report:
         self._awaited = True
@@ -196,7 +196,7 @@ class _Task:
             raise
 
     def cancel(self) -> None:
-        """A job that nobody waits for runs on, since a new worker would cost more."""
+        """Lets a job that nobody waits for finish, since a new worker would cost more."""
         self._cancelled = True
         if not self._future.cancel() and self._awaited:
             self.kill()
@@ -206,13 +206,13 @@ class _Task:
         if worker := self._worker:
             worker.kill()
 
-    def _run(self, crew: _Crew, folder: Path, timeout: float, device: str) -> Report:
-        self._worker = worker = crew.take(lambda: self._cancelled)
+    def _run(self, group: _WorkerGroup, folder: Path, timeout: float, device: str) -> Report:
+        self._worker = worker = group.take(lambda: self._cancelled)
         try:
             if self._cancelled:
                 raise Cancelled
             return worker.run(folder, timeout, device)
         finally:
             self._worker = None
-            crew.give_back(worker)
+            group.give_back(worker)
             mailbox.discard(folder)

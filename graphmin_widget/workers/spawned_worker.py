@@ -1,6 +1,5 @@
 """The loop of a long-lived worker. This module runs inside it."""
 
-import contextlib
 import os
 import pickle
 import queue
@@ -9,7 +8,6 @@ import sys
 import threading
 from pathlib import Path
 
-import psutil
 import torch
 
 from graphmin_widget.runtime import accelerators, global_state
@@ -35,7 +33,7 @@ def main() -> None:
         warmup.warm(backend)
     if setup := pickle.loads((folder / "setup").read_bytes()):
         global_state.run_setup(setup)
-    accelerators.start(device)  # a device that cannot start is no verdict on a candidate
+    accelerators.start(device)  # so that a startup error is not blamed on a candidate
     while True:
         answers.write(b"%d\n" % accelerators.release_memory(device))
         name, device = requests.get().split()
@@ -44,7 +42,7 @@ def main() -> None:
         with orphan_processes.killed_afterwards():
             mailbox.work(folder / name)
         if accelerators.is_poisoned(device):
-            _end_children()
+            orphan_processes.kill_descendants(os.getpid())
             os._exit(0)
         torch.compiler.reset()
 
@@ -54,12 +52,6 @@ def _listen(pipe: int, requests: "queue.SimpleQueue[str]", folder: Path) -> None
     with os.fdopen(pipe) as lines:
         for line in lines:
             requests.put(line)
-    _end_children()
+    orphan_processes.kill_descendants(os.getpid())
     shutil.rmtree(folder, ignore_errors=True)
     os._exit(0)
-
-
-def _end_children() -> None:
-    for child in psutil.Process().children(recursive=True):
-        with contextlib.suppress(psutil.Error):
-            child.kill()

@@ -13,8 +13,11 @@ from graphmin_widget._torch import config, inductor_progress
 
 
 @contextlib.contextmanager
-def _for_good() -> Iterator[None]:
-    """What is loaded here is never garbage, and a fork that searched it would have to copy it."""
+def _never_collected() -> Iterator[None]:
+    """Hides what is loaded here from the garbage collector.
+
+    Scanning it would make each fork copy that memory.
+    """
     gc.disable()
     try:
         yield
@@ -23,13 +26,13 @@ def _for_good() -> Iterator[None]:
         gc.enable()
 
 
-@_for_good()
+@_never_collected()
 def import_compiler() -> None:
     for module in ("torch._dynamo", "graphmin_widget.jobs.query"):
         importlib.import_module(module)
 
 
-@_for_good()
+@_never_collected()
 def preload(modules: list[str]) -> None:
     for module in modules:
         # Some were made at run time, and cannot be imported.
@@ -38,11 +41,11 @@ def preload(modules: list[str]) -> None:
 
 
 @functools.cache
-@_for_good()
+@_never_collected()
 def warm(backend: str) -> None:
     # One compile thread: a fork would inherit a thread pool without its threads.
     settings = config.ALWAYS_COMPILE | {"torch._inductor.config.compile_threads": 1}
-    # What goes wrong here will go wrong in the first query too, and be reported there.
+    # An error here will happen again in the first query, which reports it.
     with contextlib.suppress(Exception), config.patched(settings), warnings.catch_warnings():
         warnings.simplefilter("ignore")
         torch.compile(torch.sin, backend=backend)(torch.ones(99))
@@ -56,7 +59,7 @@ def warm(backend: str) -> None:
 
 
 def _typical(x: torch.Tensor, bias: torch.Tensor) -> torch.Tensor:
-    """A broadcast and a reduction, for the parts of sympy that those need."""
+    """Uses a broadcast and a reduction, to load the parts of sympy that they need."""
     return (x + bias).softmax(-1)
 
 

@@ -31,11 +31,11 @@ CARDS = [
 def placed(placement, count):
     taken = []
     for _ in range(count):
-        taken.append(placement.next_card(taken))
+        taken.append(placement.next_gpu(taken))
     return "".join(card.uuid[-1] for card in taken)
 
 
-def test_workers_go_round_like_cards_while_they_fit():
+def test_workers_spread_over_gpus_of_one_model_while_they_fit():
     placement = Placement(CARDS, 1)
     assert placement.workers(8) == 1
     placement.peak = 2 * GB  # so a worker needs 4

@@ -43,8 +43,8 @@ class _HostedRun:
             (self.modules / name).write_bytes(source)
         self.setup = partial(set_up, setup, self.modules) if setup else None
         self.pools: dict[str, Pool] = {}
-        self.tickets: dict[str, Ticket | None] = {}  # None if it was cancelled before it came
-        self.lock, self.over = threading.Lock(), threading.Event()
+        self.tickets: dict[str, Ticket | None] = {}  # None if it was cancelled before it arrived
+        self.lock, self.closed = threading.Lock(), threading.Event()
 
 
 _hosted_runs: dict[str, _HostedRun] = {}
@@ -58,27 +58,31 @@ def describe() -> dict[str, Any]:
     }
 
 
-def arrive(lease: str, setup: bytes | None, modules: dict[str, bytes]) -> None:
-    """`lease` is this task's key. Dask drops its result if the caller dies, which ends the stay."""
-    leave([lease])
-    with _own_disk():
+def open_run(lease: str, setup: bytes | None, modules: dict[str, bytes]) -> None:
+    """Sets up a run on this worker.
+
+    `lease` is this task's key. If the caller dies, Dask drops the task's result, and the run is
+    then cleaned up.
+    """
+    close_runs([lease])
+    with _disk_errors():
         _hosted_runs[lease] = hosted = _HostedRun(setup, modules)
     results = get_worker().data
 
     def watch() -> None:
         misses = 0
-        while not hosted.over.wait(_LEASE_SECONDS):
+        while not hosted.closed.wait(_LEASE_SECONDS):
             misses = 0 if lease in results else misses + 1
             if misses == 2:
-                leave([lease])
+                close_runs([lease])
 
     threading.Thread(target=watch, name="graphmin-lease", daemon=True).start()
 
 
-def leave(leases: list[str]) -> None:
+def close_runs(leases: list[str]) -> None:
     for hosted in filter(None, (_hosted_runs.pop(lease, None) for lease in leases)):
         with hosted.lock:
-            hosted.over.set()
+            hosted.closed.set()
             for ticket in filter(None, list(hosted.tickets.values())):
                 ticket.cancel()
             for pool in hosted.pools.values():
@@ -88,46 +92,49 @@ def leave(leases: list[str]) -> None:
 
 def read(lease: str, batch: list[transfer.Piece]) -> bytes:
     tensors = _hosted_run(lease).tensors
-    with _own_disk():
+    with _disk_errors():
         return transfer.read(batch, {key: tensors / key for key, *_ in batch})
 
 
 def write(lease: str, batch: list[transfer.Piece], content: bytes) -> None:
-    with _own_disk():
+    with _disk_errors():
         transfer.write(batch, content, _hosted_run(lease).tensors)
 
 
-def held(lease: str) -> set[str]:
-    with _own_disk():
+def list_tensors(lease: str) -> set[str]:
+    with _disk_errors():
         return {file.name for file in _hosted_run(lease).tensors.iterdir()}
 
 
-def forget(lease: str, keys: list[str]) -> None:
+def delete_tensors(lease: str, keys: list[str]) -> None:
     for key in keys:
         (_hosted_run(lease).tensors / key).unlink(missing_ok=True)
 
 
-def run(lease: str, name: str, job: bytes, order: dict[str, Any]) -> Report | None:
-    """None if it was cancelled. Each job has a folder of links, so `forget` cannot hurt it."""
-    secede()  # the caller counts the jobs; this worker's threads stay free to serve tensors
-    hosted, device = _hosted_run(lease), order["device"]
+def run(lease: str, name: str, job: bytes, request: dict[str, Any]) -> Report | None:
+    """Runs a job, and returns None if it was cancelled.
+
+    The job gets its own links to its tensors, so `delete_tensors` cannot remove them while it runs.
+    """
+    secede()  # the caller limits the jobs, so keep Dask's threads free to serve tensors
+    hosted, device = _hosted_run(lease), request["device"]
     folder = hosted.folder / name
     try:
-        with _own_disk(), hosted.lock:
-            if name in hosted.tickets or hosted.over.is_set():
+        with _disk_errors(), hosted.lock:
+            if name in hosted.tickets or hosted.closed.is_set():
                 return None
             folder.mkdir()
-            for key in order["needs"]:
+            for key in request["needs"]:
                 _link(hosted.tensors / key, folder / key)
             if device not in hosted.pools:
-                hosted.pools[device] = pool_for(order["slots"], device, hosted.setup)
+                hosted.pools[device] = pool_for(request["slots"], device, hosted.setup)
             pool = hosted.pools[device]
-            if order["inductor"] is not None:
-                pool.warm_up(order["inductor"])
+            if request["inductor"] is not None:
+                pool.warm_up(request["inductor"])
             local = partial(work, job, folder, hosted.modules)
-            hosted.tickets[name] = ticket = pool.submit(local, order["timeout"], device)
+            hosted.tickets[name] = ticket = pool.submit(local, request["timeout"], device)
         report = ticket.wait()
-        with _own_disk():
+        with _disk_errors():
             for key in {key for packed in report.all(Packed) for key in packed.sizes}:
                 _link(folder / key, hosted.tensors / key)
         return replace(report, messages=[m for m in report.messages if not isinstance(m, JobEnded)])
@@ -162,7 +169,7 @@ def _link(source: Path, target: Path) -> None:
 
 
 @contextlib.contextmanager
-def _own_disk() -> Iterator[None]:
+def _disk_errors() -> Iterator[None]:
     try:
         yield
     except FileNotFoundError:

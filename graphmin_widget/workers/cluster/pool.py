@@ -63,7 +63,7 @@ class Cluster:
     def close(self) -> None:
         state, self._state = self._state, None
         if state:
-            state.over.set()
+            state.closed.set()
             for job in list(state.jobs):
                 job.thread.join()
             state.locations.close()
@@ -75,7 +75,7 @@ class Cluster:
 
 
 class _OpenPool:
-    """What lasts from the first job until `close`."""
+    """The pool's state from the first job until `close`."""
 
     def __init__(self, locations: TensorLocations) -> None:
         self.locations = locations
@@ -83,7 +83,7 @@ class _OpenPool:
         self.queue: list[_RemoteJob] = []
         self.busy: Counter[str] = Counter()
         self.used: dict[str, None] = {}
-        self.lock, self.over = threading.Lock(), threading.Event()
+        self.lock, self.closed = threading.Lock(), threading.Event()
 
 
 class _RemoteJob:
@@ -102,7 +102,7 @@ class _RemoteJob:
             self.thread.start()
 
     def wait(self) -> Report:
-        """A job's tensors come back only here, so those of a cancelled job never do."""
+        """Waits for the report and downloads its tensors, which a cancelled job never does."""
         self._awaited = True
         try:
             while self.thread.is_alive():
@@ -110,8 +110,8 @@ class _RemoteJob:
                 if self in self._state.queue:
                     self._pool.await_worker(self._device, self._check)
                 self.thread.join(0.1)
-            post, report = self._result.result()
-            self._state.locations.bring_back(post, self._made, self._check)
+            lease, report = self._result.result()
+            self._state.locations.download(lease, self._made, self._check)
         except BaseException:
             self.cancel()
             raise
@@ -127,32 +127,32 @@ class _RemoteJob:
         self._cancelled = True
 
     def _check(self) -> None:
-        if self._cancelled or self._state.over.is_set():
+        if self._cancelled or self._state.closed.is_set():
             raise Cancelled
 
     def _check_open(self) -> None:
-        if self._state.over.is_set():
+        if self._state.closed.is_set():
             raise Cancelled
 
     def _run(self) -> None:
         locations = self._state.locations
         try:
             with self._slot() as (address, slots):
-                post = locations.post_at(address, self._check)
+                lease = locations.lease_at(address, self._check)
                 try:
-                    locations.prune(post, self._in_use(), self._check_open)
-                    # Later jobs need the same tensors, so cancelling does not stop a delivery.
-                    locations.supply(post, self._blobs, self._check_open)
-                    self._result.set_result((post, self._report(post, slots)))
+                    locations.prune(lease, self._in_use(), self._check_open)
+                    # Later jobs need the same tensors, so cancelling does not stop an upload.
+                    locations.upload(lease, self._blobs, self._check_open)
+                    self._result.set_result((lease, self._report(lease, slots)))
                 except WorkerLost:
-                    locations.doubt(post)
+                    locations.resync(lease)
                     raise
         except Exception as error:
             self._result.set_exception(error)
 
     @contextlib.contextmanager
     def _slot(self) -> Iterator[tuple[str, int]]:
-        """In the order of submission, on the least busy worker, and a warm one if there is one."""
+        """Waits its turn for a slot on the least busy worker, preferring one used before."""
         state = self._state
         try:
             while True:
@@ -178,10 +178,10 @@ class _RemoteJob:
             live = [job for job in self._state.jobs if not job._cancelled]
         return {key for job in live for key in (*job._blobs, *job._made)}
 
-    def _report(self, post: WorkerLease, slots: int) -> Report:
+    def _report(self, lease: WorkerLease, slots: int) -> Report:
         self._check()
         rpc, name, told = self._pool.registry.rpc, uuid.uuid4().hex, False
-        order = {
+        request = {
             "device": self._device,
             "timeout": self._timeout,
             "needs": list(self._blobs),
@@ -190,19 +190,19 @@ class _RemoteJob:
         }
 
         def relay_cancel() -> None:
-            """On an accelerator a job that nobody awaits runs on, as a new process costs more."""
+            """Lets an unawaited job on an accelerator finish, as a new process costs more."""
             nonlocal told
             self._check_open()
             if self._cancelled and not told and (self._awaited or self._device == "cpu"):
                 told = True
-                rpc.interrupt({post.address}, "cancel", post.lease, name)
+                rpc.interrupt({lease.address}, "cancel", lease.key, name)
 
-        future = rpc.send(post.address, "run", post.lease, name, self._job, order)
-        report: Report | None = rpc.answer(future, {post.address}, relay_cancel)
+        future = rpc.send(lease.address, "run", lease.key, name, self._job, request)
+        report: Report | None = rpc.answer(future, {lease.address}, relay_cancel)
         if report is None:
             self._check()
             raise WorkerLost("A worker of the cluster gave up its jobs.")
         sizes = {key: size for packed in report.all(Packed) for key, size in packed.sizes.items()}
         self._made = {key: size for key, size in sizes.items() if key not in self._blobs}
-        post.sizes.update(self._made)
+        lease.sizes.update(self._made)
         return report

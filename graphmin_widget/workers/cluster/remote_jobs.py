@@ -1,4 +1,4 @@
-"""What runs in the isolated processes that a Dask worker starts."""
+"""The code that runs in the isolated processes that a Dask worker starts."""
 
 import hashlib
 import pickle
@@ -25,7 +25,7 @@ class Packed:
 
 
 def set_up(setup: bytes, modules: Path) -> None:
-    _offer(modules)
+    _add_to_path(modules)
     pickle.loads(setup)()
 
 
@@ -38,7 +38,7 @@ def work(job: bytes, folder: Path, modules: Path, emit: Emit) -> None:
             blob.save(folder)
         emit(Packed(content, {blob.key: blob.nbytes for blob in blobs.values()}))
 
-    _offer(modules)
+    _add_to_path(modules)
     unpacked, main = transfer.unpack(job, folder, {})
     with pickling.lent_to_main(main):
         unpacked(relay)
@@ -67,7 +67,7 @@ def _on_copies(job: Any, name: str, files: dict[str, Blob], folder: Path, emit: 
     job(copies / name, emit)
 
 
-def _offer(modules: Path) -> None:
-    """Last, so that what the cluster has itself comes first."""
+def _add_to_path(modules: Path) -> None:
+    """Appends the user's modules to the path, so that the cluster's own packages win."""
     if str(modules) not in sys.path:
         sys.path.append(str(modules))

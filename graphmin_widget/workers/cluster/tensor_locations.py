@@ -1,4 +1,4 @@
-"""Knows which worker holds which tensor, so that each crosses to the cluster once."""
+"""Tracks which worker holds which tensor, so that each is uploaded to the cluster once."""
 
 import threading
 import uuid
@@ -18,10 +18,10 @@ Check = Callable[[], None]  # raises to end a wait
 
 @dataclass
 class WorkerLease:
-    """A run's place on one worker. It lasts as long as `future` is held."""
+    """A run's registration on one worker. It lasts as long as `future` is held."""
 
     address: str
-    lease: str
+    key: str
     future: Any
     sizes: dict[str, int] = field(default_factory=dict)  # of the blobs that are there
 
@@ -29,103 +29,105 @@ class WorkerLease:
 class TensorLocations:
     def __init__(self, rpc: WorkerRpc, setup: Setup, folder: Path) -> None:
         self._rpc, self._folder = rpc, folder
-        self._kit = mailbox.pack(setup) if setup else None, transfer.own_modules()
-        self._posts: dict[str, WorkerLease] = {}
+        self._setup_and_modules = mailbox.pack(setup) if setup else None, transfer.own_modules()
+        self._leases: dict[str, WorkerLease] = {}
         self._lock, self._moving = threading.Lock(), threading.Lock()
 
-    def post_at(self, address: str, check: Check) -> WorkerLease:
+    def lease_at(self, address: str, check: Check) -> WorkerLease:
         with self._lock:
-            if not (post := self._posts.get(address)):
-                lease = f"graphmin-lease-{uuid.uuid4().hex}"
-                future = self._rpc.send(address, "arrive", lease, *self._kit, key=lease)
-                post = self._posts[address] = WorkerLease(address, lease, future)
+            if not (lease := self._leases.get(address)):
+                key = f"graphmin-lease-{uuid.uuid4().hex}"
+                future = self._rpc.send(address, "open_run", key, *self._setup_and_modules, key=key)
+                lease = self._leases[address] = WorkerLease(address, key, future)
         try:
-            if post.future.status != "finished":
-                self._rpc.answer(post.future, {address}, check)
+            if lease.future.status != "finished":
+                self._rpc.answer(lease.future, {address}, check)
         except WorkerLost:
-            self._posts.pop(address, None)
+            self._leases.pop(address, None)
             raise
-        return post
+        return lease
 
-    def doubt(self, post: WorkerLease) -> None:
-        """After a loss, a worker that is still listed may have been restarted."""
-        if post.address in self._rpc.workers():
+    def resync(self, lease: WorkerLease) -> None:
+        """Asks a worker again which tensors it holds, since it may have been restarted."""
+        if lease.address in self._rpc.workers():
             try:
-                held = self._call(post, lambda: None, "held")
+                held = self._call(lease, lambda: None, "list_tensors")
             except WorkerLost:
                 pass
             else:
-                post.sizes = {key: size for key, size in list(post.sizes.items()) if key in held}
+                lease.sizes = {key: size for key, size in list(lease.sizes.items()) if key in held}
                 return
         with self._lock:
-            if self._posts.get(post.address) is post:
-                del self._posts[post.address]
+            if self._leases.get(lease.address) is lease:
+                del self._leases[lease.address]
 
-    def supply(self, post: WorkerLease, blobs: Mapping[str, Blob], check: Check) -> None:
-        """From other workers where they have them, and otherwise from here."""
-        if blobs.keys() <= post.sizes.keys():
+    def upload(self, lease: WorkerLease, blobs: Mapping[str, Blob], check: Check) -> None:
+        """Sends the worker the blobs that it lacks, from other workers if possible."""
+        if blobs.keys() <= lease.sizes.keys():
             return
         with self._moving:
-            wanted = {key: blob.nbytes for key, blob in blobs.items() if key not in post.sizes}
-            for peer in list(self._posts.values()):
+            wanted = {key: blob.nbytes for key, blob in blobs.items() if key not in lease.sizes}
+            for peer in list(self._leases.values()):
                 if peer.address in self._rpc.workers():
-                    self._pass_on(peer, post, wanted, check)
-                    wanted = {key: size for key, size in wanted.items() if key not in post.sizes}
+                    self._copy_from_peer(peer, lease, wanted, check)
+                    wanted = {key: size for key, size in wanted.items() if key not in lease.sizes}
             for batch in transfer.batches(wanted):
                 content = transfer.read(batch, {key: blobs[key].content for key, *_ in batch})
-                self._deliver(post, batch, self._rpc.scatter(post.address, content), post, check)
+                self._write_batch(
+                    lease, batch, self._rpc.scatter(lease.address, content), lease, check
+                )
 
-    def bring_back(self, post: WorkerLease, sizes: Mapping[str, int], check: Check) -> None:
+    def download(self, lease: WorkerLease, sizes: Mapping[str, int], check: Check) -> None:
         absent = {key: size for key, size in sizes.items() if not (self._folder / key).exists()}
         for batch in transfer.batches(absent):
-            transfer.write(batch, self._call(post, check, "read", batch), self._folder)
+            transfer.write(batch, self._call(lease, check, "read", batch), self._folder)
 
-    def prune(self, post: WorkerLease, in_use: Collection[str], check: Check) -> None:
-        """What the run has swept from its own folder, it will not ask for again."""
-        swept = [
+    def prune(self, lease: WorkerLease, in_use: Collection[str], check: Check) -> None:
+        """Deletes from the worker the large tensors that the run folder no longer holds."""
+        deleted = [
             key
-            for key, size in list(post.sizes.items())
+            for key, size in list(lease.sizes.items())
             if size > LARGEST_IN_MEMORY and key not in in_use and not (self._folder / key).exists()
         ]
-        if swept and self._moving.acquire(blocking=False):
+        if deleted and self._moving.acquire(blocking=False):
             try:
-                for key in swept:
-                    post.sizes.pop(key, None)
-                self._call(post, check, "forget", swept)
+                for key in deleted:
+                    lease.sizes.pop(key, None)
+                self._call(lease, check, "delete_tensors", deleted)
             finally:
                 self._moving.release()
 
     def close(self) -> None:
-        posts, self._posts = self._posts, {}
-        if posts:
-            self._rpc.interrupt(set(posts), "leave", [post.lease for post in posts.values()])
-        for post in posts.values():
-            post.future.release()
+        leases, self._leases = self._leases, {}
+        if leases:
+            self._rpc.interrupt(set(leases), "close_runs", [lease.key for lease in leases.values()])
+        for lease in leases.values():
+            lease.future.release()
 
-    def _pass_on(
-        self, peer: WorkerLease, post: WorkerLease, wanted: dict[str, int], check: Check
+    def _copy_from_peer(
+        self, peer: WorkerLease, lease: WorkerLease, wanted: dict[str, int], check: Check
     ) -> None:
         try:
             for batch in transfer.batches(
                 {k: size for k, size in wanted.items() if k in peer.sizes}
             ):
-                content = self._rpc.send(peer.address, "read", peer.lease, batch)
-                self._deliver(post, batch, content, peer, check)
-        except WorkerLost:  # if it was not the peer, the next delivery will say so
-            self.doubt(peer)
+                content = self._rpc.send(peer.address, "read", peer.key, batch)
+                self._write_batch(lease, batch, content, peer, check)
+        except WorkerLost:  # if the target was lost instead, the next upload will raise
+            self.resync(peer)
 
-    def _deliver(
+    def _write_batch(
         self,
-        post: WorkerLease,
+        lease: WorkerLease,
         batch: list[transfer.Piece],
         content: Any,
         source: WorkerLease,
         check: Check,
     ) -> None:
-        written = self._rpc.send(post.address, "write", post.lease, batch, content)
-        self._rpc.answer(written, {post.address, source.address}, check)
-        post.sizes.update({key: nbytes for key, nbytes, _, end in batch if end == nbytes})
+        written = self._rpc.send(lease.address, "write", lease.key, batch, content)
+        self._rpc.answer(written, {lease.address, source.address}, check)
+        lease.sizes.update({key: nbytes for key, nbytes, _, end in batch if end == nbytes})
 
-    def _call(self, post: WorkerLease, check: Check, name: str, *arguments: Any) -> Any:
-        future = self._rpc.send(post.address, name, post.lease, *arguments)
-        return self._rpc.answer(future, {post.address}, check)
+    def _call(self, lease: WorkerLease, check: Check, name: str, *arguments: Any) -> Any:
+        future = self._rpc.send(lease.address, name, lease.key, *arguments)
+        return self._rpc.answer(future, {lease.address}, check)

@@ -1,4 +1,4 @@
-"""Takes tensors and source files to a machine that shares no folder with this one."""
+"""Sends tensors and source files to a machine that shares no folder with this one."""
 
 import io
 import pickle
@@ -15,12 +15,12 @@ from graphmin_widget.workers.pool import CannotSend
 
 LARGEST_INLINE = 1024
 _BATCH_BYTES = 32 << 20
-# A stretch of one blob: its key, its whole size, and where the stretch starts and ends.
+# A byte range of one blob: its key, its total size, and the range's start and end.
 Piece = tuple[str, int, int, int]
 
 
 def pack(value: Any, folder: Path) -> tuple[bytes, dict[str, Blob]]:
-    """A pickle that only names `folder` and its blobs, and those blobs by key."""
+    """Pickles `value` with `folder` and large blobs as references. Returns those blobs too."""
     blobs: dict[str, Blob] = {}
 
     class Packer(Pickler):
@@ -38,16 +38,16 @@ def pack(value: Any, folder: Path) -> tuple[bytes, dict[str, Blob]]:
     return file.getvalue(), blobs
 
 
-def unpack(content: bytes, folder: Path, at_hand: Mapping[str, Blob]) -> Any:
-    """The blobs that are not `at_hand` must be in `folder`."""
+def unpack(content: bytes, folder: Path, in_memory: Mapping[str, Blob]) -> Any:
+    """The blobs that are not `in_memory` must be in `folder`."""
 
     class Unpacker(pickle.Unpickler):
         def persistent_load(self, name: Any) -> Any:
             if name == "folder":
                 return folder
             key, nbytes = name
-            if key in at_hand:
-                return at_hand[key]
+            if key in in_memory:
+                return in_memory[key]
             file = folder / key
             return Blob(key, nbytes, file if nbytes > LARGEST_IN_MEMORY else file.read_bytes())
 
@@ -82,7 +82,7 @@ def read(batch: list[Piece], sources: Mapping[str, bytes | Path]) -> bytes:
 
 
 def write(batch: list[Piece], content: bytes, folder: Path) -> None:
-    """A blob gets its name once its last piece is in."""
+    """Writes the pieces. A blob is renamed to its key once its last piece is written."""
     rest = memoryview(content)
     for key, nbytes, start, end in batch:
         partial = folder / f"{key}.part"

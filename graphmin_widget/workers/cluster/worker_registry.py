@@ -1,4 +1,4 @@
-"""The cluster's workers as they come and go, with their devices and their torch."""
+"""Tracks the cluster's workers as they come and go, with their devices and torch versions."""
 
 import threading
 import time
@@ -16,40 +16,39 @@ _TIME_TO_IMPORT = 30
 
 
 @dataclass(frozen=True)
-class _Member:
+class _WorkerInfo:
     torch: str = ""
     devices: tuple[str, ...] = ()
-    defect: str = ""
+    problem: str = ""
 
 
 class WorkerRegistry:
     def __init__(self, client: Any) -> None:
         self.rpc = WorkerRpc(client)
-        self.torch_version = (
-            ""  # verdicts hold for one version, so the first that is settled on stays
-        )
+        # Verdicts hold for one torch version, so it never changes once it is chosen.
+        self.torch_version = ""
         self._devices: dict[str, None] = {}  # all that were ever seen: their workers may return
-        self._members: dict[str, _Member] = {}
+        self._infos: dict[str, _WorkerInfo] = {}
         self._asked: dict[str, Any] = {}
         self._lock = threading.Lock()
-        # A cluster that is still empty is not waited for here, where nothing could show it.
+        # Do not wait for an empty cluster here, where the wait could not be shown to the user.
         self._deadline = time.monotonic() + _TIME_TO_IMPORT
         while self.refresh() and self._asked and time.monotonic() < self._deadline:
             time.sleep(TICK)
 
     def refresh(self) -> dict[str, int]:
-        """Takes in the workers that have answered. Gives the threads of all that are there."""
+        """Records the workers that have answered. Returns each worker's number of threads."""
         with self._lock:
             workers = self.rpc.workers()
-            self._members = {a: member for a, member in self._members.items() if a in workers}
+            self._infos = {a: info for a, info in self._infos.items() if a in workers}
             self._asked = {a: future for a, future in self._asked.items() if a in workers}
-            for address in workers.keys() - self._members.keys():
+            for address in workers.keys() - self._infos.keys():
                 self._ask(address)
-            usable = [member for member in self._members.values() if not member.defect]
-            if self._members and not (usable or self._asked or self.torch_version):
-                address, member = next(iter(self._members.items()))
+            usable = [info for info in self._infos.values() if not info.problem]
+            if self._infos and not (usable or self._asked or self.torch_version):
+                address, info = next(iter(self._infos.items()))
                 raise GraphminError(
-                    f"The Dask worker at {address} {member.defect}. Install graphmin-widget "
+                    f"The Dask worker at {address} {info.problem}. Install graphmin-widget "
                     f"{our_version()} and torch where the cluster's workers run."
                 )
             if (
@@ -57,13 +56,13 @@ class WorkerRegistry:
                 and not self.torch_version
                 and (not self._asked or time.monotonic() > self._deadline)
             ):
-                counts = Counter(member.torch for member in usable)
+                counts = Counter(info.torch for info in usable)
                 self.torch_version = max(
                     counts, key=lambda v: (counts[v], v == torch.__version__, v)
                 )
-            for member in usable:
+            for info in usable:
                 self._devices |= dict.fromkeys(
-                    member.devices if member.torch == self.torch_version else ()
+                    info.devices if info.torch == self.torch_version else ()
                 )
             return workers
 
@@ -72,9 +71,9 @@ class WorkerRegistry:
         workers, is_host = self.refresh(), device in ("cpu", "meta")
         return {
             address: workers[address] if is_host else 1
-            for address, member in list(self._members.items())
-            if address in workers and self.torch_version and member.torch == self.torch_version
-            if is_host or device in member.devices
+            for address, info in list(self._infos.items())
+            if address in workers and self.torch_version and info.torch == self.torch_version
+            if is_host or device in info.devices
         }
 
     @property
@@ -85,9 +84,9 @@ class WorkerRegistry:
                 f"The cluster has torch {self.torch_version}, and this process has "
                 f"{torch.__version__}. The verdicts are the cluster's."
             )
-        for member in list(self._members.values()) if self.torch_version else ():
-            if member.torch != self.torch_version:
-                reason = member.defect or f"has torch {member.torch}"
+        for info in list(self._infos.values()) if self.torch_version else ():
+            if info.torch != self.torch_version:
+                reason = info.problem or f"has torch {info.torch}"
                 notes.append(f"A worker of the cluster is left out, as it {reason}.")
         return tuple(dict.fromkeys(notes))
 
@@ -95,7 +94,7 @@ class WorkerRegistry:
         return tuple((name, f"{name} (cluster)") for name in list(self._devices))
 
     def full_name(self, device: str | torch.device) -> str | None:
-        """Until a worker has come, any name that torch knows is taken on trust."""
+        """Until the first worker arrives, any device name that torch can parse is accepted."""
         try:
             parsed = torch.device(device)
         except RuntimeError:
@@ -122,14 +121,14 @@ class WorkerRegistry:
         try:
             found = self.rpc.answer(self._asked.pop(address), {address}, lambda: None)
         except ImportError as error:
-            self._members[address] = _Member(defect=f"cannot import graphmin_widget ({error})")
+            self._infos[address] = _WorkerInfo(problem=f"cannot import graphmin_widget ({error})")
         except WorkerLost as error:
-            if cause := error.__cause__:  # otherwise it has only gone
-                self._members[address] = _Member(defect=f"cannot run our code ({cause!r})")
+            if cause := error.__cause__:  # without a cause, the worker has simply left
+                self._infos[address] = _WorkerInfo(problem=f"cannot run our code ({cause!r})")
         else:
             is_same = len({found["version"], our_version()} - {""}) < 2
-            self._members[address] = (
-                _Member(found["torch"], found["devices"])
+            self._infos[address] = (
+                _WorkerInfo(found["torch"], found["devices"])
                 if is_same
-                else _Member(defect=f"has graphmin-widget {found['version']}")
+                else _WorkerInfo(problem=f"has graphmin-widget {found['version']}")
             )

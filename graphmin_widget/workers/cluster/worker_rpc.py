@@ -45,7 +45,11 @@ class WorkerRpc:
         return self._threads
 
     def send(self, address: str | None, name: str, *arguments: Any, key: str = "") -> Any:
-        """The scheduler unpickles a task, so it holds only plain data and a function by value."""
+        """Submits a call to `host.<name>`.
+
+        The scheduler unpickles each task and may lack this package, so a task holds only plain data
+        and a function pickled by value.
+        """
 
         def call(name: str, *arguments: Any) -> Any:
             import importlib
@@ -62,7 +66,7 @@ class WorkerRpc:
             return self._client.scatter(content, [address], hash=False, timeout=_TIME_TO_ANSWER)
 
     def answer(self, future: Any, addresses: set[str], meanwhile: Callable[[], None]) -> Any:
-        """Dask would wait for ever for a worker that a task is tied to."""
+        """Waits for the result, or raises if a worker has left, where Dask would wait forever."""
         patience = 2.0
         while addresses <= self.workers().keys():
             meanwhile()
@@ -75,7 +79,7 @@ class WorkerRpc:
         raise WorkerLost(_LOST)
 
     def interrupt(self, addresses: set[str], name: str, *arguments: Any) -> None:
-        """Gets through even when the workers' threads are busy. A failure is ignored."""
+        """Calls `host.<name>` even when the workers' threads are busy. Errors are ignored."""
 
         async def call(name: str, *arguments: Any) -> None:
             import asyncio
