@@ -68,8 +68,9 @@ def recording(run: Viewed, values: bool) -> messages.Recording:
 
     def packed_failure(failure: messages.Failure) -> messages.PackedFailure:
         failure = mask.failure(failure) if mask else failure
-        lines = text.add(failure.text.split("\n"))
-        return messages.PackedFailure(**asdict(failure) | {"text": lines})
+        fields = asdict(failure)
+        fields["text"] = text.add(failure.text.split("\n"))
+        return messages.PackedFailure(**fields)
 
     def packed_attempt(index: int, listing: messages.Spans | None) -> messages.PackedAttempt:
         attempt = details.attempt_detail(run, index)
@@ -81,14 +82,13 @@ def recording(run: Viewed, values: bool) -> messages.Recording:
         }
         return messages.PackedAttempt(**asdict(attempt) | changed, code=listing)
 
+    for fields in checkpoints:
+        fields["failure"] = packed_failure(fields["failure"])
     rerun_failures = {rerun.failure for rerun in end.reruns if rerun.failure is not None}
     script = _script(run) if end.has_graph else ""
     return messages.Recording(
         snapshot=mask.snapshot(end) if mask else end,
-        checkpoints=[
-            messages.PackedCheckpoint(**fields | {"failure": packed_failure(fields["failure"])})
-            for fields in checkpoints
-        ],
+        checkpoints=[messages.PackedCheckpoint(**fields) for fields in checkpoints],
         attempts=[packed_attempt(index, listing) for index, listing in enumerate(listed)],
         history=[details.history_page(run, page) for page in range(pages)],
         failures={n: packed_failure(details.rerun_failure(run, n)) for n in rerun_failures},
