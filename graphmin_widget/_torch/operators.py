@@ -5,6 +5,7 @@ import sys
 from collections.abc import Callable
 from typing import Any
 
+import torch
 from torch._library.custom_ops import CustomOpDef
 from torch._ops import HigherOrderOperator, OperatorBase, OpOverload, OpOverloadPacket
 
@@ -19,6 +20,11 @@ LAZILY_REGISTERED = {
 def qualified_name(custom_op: CustomOpDef) -> str:
     """The `namespace::name` of an operator made with `torch.library.custom_op`."""
     return custom_op._qualname
+
+
+def aten_schemas(name: str) -> list[str]:
+    """The signature of each overload of the ATen operator `name`, such as "add"."""
+    return list(map(str, torch._C._jit_get_schemas_for_operator(f"aten::{name}")))
 
 
 def possible_paths(function: Callable[..., Any], module: str, name: str) -> list[str]:

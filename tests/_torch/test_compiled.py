@@ -1,0 +1,49 @@
+import pytest
+import torch
+
+from graphmin_widget._torch import compiled
+
+PLAIN = {"dynamic": None, "fullgraph": False}
+
+
+def double(x):
+    return x * 2
+
+
+@pytest.mark.parametrize("model", [double, torch.nn.ReLU()], ids=["function", "module"])
+@pytest.mark.parametrize(
+    "keywords", [{"backend": "eager"}, {"mode": "max-autotune"}, {"options": {"cpp.simdlen": 1}}]
+)
+def test_unwrapping_gives_the_model_and_its_keywords(model, keywords):
+    assert compiled.unwrap(torch.compile(model, **keywords)) == (model, PLAIN | keywords)
+
+
+def test_the_wrapper_of_a_function_is_recognized():
+    wrapper = torch.compile(double, backend="eager")
+    assert compiled.is_compiled(wrapper) and compiled.without_wrapper(wrapper) is double
+    assert not compiled.is_compiled(double) and compiled.without_wrapper(double) is None
+
+
+@pytest.mark.parametrize("model", [double, torch.nn.ReLU()], ids=["function", "module"])
+def test_watching_sees_a_model_that_was_compiled_earlier(model):
+    wrapper, x, seen = torch.compile(model, backend="eager"), torch.ones(1), []
+    with compiled.watching(lambda _, f, args, __: seen.append((compiled.users_callable(f), args))):
+        wrapper(x)
+    assert seen == [(model, (x,))]
+
+
+def test_redirected_code_uses_the_other_backend():
+    wrapper = torch.compile(lambda x: x + 1, backend="eager")
+    with compiled.redirected(lambda own: own | {"backend": lambda *_: lambda x: (x + 5,)}):
+        assert wrapper(torch.zeros(1)) == 5
+
+
+def test_dynamo_records_shapes_only_in_the_memory_that_we_give_it():
+    def shape_probe(x):
+        return x + 1
+
+    key = "shape_probe", shape_probe.__code__.co_firstlineno
+    with compiled.remembering(None):
+        torch.compile(shape_probe, backend="eager")(torch.ones(3))
+        assert key in compiled.seen_shapes()
+    assert key not in compiled.seen_shapes()
