@@ -43,6 +43,7 @@ def test_an_example_shrinks_to_its_planted_bug_and_leaves_the_rng_alone(name, sc
     assert (result.failure.kind, operators(result.graph_module)) == ENDS[name]
     assert bool(minimizer.other_failures) == (name in ("changing_error", "nan"))
     assert torch.equal(before, torch.get_rng_state())
+    assert "It reproduced in a new process." in minimizer.progress.script
     assert "import graphmin" not in minimizer.script() and "TODO" not in minimizer.script()
     assert "from graphmin" not in minimizer.script()
 
