@@ -7,6 +7,7 @@ from typing import Any
 import torch
 
 from graphmin_widget import arguments
+from graphmin_widget._torch.backends import inductor_modes, inductor_options
 from graphmin_widget.case.settings import Settings
 from graphmin_widget.checks.report import Emit
 from graphmin_widget.reduce.oracle import Oracle
@@ -23,14 +24,14 @@ class _Backends:
 
 
 def require_known(given: dict[str, Any], settings: Settings, oracle: Oracle, ask: bool) -> None:
-    """`given` holds the keywords that the user passed, and `settings` is what they led to.
+    """Raises if the user passed a backend, mode or option that does not exist.
 
-    With `ask`, a worker may be started to see what `setup` registers.
+    `given` holds the user's keywords, and `settings` is the result of applying them. With `ask`,
+    this may start a worker to see which backends `setup` registers.
     """
     backend, target = settings.backend, target_of(settings, oracle.check)
-    if (
-        not target.uses_dynamo or oracle.executor.cluster
-    ):  # a cluster has its own torch and packages
+    # A cluster has its own torch and packages, so names cannot be checked here.
+    if not target.uses_dynamo or oracle.executor.cluster:
         return
     if given.get("mode") and given.get("options"):
         advice = "torch.compile takes a mode or options, and not both. Leave one out."
@@ -42,7 +43,7 @@ def require_known(given: dict[str, Any], settings: Settings, oracle: Oracle, ask
         and (given.get("mode") or given.get("options"))
         and not oracle.executor.setup
     ):
-        _require_inductors(settings)
+        _require_inductor_names(settings)
 
 
 def _require_backend(name: str, oracle: Oracle, ask: bool) -> None:
@@ -58,7 +59,7 @@ def _require_backend(name: str, oracle: Oracle, ask: bool) -> None:
 
 
 def _backends_after_setup(oracle: Oracle) -> list[str] | None:
-    """None if no worker can say. The search then meets the same trouble, and reports it."""
+    """Returns None if the worker fails. The search then hits the same error, and reports it."""
     with contextlib.suppress(CannotSend):
         if answer := oracle.executor.run(_report_backends).last(_Backends):
             return answer.names
@@ -73,13 +74,11 @@ def _backends() -> list[str]:
     return torch.compiler.list_backends(exclude_tags=())
 
 
-def _require_inductors(settings: Settings) -> None:
-    from torch._inductor import config, list_mode_options
-
+def _require_inductor_names(settings: Settings) -> None:
     if settings.mode:
-        modes = list(list_mode_options())
+        modes = inductor_modes()
         arguments.one_of("mode", settings.mode, modes, f"Inductor's modes are {', '.join(modes)}.")
-    names = config.get_config_copy() if settings.options else {}
+    names = inductor_options() if settings.options else []
     for key in settings.options:
         advice = "torch._inductor.list_options() lists those that Inductor has."
         arguments.one_of("A key of options", key.replace("-", "_"), names, advice)
