@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 import graphmin_widget.checks as checks  # noqa: F401
 import graphmin_widget.examples as examples  # noqa: F401
 from graphmin_widget import arguments, progress_bar
-from graphmin_widget.capture.caught import Caught
+from graphmin_widget.capturing.caught import Caught
 from graphmin_widget.checks.failure import Failure as Failure
 from graphmin_widget.errors import GraphminError as GraphminError
 from graphmin_widget.errors import NothingFails as NothingFails

@@ -27,7 +27,7 @@ class GraphminMagics(Magics):
         cell has run. The widget is the cell's value, so `_` is the widget afterwards.
         """
         from graphmin_widget import api
-        from graphmin_widget.capture.caught import Caught
+        from graphmin_widget.capturing.caught import Caught
 
         keywords = _keywords(line)
         known = {key for f in (api.debug, api.Minimizer) for key in inspect.signature(f).parameters}

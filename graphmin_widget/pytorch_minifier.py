@@ -6,8 +6,8 @@ from typing import Any
 from torch import fx
 
 from graphmin_widget import arguments
-from graphmin_widget.capture import fx_graphs
-from graphmin_widget.capture.call import call_of
+from graphmin_widget.capturing import fx_graphs
+from graphmin_widget.capturing.call import call_of
 from graphmin_widget.case.specs import spec_of
 from graphmin_widget.case.to_fx import to_fx
 from graphmin_widget.checks.check import Check, Predicate

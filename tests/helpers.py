@@ -10,8 +10,8 @@ import psutil
 import torch
 from torch import fx
 
-from graphmin_widget.capture import fx_graphs
-from graphmin_widget.capture.call import call_of
+from graphmin_widget.capturing import fx_graphs
+from graphmin_widget.capturing.call import call_of
 from graphmin_widget.checks.check import Check
 from graphmin_widget.reduce.oracle import Oracle
 from graphmin_widget.runtime.program import Program

@@ -8,7 +8,7 @@ import types
 from pathlib import Path
 from typing import Any
 
-from graphmin_widget.capture.caught import Caught
+from graphmin_widget.capturing.caught import Caught
 from graphmin_widget.cli.output import say
 from graphmin_widget.errors import GraphminError, NothingFails
 

@@ -5,7 +5,7 @@ import time
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 
-from graphmin_widget.capture.call import Call
+from graphmin_widget.capturing.call import Call
 from graphmin_widget.case.case import Case
 from graphmin_widget.case.edit import Edit
 from graphmin_widget.case.source import function_source

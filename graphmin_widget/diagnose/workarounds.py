@@ -2,9 +2,9 @@
 
 from dataclasses import replace
 
-from graphmin_widget.capture import whole_model
-from graphmin_widget.capture.call import Call
-from graphmin_widget.capture.user_call import UserCall
+from graphmin_widget.capturing import whole_model
+from graphmin_widget.capturing.call import Call
+from graphmin_widget.capturing.user_call import UserCall
 from graphmin_widget.checks.check import Check
 from graphmin_widget.checks.rate import Rate
 from graphmin_widget.diagnose.options import Option

@@ -3,9 +3,9 @@
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 
-from graphmin_widget.capture import graph_capture, tracer, whole_model
-from graphmin_widget.capture.call import Call
-from graphmin_widget.capture.user_call import Subject, UserCall
+from graphmin_widget.capturing import graph_capture, tracer, whole_model
+from graphmin_widget.capturing.call import Call
+from graphmin_widget.capturing.user_call import Subject, UserCall
 from graphmin_widget.case.case import Case
 from graphmin_widget.case.cuts import cut
 from graphmin_widget.case.moving import moved_to

@@ -6,8 +6,8 @@ from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from pathlib import Path
 
-from graphmin_widget.capture.call import Call
-from graphmin_widget.capture.user_call import Subject
+from graphmin_widget.capturing.call import Call
+from graphmin_widget.capturing.user_call import Subject
 from graphmin_widget.checks.failure import Failure
 from graphmin_widget.diagnose.experiments import Experiments
 from graphmin_widget.errors import GraphminError

@@ -6,9 +6,9 @@ from pathlib import Path
 from typing import Any
 
 from graphmin_widget import importers
-from graphmin_widget.capture.call import call_of, calls_to_try, overridden
-from graphmin_widget.capture.caught import Caught
-from graphmin_widget.capture.user_call import subject_of
+from graphmin_widget.capturing.call import call_of, calls_to_try, overridden
+from graphmin_widget.capturing.caught import Caught
+from graphmin_widget.capturing.user_call import subject_of
 from graphmin_widget.case.case import Case
 from graphmin_widget.case.moving import moved_to
 from graphmin_widget.case.settings import Settings

@@ -14,10 +14,10 @@ from torch.fx.experimental.proxy_tensor import make_fx
 from torch.utils._pytree import tree_leaves
 
 from graphmin_widget._torch import config
-from graphmin_widget.capture import fx_graphs
-from graphmin_widget.capture.call import call_of
-from graphmin_widget.capture.dynamo_graph import DynamoGraph
-from graphmin_widget.capture.tracer import Tracer, traced_case
+from graphmin_widget.capturing import fx_graphs
+from graphmin_widget.capturing.call import call_of
+from graphmin_widget.capturing.dynamo_graph import DynamoGraph
+from graphmin_widget.capturing.tracer import Tracer, traced_case
 from graphmin_widget.case.restoring import SEED, Restorer
 from graphmin_widget.case.settings import Settings
 from graphmin_widget.case.source import function_source

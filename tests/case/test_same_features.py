@@ -7,7 +7,7 @@ import torch.nn.functional as F
 from torch.nn.attention import SDPBackend, sdpa_kernel
 from torch.utils.checkpoint import checkpoint
 
-from graphmin_widget.capture.dynamo_graph import DynamoGraph
+from graphmin_widget.capturing.dynamo_graph import DynamoGraph
 from graphmin_widget.case.settings import Settings
 from graphmin_widget.case.source import function_source
 from tests.case import differential

@@ -6,7 +6,7 @@ from pathlib import Path
 from torch import fx
 
 from graphmin_widget._torch.fx import flat_inputs
-from graphmin_widget.capture.call import Call
+from graphmin_widget.capturing.call import Call
 from graphmin_widget.case.case import Case
 from graphmin_widget.case.from_fx import from_fx
 from graphmin_widget.case.graph import Graph

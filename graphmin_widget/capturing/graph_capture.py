@@ -12,11 +12,11 @@ from typing import Any
 import torch
 
 from graphmin_widget._torch import compiled, config
-from graphmin_widget.capture import fidelity
-from graphmin_widget.capture.call import Call, overridden
-from graphmin_widget.capture.dynamo_graph import DynamoGraph
-from graphmin_widget.capture.packed_call import PackedCall, opened
-from graphmin_widget.capture.tracer import Tracer
+from graphmin_widget.capturing import fidelity
+from graphmin_widget.capturing.call import Call, overridden
+from graphmin_widget.capturing.dynamo_graph import DynamoGraph
+from graphmin_widget.capturing.packed_call import PackedCall, opened
+from graphmin_widget.capturing.tracer import Tracer
 from graphmin_widget.case.case import Case
 from graphmin_widget.case.from_fx import users_line
 from graphmin_widget.case.settings import Settings

@@ -7,8 +7,8 @@ from pathlib import Path
 from typing import Any
 
 from graphmin_widget._torch import compiled, custom_ops
-from graphmin_widget.capture.call import Call
-from graphmin_widget.capture.protection import Undo, private_copy
+from graphmin_widget.capturing.call import Call
+from graphmin_widget.capturing.protection import Undo, private_copy
 from graphmin_widget.runtime import global_state, pickling
 
 

@@ -8,8 +8,8 @@ import torch
 
 from graphmin_widget._torch import compiled, config
 from graphmin_widget._torch.pytree import tree_leaves
-from graphmin_widget.capture.call import Call
-from graphmin_widget.capture.packed_call import PackedCall, opened
+from graphmin_widget.capturing.call import Call
+from graphmin_widget.capturing.packed_call import PackedCall, opened
 from graphmin_widget.case.restoring import SEED
 from graphmin_widget.checks.check import Check
 from graphmin_widget.checks.comparison import plain_difference

@@ -8,8 +8,8 @@ from types import TracebackType
 from typing import Any
 
 from graphmin_widget._torch import compiled, tracebacks
-from graphmin_widget.capture.call import Call, call_of
-from graphmin_widget.capture.protection import private_copy
+from graphmin_widget.capturing.call import Call, call_of
+from graphmin_widget.capturing.protection import private_copy
 from graphmin_widget.checks import exceptions
 from graphmin_widget.checks.failure import Failure
 from graphmin_widget.errors import GraphminError

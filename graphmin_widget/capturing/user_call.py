@@ -6,9 +6,9 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
-from graphmin_widget.capture import fx_graphs, graph_capture, object_graph
-from graphmin_widget.capture.call import Call
-from graphmin_widget.capture.packed_call import PackedCall
+from graphmin_widget.capturing import fx_graphs, graph_capture, object_graph
+from graphmin_widget.capturing.call import Call
+from graphmin_widget.capturing.packed_call import PackedCall
 from graphmin_widget.case.case import Case
 from graphmin_widget.checks.check import Check
 from graphmin_widget.checks.report import Report

@@ -8,7 +8,7 @@ from collections.abc import Callable
 from typing import Any
 
 from graphmin_widget._torch.tensors import preserved_version
-from graphmin_widget.capture import object_graph
+from graphmin_widget.capturing import object_graph
 from graphmin_widget.case.recording import Recorder, is_plain_tensor
 from graphmin_widget.case.restoring import Everything, Restorer
 

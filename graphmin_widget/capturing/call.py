@@ -8,7 +8,7 @@ import torch
 
 from graphmin_widget._torch import backends, compiled, config
 from graphmin_widget._torch.pytree import tree_leaves
-from graphmin_widget.capture import object_graph
+from graphmin_widget.capturing import object_graph
 from graphmin_widget.case.settings import Settings
 from graphmin_widget.runtime import global_state
 from graphmin_widget.targets import target_of
