@@ -7,7 +7,6 @@ from typing import TYPE_CHECKING, Any
 import graphmin_widget.checks as checks  # noqa: F401
 import graphmin_widget.examples as examples  # noqa: F401
 from graphmin_widget import arguments, progress_bar
-from graphmin_widget.capturing.caught import Caught
 from graphmin_widget.checks.failure import Failure as Failure
 from graphmin_widget.errors import GraphminError as GraphminError
 from graphmin_widget.errors import NothingFails as NothingFails
@@ -15,6 +14,8 @@ from graphmin_widget.history.attempts import Attempt as Attempt
 from graphmin_widget.minimizer import Minimizer
 from graphmin_widget.pytorch_minifier import minifier as minifier
 from graphmin_widget.result import Result
+from graphmin_widget.watching.caught import Caught
+from graphmin_widget.watching.watcher import Orders
 
 if TYPE_CHECKING:
     from graphmin_widget.widget import Debugger
@@ -67,17 +68,18 @@ def load(path: str | os.PathLike[str], **keywords: Any) -> Minimizer:
     return Minimizer(arguments.path("path", path), **keywords)
 
 
-def capture() -> Caught:
-    """Records the compiled call that fails inside a `with` block, for `debug` or `minimize`.
+def capture(stop: bool = False) -> Caught:
+    """Watches every compiled graph in a `with` block, and keeps the first run that goes wrong.
 
         with gw.capture() as caught:
-            train_step(batch)
+            train()
         gw.debug(caught)
 
-    If the compiled call or its backward pass raises, the block ends there. The exception is not
-    raised again: it is stored as `caught.error`.
+    A run is wrong if it raises, differs from eager mode by more than rounding, or makes a NaN.
+    With `stop=True` the block ends there. An exception from compiled code always ends the block:
+    it is printed and stored as `caught.error`, and not raised again.
     """
-    return Caught()
+    return Caught(orders=Orders(stops=arguments.flag("stop", stop)))
 
 
 def _minimizer(model: Any, inputs: Any, keywords: dict[str, Any]) -> Minimizer:

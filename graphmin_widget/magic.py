@@ -1,65 +1,112 @@
 """The `%%graphmin` cell magic. Registering it imports neither torch nor the engine."""
 
 import ast
+import contextlib
 import inspect
 import io
 import sys
 import tokenize
+from collections.abc import Iterator
+from types import CodeType
 from typing import Any
 
 from IPython.core.error import UsageError
 from IPython.core.magic import Magics, cell_magic, magics_class, no_var_expand
 
-_USAGE = 'Write keywords as in Python: %%graphmin check="nan" backward=True'
+from graphmin_widget.system.user_traceback import print_from
+
+_USAGE = 'Write keywords as in Python: %%graphmin check="nan" stop=True'
+_CALL = "get_ipython().run_cell_magic('graphmin', "
+_AWAITED_CALL = "await get_ipython().magics_manager.registry['GraphminMagics'].run_async("
 
 
 @magics_class
 class GraphminMagics(Magics):
+    def __init__(self, shell: Any) -> None:
+        super().__init__(shell)
+        shell.input_transformers_post.append(self._awaited_if_async)
+
     @no_var_expand
     @cell_magic
     def graphmin(self, line: str, cell: str) -> Any:
-        """Runs the cell, and opens the widget on the compiled call in it that fails.
+        """Runs the cell, and opens the widget on the compiled graph in it that goes wrong.
 
-            %%graphmin check="nan" backward=True
-            torch.compile(model)(x)
+            %%graphmin stop=True
+            train(torch.compile(model))
 
-        The first line takes the keywords of `graphmin_widget.debug`. They are evaluated after the
-        cell has run. The widget is the cell's value, so `_` is the widget afterwards.
+        The first line takes `stop`, as in `graphmin_widget.capture`, and the keywords of
+        `graphmin_widget.debug`. The widget is the cell's value, so `_` is the widget afterwards.
         """
-        from graphmin_widget import api
-        from graphmin_widget.capturing.caught import Caught
+        keywords, code = _known_keywords(line), self._compiled(cell)
+        with self._watching(keywords, code) as caught:
+            self._evaluate(code)
+        return self._widget(caught, keywords)
 
-        keywords = _keywords(line)
-        known = {key for f in (api.debug, api.Minimizer) for key in inspect.signature(f).parameters}
-        known -= {"model", "inputs", "kwargs", "keywords"}
-        if unknown := sorted(keywords.keys() - known):
-            raise UsageError(f"Unknown keyword {unknown[0]}. Use: {', '.join(sorted(known))}.")
-        caught = Caught(announces=False)
+    async def run_async(self, line: str, cell: str) -> Any:
+        keywords, code = _known_keywords(line), self._compiled(cell)
+        with self._watching(keywords, code) as caught:
+            await self._evaluate(code)
+        return self._widget(caught, keywords)
+
+    def _awaited_if_async(self, lines: list[str]) -> list[str]:
+        """A magic cannot await, so a cell with a top-level `await` becomes an awaited call."""
+        if len(lines) == 1 and lines[0].startswith(_CALL):
+            arguments = lines[0].removeprefix(_CALL)
+            with contextlib.suppress(SyntaxError, ValueError):  # the magic itself reports these
+                _, cell = ast.literal_eval(f"({arguments}")
+                if self._compiled(cell).co_flags & inspect.CO_COROUTINE:
+                    return [_AWAITED_CALL + arguments]
+        return lines
+
+    def _compiled(self, cell: str) -> CodeType:
+        shell: Any = self.shell
+        source = shell.transform_cell(cell)
+        name = shell.compile.cache(source)  # so that tracebacks and scripts can show its lines
+        with shell.compile.extra_flags(ast.PyCF_ALLOW_TOP_LEVEL_AWAIT):
+            return shell.compile(source, name, "exec")
+
+    def _evaluate(self, code: CodeType) -> Any:
+        shell: Any = self.shell
+        return eval(code, shell.user_global_ns, shell.user_ns)
+
+    @contextlib.contextmanager
+    def _watching(self, keywords: dict[str, str], code: CodeType) -> Iterator[Any]:
+        from graphmin_widget import arguments
+        from graphmin_widget.checks.check import Check
+        from graphmin_widget.watching.caught import Caught
+        from graphmin_widget.watching.watcher import Orders
+
+        stops = arguments.flag("stop", self._value("stop", keywords.pop("stop", "False")))
+        check = Check()
+        with contextlib.suppress(UsageError):  # it may use a name that the cell defines
+            check = Check.of(self._value("check", keywords.get("check", "'auto'")))
+        caught = Caught(announces=False, orders=Orders(check, stops))
         try:
             with caught:
-                self._run(cell)
+                yield caught
         except Exception as error:
             # The usual way to show wrong numbers is an assertion after the call.
-            if not (isinstance(error, AssertionError) and caught.has_calls):
-                print(
-                    "The cell failed outside any compiled call, so there is no graph to shrink. "
-                    "Fix the error below, and run it again.",
-                    file=sys.stderr,
-                )
+            is_symptom = caught.has_calls and (
+                isinstance(error, AssertionError) or caught.report.news()
+            )
+            if not is_symptom:
+                _say("The cell failed outside compiled code, so there is no graph to shrink.")
                 raise
-            print("An assertion in the cell failed. Checking its compiled calls.", file=sys.stderr)
+            print_from(code.co_filename, error)
         if not caught.has_calls:
             raise UsageError(
                 "The cell ran, but called nothing that torch.compile returned. Put the failing "
                 "call in it, such as torch.compile(model)(x)."
             )
-        return api.debug(caught, **{key: self._value(key, keywords[key]) for key in keywords})
+        if caught.error:
+            print_from(code.co_filename, caught.error)
+        elif news := caught.report.news():
+            _say(news)
 
-    def _run(self, cell: str) -> None:
-        shell: Any = self.shell
-        source = shell.transform_cell(cell)
-        name = shell.compile.cache(source)  # so that tracebacks and scripts can show its lines
-        exec(shell.compile(source, name, "exec"), shell.user_global_ns, shell.user_ns)
+    def _widget(self, caught: Any, keywords: dict[str, str]) -> Any:
+        from graphmin_widget import api
+
+        return api.debug(caught, **{key: self._value(key, keywords[key]) for key in keywords})
 
     def _value(self, key: str, expression: str) -> Any:
         shell: Any = self.shell
@@ -67,6 +114,21 @@ class GraphminMagics(Magics):
             return shell.ev(expression)
         except NameError as error:
             raise UsageError(f"In {key}={expression}, {error}. {_USAGE}") from None
+
+
+def _say(text: str) -> None:
+    print(text, file=sys.stderr)
+
+
+def _known_keywords(line: str) -> dict[str, str]:
+    from graphmin_widget import api
+
+    keywords, takers = _keywords(line), (api.capture, api.debug, api.Minimizer)
+    known = {key for taker in takers for key in inspect.signature(taker).parameters}
+    known -= {"model", "inputs", "kwargs", "keywords"}
+    if unknown := sorted(keywords.keys() - known):
+        raise UsageError(f"Unknown keyword {unknown[0]}. Use: {', '.join(sorted(known))}.")
+    return keywords
 
 
 def _keywords(line: str) -> dict[str, str]:

@@ -170,13 +170,90 @@ def test_a_script_that_would_crash_is_stopped_before_the_call(graphmin):
     assert "before compiled call 1" in log
 
 
+FRAGILE = """\
+import os, time, torch
+
+@torch.library.custom_op("cli::fragile", mutates_args=())
+def fragile(x: torch.Tensor) -> torch.Tensor:
+    if x.max() > 50:
+        {}
+    return x + 1
+
+fragile.register_fake(torch.empty_like)
+model = torch.compile(lambda x: fragile(x.abs()).cos(), backend="eager")
+for scale in (1, 1, 1000, 1):
+    model(torch.rand(2) * scale + scale)
+"""
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("fault", "kind"),
+    [("os.abort()", "crash"), pytest.param("time.sleep(600)", "hang", marks=pytest.mark.thorough)],
+)
+def test_a_crash_or_hang_in_a_later_call_is_found_without_its_number(graphmin, fault, kind):
+    Path("train.py").write_text(FRAGILE.format(fault))
+    code, facts, log = graphmin("run", "train.py", "--timeout", "8", "--json")
+    assert (code, facts["failure"]["kind"], facts["operators"]) == (
+        0,
+        kind,
+        ["cli.fragile.default"],
+    )
+    assert facts["watched"]["failed_at"]["call"] == 3 and "Running it again" in log
+
+
+@pytest.mark.slow
+def test_a_crash_outside_compiled_code_is_reported(graphmin):
+    code, facts, log = graphmin("run", script("os.abort()"), "--json")
+    assert code == 1 and "SIGABRT outside compiled code" in facts["error"]
+    assert 'train.py", line' in log
+
+
+DDP = """\
+import torch
+from torch import nn
+
+def backend(gm, _):
+    for node in gm.graph.find_nodes(op="call_function", target=torch.relu):
+        node.target = torch.abs
+    gm.recompile()
+    return gm
+
+class Net(nn.Linear):
+    def forward(self, x, shift):
+        return torch.relu(super().forward(x).tanh() + shift)
+
+torch.distributed.init_process_group("gloo")
+model = torch.compile(nn.parallel.DistributedDataParallel(Net(2, 2)), backend=backend)
+for step in range(4):
+    shift = -5.0 if (step, torch.distributed.get_rank()) == (2, 1) else 5.0
+    model(torch.ones(2), torch.tensor(shift)).sum().backward()
+"""
+
+
+@pytest.mark.slow
+@pytest.mark.thorough
+def test_under_torchrun_the_rank_that_goes_wrong_writes_its_script():
+    Path("train.py").write_text(DDP)
+    torchrun = [sys.executable, "-m", "torch.distributed.run", "--standalone", "--nproc-per-node=2"]
+    command = [*torchrun, "-m", "graphmin_widget", "run", "train.py", "--output", "repro.py"]
+    done = subprocess.run(command, capture_output=True, text=True, timeout=600)
+    assert "It reproduced" in Path("repro_rank1.py").read_text(), done.stderr
+    assert "Found in   call 3" in done.stdout and not Path("repro.py").exists()
+
+
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("line", "code", "words"),
     [
         ("pass", 3, "without calling anything"),
         ("sys.exit('no data')", 1, "no data"),
         ("import absent", 1, "ModuleNotFoundError before"),
-        ("torch.compile(model, backend='eager')(torch.ones(1))", 3, "--backward"),
+        (
+            "torch.compile(model, backend='eager')(torch.ones(1))",
+            3,
+            "Nothing fails in 1 compiled call",
+        ),
     ],
 )
 def test_a_script_with_nothing_to_shrink_says_why(graphmin, line, code, words):

@@ -3,13 +3,23 @@
 import contextlib
 import copy
 import inspect
+import sys
 import threading
 import types
 from collections.abc import Callable, Iterator
+from dataclasses import dataclass
 from typing import Any
 from unittest import mock
 
 import torch
+
+from graphmin_widget._torch import config
+
+RAISED, UNKNOWN = object(), object()
+_SET_BY_DYNAMIC = (
+    "torch._dynamo.config.assume_static_by_default",
+    "torch._dynamo.config.automatic_dynamic_shapes",
+)
 
 
 def unwrap(model: Any) -> tuple[Any, dict[str, Any] | None]:
@@ -92,17 +102,46 @@ def remembering(shapes: dict[tuple[str, int], Any] | None) -> Iterator[None]:
         yield
 
 
+@dataclass(frozen=True)
+class Entry:
+    """A compiled function is being called."""
+
+    context: Any
+    function: Any
+    args: tuple[Any, ...]
+    kwargs: dict[str, Any]
+
+    def config(self) -> dict[str, Any]:
+        """The user's changes to the config, without those that `dynamic=` makes for this call."""
+        made_here = _SET_BY_DYNAMIC if self.context._dynamic is not None else ()
+        return {path: value for path, value in config.changes().items() if path not in made_here}
+
+
 @contextlib.contextmanager
-def watching(notice: Callable[[Any, Any, tuple[Any, ...], dict[str, Any]], None]) -> Iterator[None]:
-    """Calls `notice(context, function, args, kwargs)` as each compiled function is entered."""
+def watching(enter: Callable[[Entry], Callable[[Any], None] | None]) -> Iterator[None]:
+    """Calls `enter` as each compiled function is entered, and what it returns as that ends.
+
+    The latter gets the call's result, `RAISED`, or `UNKNOWN` on a torch that does not keep it.
+    """
 
     def on_entry(scope: dict[str, Any], callback: Any) -> Any:
-        if scope["prior"] is None:  # not from inside other compiled code
-            notice(scope["self"], scope["fn"], scope["args"], scope["kwargs"])
+        cleanups = scope["cleanups"]
+        try:
+            leave = enter(Entry(scope["self"], scope["fn"], scope["args"], scope["kwargs"]))
+        except BaseException:
+            for cleanup in cleanups:  # the wrapper has not reached its own `try` yet
+                cleanup()
+            raise
+        if leave:
+            cleanups.append(lambda: leave(_result_of(sys._getframe(1).f_locals)))
         return callback
 
     with _intercepting(on_entry):
         yield
+
+
+def _result_of(scope: dict[str, Any]) -> Any:
+    return scope.get("result", RAISED) if "call_succeeded" in scope else UNKNOWN
 
 
 @contextlib.contextmanager

@@ -22,8 +22,13 @@ def passes_through_backward(trace: TracebackType | None) -> bool:
     return "_engine_run_backward" in _function_names(trace)
 
 
-def passes_through_compiled_call(trace: TracebackType | None) -> bool:
-    return "compile_wrapper" in _function_names(trace)
+def passes_through_compiled_code(trace: TracebackType | None) -> bool:
+    """True for an error in a compiled call, or in the backward pass that AOTAutograd made."""
+    modules = (_module_of(frame) for frame, _ in traceback.walk_tb(trace))
+    in_aot = any(module.startswith("torch._functorch._aot_autograd") for module in modules)
+    return "compile_wrapper" in _function_names(trace) or (
+        in_aot and passes_through_backward(trace)
+    )
 
 
 def is_inductor_output(frame: FrameType) -> bool:

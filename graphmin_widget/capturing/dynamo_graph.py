@@ -4,6 +4,7 @@ import builtins
 import keyword
 import re
 from dataclasses import replace
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -35,6 +36,16 @@ class DynamoGraph:
         inputs = module.graph.find_nodes(op="placeholder")
         self._floats = {n.name for n in inputs if dynamo_nodes.is_float_passed_as_tensor(n)}
         self._graph = self._with_plain_scalars(graph.with_facts(self._facts(graph)))
+
+    @property
+    def nodes(self) -> list[Node]:
+        return self._graph.walk()
+
+    @cached_property
+    def input_names(self) -> list[str]:
+        """The name that each argument has in a case."""
+        names = _readable_names(self._graph)
+        return [names.get(name, name) for name in self._arguments]
 
     def case(self, arguments: tuple[Any, ...], settings: Settings) -> Case:
         graph, recorder = self._graph, Recorder(self._folder)

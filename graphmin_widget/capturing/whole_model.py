@@ -30,6 +30,22 @@ class Differs:
     message: str
 
 
+@dataclass(frozen=True)
+class Agrees:
+    """The results were compared, and are the same."""
+
+
+def compare_traced(source: Call | PackedCall, check: Check, emit: Emit) -> None:
+    """Compares Dynamo alone with eager mode, for a model whose graphs are known to be right."""
+    if (expected := _reference(source)) is not None:
+        difference = _difference(_outputs(source, _TRACED_ONLY), expected, check, _ROUNDING)
+        emit(
+            Differs(f'mismatch, even with backend="eager": {difference}')
+            if difference
+            else Agrees()
+        )
+
+
 def find_difference(source: Call | PackedCall, check: Check, emit: Emit) -> None:
     """Emits `Differs` if the whole model gives a wrong result that no single graph shows."""
     expected = _reference(source) if "mismatch" in check.kinds else None

@@ -80,7 +80,7 @@ class Restorer:
         if spec.requires_grad:
             self.grad_leaves[value] = tensor
         if needs_history(value, self._written):
-            tensor = _with_history(tensor)
+            tensor = with_history(tensor)
         if self._marks:
             _mark(tensor, value)
         return tensor
@@ -142,7 +142,7 @@ class _Alias(torch.autograd.Function):
         return grad
 
 
-def _with_history(leaf: torch.Tensor) -> torch.Tensor:
+def with_history(leaf: torch.Tensor) -> torch.Tensor:
     """Unlike `clone`, this keeps the strides, the offset and the aliasing."""
     return _Alias.apply(leaf)
 

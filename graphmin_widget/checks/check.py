@@ -19,6 +19,7 @@ class Check:
     rtol: float | None = None
     atol: float | None = None
     predicate: Predicate | None = None
+    allows_masks: bool = False  # a NaN counts even if some inputs hold -inf
 
     def __post_init__(self) -> None:
         try:

@@ -63,6 +63,15 @@ def find(case: Case, expected: Observation, actual: Observation, check: Check) -
     return list(found.values())
 
 
+def tolerance_of(dtype: torch.dtype) -> float:
+    return _TOLERANCES.get(dtype.to_real(), _FLOAT8_TOLERANCE)
+
+
+def random_nodes(case: Case) -> set[str]:
+    """Compilers draw their own random numbers, so what depends on any is not comparable."""
+    return downstream(case.graph, (node.name for node in case.graph.nodes if node.facts.random))
+
+
 def plain_difference(
     actual: Any,
     expected: Any,
@@ -85,7 +94,7 @@ def plain_difference(
         return ""
     own = 0.0
     if _is_inexact(want):
-        own = max(_TOLERANCES.get(want.dtype.to_real(), _FLOAT8_TOLERANCE), least)
+        own = max(tolerance_of(want.dtype), least)
     got, want = _wide(got), _wide(want)
     atol = own * _typical(want) if atol is None else atol
     bad = ~torch.isclose(got, want, own if rtol is None else rtol, atol, equal_nan=True)
@@ -249,8 +258,7 @@ def _tolerances_by_node(case: Case) -> dict[str, float]:
 
 
 def _random_keys(case: Case, seen: Observation) -> set[Key]:
-    """Compilers draw their own random numbers, so what depends on any is not comparable."""
-    random = downstream(case.graph, (node.name for node in case.graph.nodes if node.facts.random))
+    random = random_nodes(case)
     in_outputs = not random.isdisjoint(case.graph.outputs)
     return {key for key in seen if key[1] in random or (key[0] == "gradient" and in_outputs)}
 

@@ -1,6 +1,8 @@
 """Finds NaN or infinity in the results of a graph whose inputs are all finite."""
 
+import math
 from collections.abc import Iterable
+from dataclasses import replace
 from typing import Any
 
 import torch
@@ -12,27 +14,33 @@ from graphmin_widget.checks.failure import Difference, Failure
 from graphmin_widget.runtime.observation import Observation
 
 
-def find(case: Case, seen: Observation) -> Failure | None:
+def find(case: Case, seen: Observation, allows_masks: bool = False) -> list[Failure]:
+    """Returns the most specific description of the failure first."""
     restorer = Restorer(case.values)
     restorer.restore(case.values)
-    if not all(tensor.isfinite().all() for tensor in _floats(restorer.tensors.values())):
-        return None
+    inputs = _floats(restorer.tensors.values())
+    has_masks = not all(tensor.isfinite().all() for tensor in inputs)
+    if has_masks and not (allows_masks and all((t < math.inf).all() for t in inputs)):
+        return []
     # NaN and infinity are separate failures, since a mask's -inf is often intended.
-    for word, test in (("NaN", torch.isnan), ("infinity", torch.isinf)):
-        for (place, name), values in sorted(
-            seen.items(), key=lambda item: case.graph.position[item[0][1]]
-        ):
-            for tensor in _floats(values):
+    tests = {"NaN": torch.isnan} | ({} if has_masks else {"infinity": torch.isinf})
+    keys = sorted(seen, key=lambda key: (key[0] == "gradient", case.graph.position[key[1]]))
+    for word, test in tests.items():
+        for place, name in keys:
+            for tensor in _floats(seen[place, name]):
                 if (bad := test(tensor)).any():
+                    premise = "no input holds NaN" if has_masks else "every input is finite"
                     text = (
                         f"nan: {word} in {int(bad.sum())} of {bad.numel()} elements of {place} "
-                        f"{name}, though every input is finite\n"
-                        f"first at {first_indices(bad, 1)[0]}"
+                        f"{name}, though {premise}\nfirst at {first_indices(bad, 1)[0]}"
                     )
                     title = f"{word} in {place} {name}"
                     where = Difference(place, name, picture=picture(bad))
-                    return Failure("nan", text, title, (word,), (name,), "run", "nan", where)
-    return None
+                    failure = Failure("nan", text, title, (word,), (name,), "run", "nan", where)
+                    # Otherwise the gradient of sqrt(0) could be shrunk to the value of sqrt(-1).
+                    in_gradients = replace(failure, identity=(word, "only in gradients"))
+                    return [in_gradients, failure] if place == "gradient" else [failure]
+    return []
 
 
 def _floats(values: Iterable[Any]) -> list[torch.Tensor]:

@@ -2,12 +2,13 @@
 
 import contextlib
 import sys
+import time
 from pathlib import Path
 from typing import Annotated, Any
 
 import typer
 
-from graphmin_widget.cli import output
+from graphmin_widget.cli import output, supervisor
 from graphmin_widget.cli.keywords import Keywords
 from graphmin_widget.cli.output import UsageError
 
@@ -117,10 +118,16 @@ def run(
     """
     if str(path).startswith("-"):
         raise UsageError(f"No such option: {path}")
+    supervision = supervisor.supervision()
+    if not supervision and path.suffix == ".py" and path.is_file():
+        raise typer.Exit(supervisor.supervise(json, timeout, budget))
+    if supervision:
+        budget = budget and max(supervision.started + budget - time.time(), 1e-3)
+        timeout = timeout or supervision.timeout
     with output.reporting(json, budget) as report:
         from graphmin_widget.cli import shrinking
 
-        shrinking.run(path, context.args, call, Keywords.among(locals()), copy, report)
+        shrinking.run(path, context.args, call, Keywords.among(locals()), copy, report, supervision)
 
 
 @_app.command(epilog=_EXIT_CODES)

@@ -1,65 +1,77 @@
-"""Runs the user's script as Python would, and records its compiled calls."""
+"""Runs the user's script as Python would, and watches its compiled graphs."""
 
 import contextlib
-import io
+import faulthandler
+import random
 import sys
-import traceback
 import types
 from pathlib import Path
-from typing import Any
 
-from graphmin_widget.capturing.caught import Caught
+import numpy as np
+import torch
+
+from graphmin_widget.checks.check import Check
 from graphmin_widget.cli.output import say
+from graphmin_widget.cli.supervisor import Supervision
 from graphmin_widget.errors import GraphminError, NothingFails
+from graphmin_widget.system.heartbeat import Activity, Beat, Heartbeat
+from graphmin_widget.system.user_traceback import print_from
+from graphmin_widget.watching.caught import Caught
+from graphmin_widget.watching.watcher import Orders
 
+# The user's own NaN may be harmless, so the script goes on for a while in case a compiler is wrong.
+_CALLS_AFTER_NAN = 200
 _keep_alive: list[types.ModuleType] = []
 
 
-class _Reached(BaseException):
-    """Stops the script. It is a BaseException so that `except Exception` does not catch it."""
-
-
-class _Counting(Caught):
-    def __init__(self, last: int | None) -> None:
-        super().__init__()
-        self.count, self._last = 0, last
-
-    def _notice(self, *call: Any) -> None:
-        super()._notice(*call)
-        self.count += 1
-        if self.count == self._last:
-            del self._calls[1:]
-            raise _Reached
-
-
-def capture(path: Path, arguments: list[str], last_call: int | None) -> Caught:
-    """With `last_call`, the script ends just before that compiled call runs."""
-    caught, ending, has_failed = _Counting(last_call), "finished", False
+def capture(
+    path: Path,
+    arguments: list[str],
+    check: Check,
+    stops: bool,
+    before_call: int | None,
+    supervision: Supervision,
+) -> Caught:
+    """With `before_call`, the script ends just before that compiled call runs."""
+    heartbeat = Heartbeat(Path(supervision.heartbeat))
+    orders = Orders(
+        check, stops, _CALLS_AFTER_NAN, before_call or 0, supervision.stop_before, heartbeat
+    )
+    caught, ending, has_failed = Caught(False, orders), "finished", False
+    for seed in (random.seed, np.random.seed, torch.manual_seed):
+        seed(supervision.seed)
+    faulthandler.enable()
     try:
-        with contextlib.chdir(Path.cwd()), contextlib.ExitStack() as afterwards, caught:
-            try:
-                _execute(path, arguments)
-            finally:  # hide the advice that `Caught` prints, which is for notebooks
-                afterwards.enter_context(contextlib.redirect_stderr(io.StringIO()))
-    except _Reached:
-        say(f"Stopped the script before compiled call {last_call}.")
-        return caught
+        with contextlib.chdir(Path.cwd()), caught:
+            _execute(path, arguments)
     except SystemExit as leaving:
         ending, has_failed = f"called sys.exit({leaving.code!r})", bool(leaving.code)
     except Exception as error:
-        _print_traceback(error, path)
+        print_from(str(path.absolute()), error)
         ending, has_failed = f"raised {type(error).__name__}", True
-    if caught.error:
-        first_line = str(caught.error).strip().partition("\n")[0][:200]
-        say(f"Caught {type(caught.error).__name__} in a compiled call: {first_line}")
-    elif caught.count:
-        say(f"The script {ending}. Checking the last call of each compiled function.")
-    elif has_failed:
+    finally:
+        heartbeat.write(Beat(Activity.OTHER))
+    if not caught.has_calls and has_failed:
         raise GraphminError(f"{path} {ending} before it called anything compiled. Fix that first.")
-    else:
+    if not caught.has_calls:
         raise NothingFails(
             f"Nothing fails: {path} {ending} without calling anything that torch.compile returned. "
             "Give it the arguments that make it fail. Calls in its subprocesses are not seen."
+        )
+    report = caught.report
+    if supervision.stop_before and not report.was_stopped:
+        raise GraphminError(
+            f"The script {supervision.ending}, but took another course when it was run again. Make "
+            "it repeatable, or stop it earlier with --call."
+        )
+    if caught.error:
+        print_from(str(path.absolute()), caught.error)
+    if before_call and report.was_stopped:
+        say(f"Stopped the script before compiled call {before_call}.")
+    else:
+        is_cut_short = report.was_stopped or caught.error
+        say(
+            " ".join(filter(None, ["" if is_cut_short else f"The script {ending}.", report.news()]))
         )
     return caught
 
@@ -77,10 +89,3 @@ def _execute(path: Path, arguments: list[str]) -> None:
     finally:
         sys.stdout, sys.stderr = streams
         sys.stdout.flush()
-
-
-def _print_traceback(error: Exception, path: Path) -> None:
-    trace = error.__traceback__
-    while trace and trace.tb_frame.f_code.co_filename != str(path.absolute()):
-        trace = trace.tb_next
-    traceback.print_exception(type(error), error, trace)

@@ -3,12 +3,15 @@
 import shlex
 import warnings
 from collections.abc import Callable
+from dataclasses import replace
 from pathlib import Path
 
 from graphmin_widget import api, importers, progress_bar
-from graphmin_widget.cli import script, summary
+from graphmin_widget.checks.check import Check
+from graphmin_widget.cli import ranks, script, summary
 from graphmin_widget.cli.keywords import Keywords
 from graphmin_widget.cli.output import STOPPED, Report, UsageError, say
+from graphmin_widget.cli.supervisor import Supervision
 from graphmin_widget.errors import GraphminError
 from graphmin_widget.minimizer import Minimizer
 from graphmin_widget.session import output_paths
@@ -22,6 +25,7 @@ def run(
     keywords: Keywords,
     copy: Path | None,
     report: Report,
+    supervision: Supervision | None,
 ) -> None:
     is_python = path.is_file() and path.suffix == ".py"
     if not is_python or RunFolder.holding(path) or importers.recognises(path):
@@ -32,6 +36,8 @@ def run(
             )
         resume(path, keywords, copy, report)
         return
+    assert supervision
+    keywords = replace(keywords, run_dir=ranks.own_path(keywords.run_dir))
 
     def capture() -> Minimizer:
         given = keywords.resolved()
@@ -43,17 +49,19 @@ def run(
             )
         report.context["source"] = "script"
         command = shlex.join([str(path), *arguments])
-        say(f"Running your script, to capture its compiled calls: {command}")
-        is_fatal = keywords.check in ("crash", "hang")
+        say(f"Running your script, and checking each compiled graph: {command}")
+        check = Check.of(given.get("check", "auto"))
+        # With other settings, a failure under the script's own settings may not be the one meant.
+        stops = not given.keys() & {"backend", "dynamic"} and given.get("backward") is not False
         try:
-            caught = script.capture(path, arguments, call or (1 if is_fatal else None))
+            caught = script.capture(path, arguments, check, stops, call, supervision)
         finally:
             report.stopper.listen()
         if report.stopper.reason:
             raise KeyboardInterrupt  # the script swallowed it
         return Minimizer.unstarted(caught, **given)
 
-    _shrink(capture, keywords, _script_path(copy, keywords.run_dir), report)
+    _shrink(capture, keywords, ranks.own_path(_script_path(copy, keywords.run_dir)), report)
 
 
 def resume(path: Path, keywords: Keywords, copy: Path | None, report: Report) -> None:

@@ -1,13 +1,15 @@
 """Turns Ctrl-C, SIGTERM and the end of the time budget into a KeyboardInterrupt."""
 
 import contextlib
+import math
 import signal
 import threading
 import time
 from collections.abc import Iterator
 
-_REASONS = {signal.SIGINT: "interrupted", signal.SIGTERM: "terminated"}
+REASONS = {signal.SIGINT: "interrupted", signal.SIGTERM: "terminated"}
 _REPEAT_AFTER = 3  # seconds; a user's script or a finaliser can swallow an interrupt
+_SAME_SIGNAL = 0.25  # seconds; a terminal's Ctrl-C also arrives through the supervisor
 
 
 class Stopper:
@@ -15,10 +17,11 @@ class Stopper:
         self.reason: str | None = None
         self._deadline = budget and time.monotonic() + budget
         self._is_budgeted = self._deadline_signalled = False
+        self._last_signal = -math.inf
 
     @contextlib.contextmanager
     def listening(self) -> Iterator[None]:
-        before = {number: signal.getsignal(number) for number in _REASONS}
+        before = {number: signal.getsignal(number) for number in REASONS}
         self.listen()
         try:
             yield
@@ -28,7 +31,7 @@ class Stopper:
 
     def listen(self) -> None:
         """Installs the signal handlers. A user's script may replace them, so call it after one."""
-        for number in _REASONS:
+        for number in REASONS:
             signal.signal(number, self._interrupt)
 
     @contextlib.contextmanager
@@ -59,5 +62,8 @@ class Stopper:
         is_from_deadline, self._deadline_signalled = self._deadline_signalled, False
         if is_from_deadline and not self._is_budgeted:
             return
-        self.reason = self.reason or _REASONS[signal.Signals(number)]
+        last, self._last_signal = self._last_signal, time.monotonic()
+        if self._last_signal - last < _SAME_SIGNAL:
+            return
+        self.reason = self.reason or REASONS[signal.Signals(number)]
         raise KeyboardInterrupt

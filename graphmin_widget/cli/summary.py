@@ -1,10 +1,12 @@
 """Summarises a run, as data for `--json` and as text."""
 
+import dataclasses
 import textwrap
 from typing import Any
 
 from graphmin_widget.case.source import function_source
 from graphmin_widget.history.attempts import Checkpoint
+from graphmin_widget.history.watched import Moment
 from graphmin_widget.minimizer import Minimizer
 from graphmin_widget.storage.run_folder import RunFolder
 
@@ -47,6 +49,7 @@ def facts(minimizer: Minimizer) -> dict[str, Any]:
         "other_failures": [other.failure.title for other in minimizer.other_failures],
         "environment": minimizer.environment,
         "notes": list(progress.notes),
+        "watched": dataclasses.asdict(progress.watched) if progress.watched else None,
         "run_dir": str(folder.path) if minimizer.environment else None,
         "repro": next((str(path) for path in scripts if path.is_file()), None),
         "resume": None,
@@ -65,12 +68,17 @@ def text(facts: dict[str, Any], timeline: bool) -> str:
     rows = [
         ("State", _STATES[facts["state"]]),
         ("Failure", failure and f"{failure['title']} ({failure['kind']})"),
+        ("Found in", _place(facts["watched"])),
         ("Nodes", f"{now}, down from {first}" if now < first else str(now)),
         ("Backend", facts["device"] and f"{facts['backend'] or 'none'} on {facts['device']}"),
         ("Queries", facts["queries"] and effort),
         *(("Also seen", title) for title in facts["other_failures"]),
         ("Began on", timeline and ", ".join(map(" ".join, facts["environment"].items()))),
-        *(("Note", note) for note in facts["notes"] if timeline or "script" in note),
+        *(
+            ("Note", note)
+            for note in facts["notes"]
+            if timeline or "script" in note or "own maths" in note
+        ),
         ("Run", facts["run_dir"]),
         ("Script", facts["repro"]),
     ]
@@ -80,6 +88,10 @@ def text(facts: dict[str, Any], timeline: bool) -> str:
     if facts["code"]:
         parts.append(textwrap.indent(facts["code"].rstrip(), "    "))
     return "\n\n".join(parts)
+
+
+def _place(watched: dict[str, Any] | None) -> str:
+    return str(Moment(**watched["failed_at"])) if watched and watched["failed_at"] else ""
 
 
 def _state(minimizer: Minimizer, point: Checkpoint) -> str:

@@ -8,6 +8,7 @@ from graphmin_widget.errors import GraphminError
 from graphmin_widget.history.attempts import Attempt, Checkpoint
 from graphmin_widget.history.explanation import Explanation
 from graphmin_widget.history.schedule_state import ScheduleState
+from graphmin_widget.history.watched import Watched
 
 # If a flaky failure turns out to need this many times more tries, earlier rejections are dropped.
 _MARGIN = 1.5
@@ -20,6 +21,7 @@ class Reached:
     checkpoint: Checkpoint
     notes: tuple[str, ...] = ()
     rate: Rate | None = None
+    watched: Watched | None = None  # the program that the original was found in
 
 
 @dataclass(frozen=True)
@@ -78,6 +80,7 @@ class State:
         self.measured: Checkpoint | None = None
         self.explanations: dict[Checkpoint, Explanation] = {}
         self.done = False
+        self.watched: Watched | None = None
         self._rates: dict[object, Rate] = {}
 
     def checkpoint(self, number: int) -> Checkpoint:
@@ -97,7 +100,8 @@ class State:
         only_pins_more = isinstance(event, Pinned) and event.names >= self.pinned
         self.done &= only_pins_more or isinstance(event, Explained)
         match event:
-            case Reached(checkpoint, notes, rate):
+            case Reached(checkpoint, notes, rate, watched):
+                self.watched = watched or self.watched
                 self._go_to(checkpoint, is_best=True)
                 if rate:
                     self._learn(rate)

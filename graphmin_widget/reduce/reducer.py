@@ -10,6 +10,7 @@ from graphmin_widget.errors import GraphminError
 from graphmin_widget.history.attempts import Attempt, Checkpoint, Trial, abridged
 from graphmin_widget.history.schedule_state import ScheduleState
 from graphmin_widget.history.state import Event, Measured, Moved, Pinned, Reached, State, Tried
+from graphmin_widget.history.watched import Watched
 from graphmin_widget.reduce import flakiness, schedules
 from graphmin_widget.reduce.gate import Gate
 from graphmin_widget.reduce.moves import Move
@@ -141,12 +142,13 @@ class Reducer:
         parent: Checkpoint | None,
         notes: tuple[str, ...] = (),
         rate: Rate | None = None,
+        watched: Watched | None = None,
     ) -> None:
         """Adds a checkpoint without an attempt: the original, or a new device or failure."""
         number, label = len(self.state.checkpoints), parent.label if parent else ""
         self.replan()
         point = Checkpoint(number, case, failure, parent, self._oracle.conditions, label)
-        self._commit(Reached(point, notes, rate))
+        self._commit(Reached(point, notes, rate, watched))
 
     def measure(self) -> None:
         """Measures how often the current graph fails. Flakiness can void earlier rejections."""

@@ -168,10 +168,10 @@ class _Composer:
             return self._comparison()
         lines = self._target.script_run(self)
         if failure.kind == "nan":
-            return [
-                *lines,
-                f'assert {self._wrong_value()}.isfinite().all(), "nan or infinity came out"',
-            ]
+            value = self._wrong_value()
+            if self._recipe.check.allows_masks and failure.identity[0] == "NaN":
+                return [*lines, f'assert not {value}.isnan().any(), "nan came out"']
+            return [*lines, f'assert {value}.isfinite().all(), "nan or infinity came out"']
         if failure.kind == "hang":
             imports.add("faulthandler")
             seconds = round(self._recipe.timeout + _TIME_TO_START)

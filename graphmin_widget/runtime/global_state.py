@@ -133,6 +133,19 @@ def applied(settings: Settings) -> Iterator[None]:
         yield
 
 
+@contextlib.contextmanager
+def autocast_restored() -> Iterator[None]:
+    """For a graph that raises between entering and leaving an autocast block."""
+    devices = ("cpu", "cuda")
+    before = [(torch.is_autocast_enabled(d), torch.get_autocast_dtype(d)) for d in devices]
+    try:
+        yield
+    finally:
+        for device, (enabled, dtype) in zip(devices, before, strict=True):
+            torch.set_autocast_enabled(device, enabled)
+            torch.set_autocast_dtype(device, dtype)
+
+
 def _put_back(switch: Switch, value: Any) -> None:
     if switch.read() != value:
         switch.write(value)

@@ -15,6 +15,7 @@ from graphmin_widget.checks.failure import Failure
 from graphmin_widget.checks.rate import Rate
 from graphmin_widget.checks.report import Report
 from graphmin_widget.errors import GraphminError
+from graphmin_widget.history.watched import Watched
 from graphmin_widget.jobs.query import Outcome, Query
 from graphmin_widget.reduce import flakiness
 from graphmin_widget.reduce.oracle import Oracle
@@ -47,6 +48,7 @@ class Found:
     is_flaky: bool = False
     # Failures in the user's own code that this failure causes.
     explains: tuple[Failure, ...] = ()
+    watched: Watched | None = None  # if it was seen in a running program
 
     def noting(self, *notes: str) -> "Found":
         return replace(self, notes=(*self.notes, *notes))
@@ -79,6 +81,13 @@ def find_failure(
             oracle.executor.stay_in_process()
             return _completed(found.noting(_why_in_this_process(first.result())), oracle)
     return _completed(first.substitute, oracle) if first.substitute else last.result()
+
+
+def require_failure(subjects: Sequence[Subject], oracle: Oracle, announce: Announce) -> Found:
+    found = find_failure(subjects, oracle, announce)
+    if not isinstance(found, Found):
+        raise found.error()
+    return found
 
 
 class _Search:

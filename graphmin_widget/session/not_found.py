@@ -41,6 +41,14 @@ class FailedAsAWhole:
 
     message: str
 
+    def error(self) -> GraphminError:
+        return GraphminError(
+            "The compiled model fails as a whole, but none of its graphs fails alone. The cause is "
+            "in how Dynamo handles the Python around them. Pass a smaller part of the model, or "
+            "look for side effects and graph breaks with TORCH_LOGS=graph_breaks."
+            f"\n\n{self.message}"
+        )
+
 
 @dataclass(frozen=True)
 class NotReproduced:
@@ -69,6 +77,14 @@ class NotFound:
     def all(self, kind: type[Kind]) -> list[Kind]:
         return [each for each in self.tried if isinstance(each, kind)]
 
+    @property
+    def has_passed(self) -> bool:
+        return bool(self.all(Passed))
+
+    @property
+    def has_another_failure(self) -> bool:
+        return bool(self.all(FailedOtherwise))
+
     def error(self) -> GraphminError:
         """Returns `NothingFails` only if everything was tested and nothing is known to fail."""
         for unfaithful in self.all(NotReproduced):
@@ -83,12 +99,7 @@ class NotFound:
         if self.caught and not self.all(WorkerLacks):
             return self._did_not_recur(self.caught)
         for whole in self.all(FailedAsAWhole):
-            return GraphminError(
-                "The compiled model fails as a whole, but none of its graphs fails alone. The "
-                "cause is in how Dynamo handles the Python around them. Pass a smaller part of the "
-                "model, or look for side effects and graph breaks with TORCH_LOGS=graph_breaks."
-                f"\n\n{whole.message}"
-            )
+            return whole.error()
         for lack in self.all(WorkerLacks):
             return GraphminError(
                 f"This failure can be looked for only in a worker, but {lack.reason}. Define what "
@@ -125,11 +136,13 @@ class NotFound:
                 f"Nothing fails in the way that was asked for, but there is another failure: "
                 f'{other.title}. Pass check="{other.kind}", with no `match`, to chase it.'
             )
+        is_lenient = self.check.rtol is None and self.check.atol is None
         ideas = [
             ("backward=True, if it fails in training", not settings.backward),
             ("dynamic=True, if it fails when a shape changes", not settings.dynamic),
             ("the same backend, mode, options, device and autocast as the failing call", True),
-            ('check="nan", check="warning", or gw.checks.mismatch(rtol=..., atol=...)', True),
+            ('check="nan", if the result holds NaN or infinity', "nan" not in self.check.kinds),
+            ("gw.checks.mismatch(rtol=..., atol=...), for a small difference", is_lenient),
             ("`with gw.capture() as caught:` around the failing code, then gw.debug(caught)", True),
         ]
         backend = getattr(settings.backend, "__name__", settings.backend)

@@ -9,6 +9,7 @@ from typing import Any
 from graphmin_widget.checks.rate import ALWAYS, Rate
 from graphmin_widget.history.attempts import Checkpoint, Rerun, Trial
 from graphmin_widget.history.explanation import Explanation
+from graphmin_widget.history.watched import Watched
 from graphmin_widget.storage.run_store import RunStore
 from graphmin_widget.strategies.strategy import Strategy
 from graphmin_widget.workers.executor import Executor
@@ -37,6 +38,7 @@ class Progress:
     watching: bool = False  # another process is writing it
     absent_device: str = ""
     reruns: tuple[Rerun, ...] = ()
+    watched: Watched | None = None  # the program that the failure was found in
     own_strategies: tuple[Strategy, ...] = ()  # from the `strategies` keyword
 
 
@@ -79,6 +81,7 @@ class Publisher:
                 rate=state.rate,
                 explanation=state.explanations.get(point) if point else None,
                 done=state.done,
+                watched=state.watched,
                 script=(self.progress.script or self._saved_script()) if state.done else None,
                 devices=devices,
                 device=device,

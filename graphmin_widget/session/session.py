@@ -2,13 +2,11 @@
 
 import contextlib
 import threading
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from functools import partial
 from pathlib import Path
 
 from graphmin_widget.capturing.call import Call
-from graphmin_widget.capturing.user_call import Subject
-from graphmin_widget.checks.failure import Failure
 from graphmin_widget.diagnose.experiments import Experiments
 from graphmin_widget.errors import GraphminError
 from graphmin_widget.history.attempts import (
@@ -29,7 +27,7 @@ from graphmin_widget.repro.script import Recipe
 from graphmin_widget.repro.writer import ReproWriter
 from graphmin_widget.session import confirming, recheck
 from graphmin_widget.session.commands import Command, Commands
-from graphmin_widget.session.find_failure import Found, find_failure
+from graphmin_widget.session.find_failure import Announce, Found
 from graphmin_widget.session.progress import Progress, Publisher
 from graphmin_widget.session.rerunning import Reruns
 from graphmin_widget.storage.run_store import RunStore, saving
@@ -44,10 +42,9 @@ class Session:
         store: RunStore,
         oracle: Oracle,
         own_strategies: tuple[Strategy, ...],
-        subjects: Sequence[Subject] = (),
-        caught: Failure | None = None,
+        find: Callable[[Announce], Found] | None = None,
     ) -> None:
-        """If the store is empty, `start` passes `subjects` and `caught` to `find_failure`."""
+        """If the store is empty, `start` calls `find` for the failure to shrink."""
         self.store, self.state, self.oracle = store, store.state, oracle
         self.executor = executor = oracle.executor
         self.commands = Commands(executor.cancel_if_stopping)
@@ -56,7 +53,7 @@ class Session:
         store.write_script = self._write_script
         self._reducer = Reducer(store.state, store.append, oracle, STRATEGIES, own_strategies)
         self._publish, self._announce = self.publisher.publish, self.publisher.announce
-        self._subjects, self._caught = subjects, caught
+        self._find = find
         self._failed_start: GraphminError | None = None
         self._call: Call | None = None  # to try workarounds on
         self._lock = threading.RLock()
@@ -259,10 +256,11 @@ class Session:
             raise self._failed_start
         try:
             self.executor.await_site()
-            found = find_failure(self._subjects, self.oracle, self._announce, self._caught)
-            if not isinstance(found, Found):
-                raise found.error()
-            self._reducer.restate(found.case, found.failure, None, found.notes, found.rate)
+            assert self._find
+            found = self._find(self._announce)
+            self._reducer.restate(
+                found.case, found.failure, None, found.notes, found.rate, found.watched
+            )
         except BaseException as error:
             self.executor.close()
             if isinstance(error, Cancelled):
@@ -271,7 +269,7 @@ class Session:
                 self._failed_start = error
                 self.store.release()
             raise error from error.__cause__
-        self._subjects, self._call = (), found.call
+        self._find, self._call = None, found.call
 
     def _prepare_to_change(self) -> None:
         """Locks the run's folder. Call this before any change to the run."""

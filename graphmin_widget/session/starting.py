@@ -2,12 +2,12 @@
 
 from collections.abc import Mapping
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 from graphmin_widget import importers
 from graphmin_widget.capturing.call import call_of, calls_to_try, overridden
-from graphmin_widget.capturing.caught import Caught
 from graphmin_widget.capturing.user_call import subject_of
 from graphmin_widget.case.case import Case
 from graphmin_widget.case.moving import moved_to
@@ -17,12 +17,15 @@ from graphmin_widget.errors import GraphminError
 from graphmin_widget.history.attempts import RunConditions
 from graphmin_widget.importers import as_events
 from graphmin_widget.session import compile_names
+from graphmin_widget.session.find_failure import require_failure
+from graphmin_widget.session.find_in_program import ProgramSearch
 from graphmin_widget.session.request import Request
 from graphmin_widget.session.session import Session
 from graphmin_widget.storage import pickled_objects
 from graphmin_widget.storage.run_folder import RunFolder
 from graphmin_widget.storage.run_store import RunStore, saving
 from graphmin_widget.storage.trust import Trust
+from graphmin_widget.watching.caught import Caught
 
 
 def from_model(
@@ -31,19 +34,21 @@ def from_model(
     store = RunStore(RunFolder(request.run_dir))
     oracle = request.oracle(request.check or Check(), "cpu", store.folder.tensors, store.totals)
     if isinstance(model, Caught):
-        calls, caught = (
-            [call.with_settings(request.settings) for call in model.calls],
-            model.failure,
-        )
+        calls = [call.with_settings(request.settings) for call in model.calls]
     else:
-        calls, caught = calls_to_try(call_of(model, inputs, kwargs), request.settings), None
+        calls = calls_to_try(call_of(model, inputs, kwargs), request.settings)
     oracle.executor.use_device(request.site.checked(request.device or calls[0].settings.device))
     try:
         compile_names.require_known(request.settings, calls[0].settings, oracle, ask=True)
         store.claim(oracle.executor.device)
         with saving(store.folder.path):
+            if isinstance(model, Caught):
+                find = ProgramSearch(model.report, request.settings, oracle).find
+                return Session(store, oracle, request.strategies, find)
             subjects = [subject_of(call, oracle.executor, oracle.check) for call in calls]
-            return Session(store, oracle, request.strategies, subjects, caught)
+            return Session(
+                store, oracle, request.strategies, partial(require_failure, subjects, oracle)
+            )
     except BaseException:
         oracle.executor.close()
         store.release()

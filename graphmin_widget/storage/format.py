@@ -26,6 +26,7 @@ from graphmin_widget.history.state import (
     Reached,
     Tried,
 )
+from graphmin_widget.history.watched import Moment, Watched
 
 FORMAT = 2
 
@@ -65,5 +66,7 @@ STRUCTURES: dict[str, type] = {
     "Finding": Finding,
     "NearestPassing": NearestPassing,
     "Workaround": Workaround,
+    "Watched": Watched,
+    "Moment": Moment,
 }
 TAGS = {kind: tag for tag, kind in (EVENTS | STRUCTURES).items()}

@@ -77,7 +77,7 @@ class CaseRun:
                 return [exceptions.describe(error, self._during, program)]
         # Outside the `try`, so that a fault in comparing is never taken for the user's.
         if "nan" in kinds:
-            return list(filter(None, [nonfinite.find(program.case, actual)]))
+            return nonfinite.find(program.case, actual, self._target.check.allows_masks)
         if "mismatch" in kinds and self._expected is not None:
             return comparison.find(program.case, self._expected, actual, self._target.check)
         return found

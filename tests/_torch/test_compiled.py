@@ -27,9 +27,14 @@ def test_the_wrapper_of_a_function_is_recognized():
 @pytest.mark.parametrize("model", [double, torch.nn.ReLU()], ids=["function", "module"])
 def test_watching_sees_a_model_that_was_compiled_earlier(model):
     wrapper, x, seen = torch.compile(model, backend="eager"), torch.ones(1), []
-    with compiled.watching(lambda _, f, args, __: seen.append((compiled.users_callable(f), args))):
-        wrapper(x)
-    assert seen == [(model, (x,))]
+
+    def enter(entry):
+        seen.append((compiled.users_callable(entry.function), entry.args))
+        return seen.append
+
+    with compiled.watching(enter):
+        result = wrapper(x)
+    assert seen[0] == (model, (x,)) and (seen[1] is result or seen[1] is compiled.UNKNOWN)
 
 
 def test_redirected_code_uses_the_other_backend():

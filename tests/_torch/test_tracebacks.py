@@ -26,7 +26,7 @@ def test_a_backends_error_is_wrapped_and_passes_through_the_compiled_call():
     assert type(error).__name__ in tracebacks.WRAPPER_EXCEPTIONS
     assert exc.InductorError.__name__ in tracebacks.WRAPPER_EXCEPTIONS
     assert isinstance(tracebacks.wrapped_exception(error), KeyError)
-    assert tracebacks.passes_through_compiled_call(error.__traceback__)
+    assert tracebacks.passes_through_compiled_code(error.__traceback__)
     assert not tracebacks.passes_through_backward(error.__traceback__)
 
 

@@ -3,9 +3,11 @@
 import pytest
 import torch
 from torch._higher_order_ops import scan
+from torch.nn.attention.flex_attention import AuxRequest, create_block_mask, flex_attention
 
 import graphmin_widget as gw
-from tests.helpers import run_compiled
+from graphmin_widget.case.source import function_source
+from tests.helpers import run_compiled, run_eagerly
 
 
 def scans(x):
@@ -51,3 +53,18 @@ def test_the_source_is_faithful_and_has_no_graph_break(model):
     if x.requires_grad:
         expected.backward(torch.arange(6).cos().view(2, 3))
         torch.testing.assert_close(seen["gradient", "x"], [x.grad])
+
+
+@pytest.mark.parametrize("aux", [None, AuxRequest(lse=True)])
+def test_flex_attention_is_printed_as_the_public_function(aux):
+    mask = create_block_mask(lambda b, h, i, j: i >= j, None, None, 8, 8, device="cpu")
+
+    def model(q, bias):
+        out = flex_attention(q, q, q, lambda s, b, h, i, j: s + bias[j], mask, return_aux=aux)
+        return out[0] + out[1].lse[..., None] if aux else out
+
+    inputs = torch.randn(1, 2, 8, 16), torch.randn(8)
+    case = gw.Minimizer(model, inputs, check=lambda *_: True, backend="eager").checkpoints[0].case
+    assert "higher_order" not in function_source(case.graph).text
+    for seen in (run_eagerly(case), run_compiled(case)):
+        torch.testing.assert_close(seen["output", case.graph.outputs[0]], [model(*inputs)])

@@ -1,0 +1,119 @@
+"""Wraps what a backend returns for each of Dynamo's graphs, without changing the backend."""
+
+import contextlib
+import copy
+import sys
+import types
+from collections.abc import Callable, Iterator
+from typing import Any
+from unittest import mock
+
+import torch
+from torch import fx
+
+Compiled = Callable[..., Any]
+# It gets the graph, its example inputs, and a function that compiles it.
+Wrap = Callable[[fx.GraphModule, list[Any], Callable[[], Compiled]], Compiled]
+_wrapped_ids: set[str] = set()
+
+
+@contextlib.contextmanager
+def wrapping(wrap: Wrap) -> Iterator[None]:
+    """Dynamo runs what `wrap` returns in place of each graph that it compiles in the block."""
+    from torch._dynamo.output_graph import OutputGraph
+
+    compile_graph = OutputGraph.call_user_compiler
+
+    def hook(output: Any, module: fx.GraphModule, inputs: list[Any]) -> Compiled:
+        # A package saves what the backend returns. Compiled autograd passes its inputs in a list
+        # that the graph empties.
+        if output.export or getattr(output, "package", None) or module.meta.get("locals_to_steal"):
+            return compile_graph(output, module, inputs)
+        _wrapped_ids.add(module.meta.get("backend_id", ""))
+        return wrap(module, inputs, lambda: compile_graph(output, module, inputs))
+
+    with mock.patch.object(OutputGraph, "call_user_compiler", hook):
+        yield
+
+
+def is_backend_error(error: BaseException) -> bool:
+    """False for the exceptions by which Dynamo restarts, skips a frame or breaks the graph."""
+    from torch._dynamo.exc import ShortenTraceback
+
+    return isinstance(error, ShortenTraceback | IndexError)
+
+
+def is_control_flow(error: BaseException) -> bool:
+    """Activation checkpointing raises through a graph once it has what it needs."""
+    return type(error).__name__ == "_StopRecomputationError"
+
+
+def is_torchs_own_call() -> bool:
+    """`torch.cond` and `flex_attention` use Dynamo internally, even in eager mode."""
+    utils = sys.modules.get("torch._higher_order_ops.utils")
+    return bool(getattr(utils, "_in_hop_compile", bool)())
+
+
+def freezes_weights() -> bool:
+    return bool(getattr(sys.modules.get("torch._inductor.config"), "freezing", False))
+
+
+def concrete(example: Any) -> Any:
+    """The value that a symbolic example input had in the call that is being compiled."""
+    is_symbolic = isinstance(example, torch.SymInt | torch.SymFloat | torch.SymBool)
+    return example.node.hint if is_symbolic else example
+
+
+def copy_of(module: fx.GraphModule) -> fx.GraphModule:
+    """A copy that a backend's passes cannot change, without the tracing state in `meta`."""
+    graph = fx.Graph()
+    graph.output(graph.graph_copy(module.graph, {}))
+    held = {}
+    for node in graph.nodes:
+        node.meta, node.type = {}, None
+        if node.op in ("get_attr", "call_module"):
+            value = fx.graph_module._get_attr(module, node.target)
+            is_graph = isinstance(value, fx.GraphModule)
+            held[node.target] = copy_of(value) if is_graph else copy.deepcopy(value)
+    return fx.GraphModule(held, graph)
+
+
+def discard_unwrapped(function: Any, callback: Any) -> bool:
+    """Makes Dynamo compile `function` again if it has graphs that `wrapping` never saw.
+
+    Returns True if it did. `callback` is the one that the function was compiled with.
+    """
+    from torch._dynamo import convert_frame, eval_frame
+
+    if eval_frame._stance.stance in ("fail_on_recompile", "eager_on_recompile"):
+        return False
+    backend = _backend_of(callback)
+
+    def names_in(code: types.CodeType) -> list[str]:
+        entries = eval_frame._debug_get_cache_entry_list(code)
+        return [n for e in entries if _backend_of(e.backend) == backend for n in e.code.co_names]
+
+    def is_stale(code: types.CodeType) -> bool:
+        return any(n.startswith("__compiled_fn") and n not in _wrapped_ids for n in names_in(code))
+
+    module = getattr(function, "__self__", None) or getattr(function, "__wrapped__", None)
+    candidates = function, getattr(module, "forward", None)
+    roots = [code for each in candidates if (code := getattr(each, "__code__", None))]
+    # After a graph break, Dynamo does not record which other functions belong to this call.
+    is_split = any(
+        any(name.startswith("__resume_at") for name in names_in(code))
+        or (code in convert_frame.input_codes and not eval_frame._debug_get_cache_entry_list(code))
+        for code in roots
+    )
+    seen = filter(None, [reference() for reference in convert_frame.input_codes.seen])
+    stale = list(filter(is_stale, seen if is_split else roots))
+    with convert_frame.compile_lock:
+        for code in stale:
+            eval_frame.reset_code(code)
+    return bool(stale)
+
+
+def _backend_of(callback: Any) -> Any:
+    while hasattr(callback, "_torchdynamo_orig_backend"):
+        callback = callback._torchdynamo_orig_backend
+    return callback
