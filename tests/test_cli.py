@@ -109,7 +109,7 @@ def test_a_script_gets_its_arguments_and_cannot_spoil_the_json():
     assert "It reproduced in a new process" in Path("out/small.py").read_text()
     said = ["Running your script", "['--epochs', '3', '--device', 'theirs']", "a child", "at exit"]
     assert all(words in done.stderr for words in said)
-    assert "-> 3 nodes" in done.stderr and "debug(caught)" not in done.stderr
+    assert "-> 2 nodes" in done.stderr and "debug(caught)" not in done.stderr
     assert facts["notes"] == []  # a worker captured the script's own layer inside torch's container
 
 
@@ -270,7 +270,7 @@ def test_pytorchs_script_is_read_and_shrunk(graphmin, warm_server):
     assert (code, facts["state"], facts["nodes"], facts["run_dir"]) == (0, "unconfirmed", 5, None)
     code, text, log = graphmin("run", name, "--run-dir", "run")
     assert code == 0 and "without running it" in log
-    assert "3, down from 5" in text and "torch.relu" in text and str(Path("run/repro.py")) in text
+    assert "2, down from 4" in text and "torch.relu" in text and str(Path("run/repro.py")) in text
     code, text, _ = graphmin("explain", "run")
     assert code == 0 and "It first fails in" in text and Path("run/repro.py").read_text() in text
 

@@ -64,6 +64,30 @@ def concrete(example: Any) -> Any:
     return example.node.hint if is_symbolic else example
 
 
+def with_tensors_as_inputs(module: fx.GraphModule) -> tuple[fx.GraphModule, list[torch.Tensor]]:
+    """A graph that takes the tensors which `module` holds as its last inputs, and those tensors.
+
+    Dynamo stores a tensor in the graph if its address is guarded, as an optimizer's are.
+    """
+    held = {
+        node: value
+        for node in module.graph.find_nodes(op="get_attr")
+        if isinstance(value := fx.graph_module._get_attr(module, node.target), torch.Tensor)
+    }
+    if not held:
+        return module, []
+    graph, copies = fx.Graph(), dict[fx.Node, fx.Node]()
+    for node in module.graph.find_nodes(op="placeholder"):
+        copies[node] = graph.node_copy(node)
+    by_target: dict[Any, fx.Node] = {}
+    for node in held:
+        first = by_target.setdefault(node.target, node)
+        copies[node] = copies.get(first) or graph.placeholder(node.name)
+        copies[node].meta = node.meta
+    graph.output(graph.graph_copy(module.graph, copies))
+    return fx.GraphModule(module, graph), [held[node] for node in by_target.values()]
+
+
 def copy_of(module: fx.GraphModule) -> fx.GraphModule:
     """A copy that a backend's passes cannot change, without the tracing state in `meta`."""
     graph = fx.Graph()
@@ -83,7 +107,7 @@ def discard_unwrapped(function: Any, callback: Any) -> bool:
 
     Returns True if it did. `callback` is the one that the function was compiled with.
     """
-    from torch._dynamo import convert_frame, eval_frame
+    from torch._dynamo import convert_frame, eval_frame, utils
 
     if eval_frame._stance.stance in ("fail_on_recompile", "eager_on_recompile"):
         return False
@@ -100,9 +124,10 @@ def discard_unwrapped(function: Any, callback: Any) -> bool:
     candidates = function, getattr(module, "forward", None)
     roots = [code for each in candidates if (code := getattr(each, "__code__", None))]
     # After a graph break, Dynamo does not record which other functions belong to this call.
+    has_broken = bool(utils.counters.get("graph_break"))
     is_split = any(
-        any(name.startswith("__resume_at") for name in names_in(code))
-        or (code in convert_frame.input_codes and not eval_frame._debug_get_cache_entry_list(code))
+        code in convert_frame.input_codes
+        and (has_broken or not eval_frame._debug_get_cache_entry_list(code))
         for code in roots
     )
     seen = filter(None, [reference() for reference in convert_frame.input_codes.seen])

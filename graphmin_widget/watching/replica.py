@@ -154,7 +154,7 @@ def _is_inference(value: Any) -> bool:
 
 
 def _differ(a: torch.Tensor, b: torch.Tensor) -> bool:
-    return not torch.equal(a, b)
+    return not torch.equal(a, b) and bool(((a != b) & ~(a.isnan() & b.isnan())).any())
 
 
 def _with(values: Sequence[Any], changed: dict[int, torch.Tensor]) -> list[Any]:

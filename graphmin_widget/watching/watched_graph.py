@@ -38,8 +38,11 @@ class WatchedGraph:
     """Create this before the backend runs, since a backend may change the module."""
 
     def __init__(self, module: fx.GraphModule, settings: Settings) -> None:
-        if _holds_weights(module) and not graph_hooks.freezes_weights():
-            raise Unwatchable("hold their weights instead of taking them as inputs")
+        self.held: list[torch.Tensor] = []  # the last arguments, which the compiled graph holds
+        if not graph_hooks.freezes_weights():
+            module, self.held = graph_hooks.with_tensors_as_inputs(module)
+            if module.graph.find_nodes(op="call_module"):
+                raise Unwatchable("call modules instead of taking their weights as inputs")
         self.settings, self._graph = settings, DynamoGraph(module, None)
         calls = [node for node in self._graph.nodes if node.is_call]
         if any(_HAS_EFFECTS.search(node.path) for node in calls):
@@ -80,10 +83,6 @@ def is_copyable(value: Any) -> bool:
     return is_plain_tensor(value) and not (
         value.is_meta or value.is_conj() or value.is_neg() or is_zero_tensor(value)
     )
-
-
-def _holds_weights(module: fx.GraphModule) -> bool:
-    return any(True for _ in module.parameters()) or any(True for _ in module.buffers())
 
 
 def _is_misprinted_by_fx(node: Node) -> bool:

@@ -173,9 +173,9 @@ class Watcher:
         with self._checking(recent):
             if isinstance(graph, Exception):
                 raise graph.with_traceback(None)
-            require_plain(args)
+            require_plain(inputs := (*args, *graph.held))
             self._beat(beat)  # eager mode can crash or hang too
-            replica, hooks = Replica(graph, args), GradientHooks(args)
+            replica, hooks = Replica(graph, inputs), GradientHooks(inputs)
         self._beat(beat)
         try:
             returned = function(*args)
@@ -187,10 +187,10 @@ class Watcher:
         if replica and hooks:
             with self._checking(recent):
                 outputs = leaves(returned)
-                actual = forward_results(replica.graph, args, outputs)
+                actual = forward_results(replica.graph, inputs, outputs)
                 self.inspector.inspect(Run(replica, moment), actual)
                 if any(getattr(output, "grad_fn", None) for output in outputs):
-                    self._watch_backward(hooks, args, outputs, replica, recent)
+                    self._watch_backward(hooks, inputs, outputs, replica, recent)
         self._resume()
         self._stop_if_due()
         return returned
@@ -230,7 +230,7 @@ class Watcher:
     def _cases_from(self, graph: WatchedGraph | Exception, arguments: Any) -> tuple[Case, ...]:
         if isinstance(graph, Exception):
             return ()
-        return (graph.case(arguments, global_state.read_state()),)
+        return (graph.case([*arguments, *graph.held], global_state.read_state()),)
 
     def _raised(self, error: Exception, recent: RecentCall, cases: Callable[[], Any]) -> None:
         if not isinstance(error, torch.OutOfMemoryError):

@@ -23,11 +23,11 @@ class Busy(nn.Module):
         self.register_buffer("calls", torch.zeros(()))
 
     def forward(self, x):
-        self.calls += 1
         self.layer.bias.data.mul_(0.5)
         first = self.layer(self.norm(x)).relu()
-        second = first.sin()[:, :2]
+        second = first.sin()
         torch._dynamo.graph_break()
+        self.calls += 1
         return nn.functional.dropout(first, 0.5).sum() + second.sum()
 
 
