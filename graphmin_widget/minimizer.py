@@ -258,7 +258,7 @@ class Minimizer:
         self._session.move_to(self._session.executor.site.checked(device))
 
     def script(self) -> str:
-        """Returns the current graph as a script. Unlike `write_repro`, it does not verify it."""
+        """Returns the result so far as a script. Unlike `write_repro`, it does not verify it."""
         return self._session.script()
 
     def explain(self) -> Explanation | None:

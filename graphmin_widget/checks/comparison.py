@@ -158,7 +158,8 @@ def _compare_values(
         return None
     nonfinite = bad & ~(want.isfinite() & got.isfinite())
     kind, shown = ("nan", nonfinite) if nonfinite.any() else ("values", bad)
-    distance = _distance(got, want)[bad].max().item()
+    errors = _distance(got, want) * bad
+    distance = 0.0 if kind == "nan" else errors.max().item()
     extent = "in NaN or infinity" if kind == "nan" else f"by up to {distance:.4g}"
     lines = [f"{int(bad.sum())} of {bad.numel()} elements differ, {extent}"]
     examples = tuple(
@@ -166,9 +167,9 @@ def _compare_values(
         for index in first_indices(shown, _EXAMPLES)
     )
     lines += ["  at {}: expected {}, got {}".format(*example) for example in examples]
-    return _failure(
-        case, kind, replace(where, examples=examples, picture=picture(bad)), "\n".join(lines)
-    )
+    drawn = picture(errors / distance if distance else bad)
+    where = replace(where, examples=examples, picture=drawn, largest_error=distance)
+    return _failure(case, kind, where, "\n".join(lines))
 
 
 def _beyond_rounding(

@@ -3,6 +3,7 @@
 import math
 
 import torch
+import torch.nn.functional as F
 
 from graphmin_widget.case.graph import Statistics
 
@@ -37,9 +38,13 @@ def first_indices(mask: torch.Tensor, count: int) -> list[list[int]]:
     return mask.nonzero()[:count].tolist()
 
 
-def picture(mask: torch.Tensor) -> tuple[tuple[float, ...], ...]:
-    """The share of marked elements in each cell of a grid. The last dimension runs across."""
-    rows = mask.cpu().reshape(1, -1, mask.shape[-1] if mask.dim() else 1).float()
+def picture(marks: torch.Tensor) -> tuple[tuple[float, ...], ...]:
+    """A grid with the last dimension across.
+
+    A cell has the share of true elements in a mask, or the largest of numbers from 0 to 1.
+    """
+    rows = marks.cpu().reshape(1, -1, marks.shape[-1] if marks.dim() else 1).float()
     size = min(rows.shape[1], _ROWS), min(rows.shape[2], _COLUMNS)
-    cells = torch.nn.functional.adaptive_avg_pool2d(rows, size)[0]
+    pool = F.adaptive_avg_pool2d if marks.dtype == torch.bool else F.adaptive_max_pool2d
+    cells = pool(rows, size)[0]
     return tuple(map(tuple, (cells.double() * 100).ceil().div(100).tolist()))

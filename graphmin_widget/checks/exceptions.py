@@ -18,6 +18,17 @@ from graphmin_widget.runtime.program import FILENAME, Program
 
 _OUR_FOLDER = str(Path(__file__).parents[1])
 _EXAMPLES = str(Path(_OUR_FOLDER, "examples"))  # these count as the user's code
+_LIBRARIES = tuple(
+    Path(p).parents[n].as_posix() for p, n in ((torch.__file__, 1), (dis.__file__, 0))
+)
+# The later parts of a compile come first, since the earlier ones call them.
+_PARTS_OF_TORCH = {
+    "onnx": "the ONNX exporter",
+    "_inductor": "Inductor",
+    "export": "torch.export",
+    "_functorch/_aot_autograd": "AOTAutograd",
+    "_dynamo": "Dynamo",
+}
 _ADVICE = re.compile(r"\s*Set TORCHDYNAMO_VERBOSE=1 for the internal stack trace.*")
 _REPEATED_MESSAGE = re.compile(r"(?s)(?<=LoweringException: )(.+?)\1(?=\nFound from)")
 _DIAGNOSTIC = re.compile(r"\berror\b[^:\n]*: (.*)")
@@ -56,7 +67,8 @@ def describe(error: BaseException, during: Period, program: Program | None = Non
 
     names = (name for name in map(_name, chain) if name not in tracebacks.WRAPPER_EXCEPTIONS)
     named = next(names, _name(inner))
-    where = operator or (outside[-1].name if outside else "")
+    near = program.case.graph[suspects[0]].operator if program and suspects else ""
+    where = operator or _recognisable_place(outside, near)
     if diagnostic:
         title = f"{named}: {diagnostic[1][:60]}"
     else:
@@ -71,6 +83,19 @@ def describe(error: BaseException, during: Period, program: Program | None = Non
         during,
         headline,
     )
+
+
+def _recognisable_place(frames: list[traceback.FrameSummary], near: str) -> str:
+    """The user knows their own functions. Of torch, they know only the names of its parts."""
+    if not frames:
+        return ""
+    files = [Path(frame.filename).as_posix() for frame in frames]
+    is_a_backend = "/torch/_dynamo/backends/" in files[-1] or files[-1].startswith(_EXAMPLES)
+    if files[-1].startswith(_LIBRARIES) and not is_a_backend:
+        for folder, part in _PARTS_OF_TORCH.items():
+            if any(f"/torch/{folder}/" in file for file in files):
+                return f"{part}, near {near}" if near else part
+    return frames[-1].name
 
 
 def _name(error: BaseException) -> str:

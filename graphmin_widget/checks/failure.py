@@ -25,7 +25,10 @@ class Difference:
     rtol: float = 0.0
     atol: float = 0.0
     examples: tuple[tuple[str, str, str], ...] = ()  # index, expected, actual
+    # For each patch of the tensor, its largest error over `largest_error`. If that is 0, it is
+    # the share of the patch's elements that are wrong.
     picture: tuple[tuple[float, ...], ...] = ()
+    largest_error: float = 0.0
 
 
 @dataclass(frozen=True)

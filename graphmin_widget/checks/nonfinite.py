@@ -43,6 +43,15 @@ def find(case: Case, seen: Observation, allows_masks: bool = False) -> list[Fail
     return []
 
 
+def why_it_does_not_count(seen: Observation) -> str:
+    """For a run in which `find` found nothing. Returns "" if the results really are finite."""
+    results = _floats(v for (place, _), values in seen.items() if place != "input" for v in values)
+    if all(tensor.isfinite().all() for tensor in results):
+        return ""
+    word = "NaN" if any(tensor.isnan().any() for tensor in results) else "infinity"
+    return f"it still gives {word}, but one of its inputs is already NaN or infinite"
+
+
 def _floats(values: Iterable[Any]) -> list[torch.Tensor]:
     tensors = (value.detach() for value in values if isinstance(value, torch.Tensor))
     return [

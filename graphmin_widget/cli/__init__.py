@@ -213,7 +213,15 @@ def export(
 
 
 @_app.command(context_settings=_PASSING_ON)
-def view(context: typer.Context, path: Saved, device: Device = None, trust: Trust = False) -> None:
+def view(
+    context: typer.Context,
+    path: Saved,
+    backend: Backend = None,
+    check: Check = None,
+    setup: Setup = None,
+    device: Device = None,
+    trust: Trust = False,
+) -> None:
     """Open the widget on a run or PyTorch's files, in JupyterLab.
 
     Other options, such as --no-browser and --port=8890, go to JupyterLab. Ctrl-C ends it.
@@ -223,7 +231,7 @@ def view(context: typer.Context, path: Saved, device: Device = None, trust: Trus
     with output.reporting(as_json=False):
         from graphmin_widget.cli import viewing
 
-        viewing.view(path, Keywords(device=device, trust=trust).resolved(), context.args)
+        viewing.view(path, Keywords.among(locals()), context.args)
 
 
 def main() -> None:

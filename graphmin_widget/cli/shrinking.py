@@ -67,15 +67,15 @@ def run(
 def resume(path: Path, keywords: Keywords, copy: Path | None, report: Report) -> None:
     def load() -> Minimizer:
         given = keywords.resolved()
-        if RunFolder.holding(path):
+        if saved:
             report.context["source"] = "run"
-            say(f"Resuming the run in {path}.")
+            say(f"Resuming the run in {path if RunFolder.holding(path) else saved.path}.")
         elif path.exists():
             report.context["source"] = "files"
             say(f"Reading {path} as data from PyTorch, without running it.")
         return api.load(path, **given)
 
-    saved = RunFolder.holding(path)
+    saved = RunFolder.holding(path) or RunFolder.newest_in(path)
     run_dir = keywords.run_dir or (saved.path if saved else None)
     _shrink(load, keywords, _script_path(copy, run_dir), report)
 

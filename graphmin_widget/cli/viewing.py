@@ -12,9 +12,9 @@ import sys
 import tempfile
 import uuid
 from pathlib import Path
-from typing import Any
 
 from graphmin_widget import api
+from graphmin_widget.cli.keywords import Keywords
 from graphmin_widget.cli.output import say
 from graphmin_widget.errors import GraphminError
 
@@ -29,10 +29,10 @@ ipywidgets.VBox([widget], model_id={model_id!a})
 """
 
 
-def view(path: Path, keywords: dict[str, Any], lab_options: list[str]) -> None:
+def view(path: Path, keywords: Keywords, lab_options: list[str]) -> None:
     if not importlib.util.find_spec("jupyterlab"):
         raise GraphminError("This needs JupyterLab. Run: pip install 'graphmin-widget[lab]'")
-    api.load(path, **keywords).close()  # report a bad path here, and not inside a kernel
+    api.load(path, **keywords.resolved()).close()  # report a bad path here, and not inside a kernel
     with tempfile.TemporaryDirectory(prefix="graphmin-view-") as name:
         folder = Path(name)
         _write(folder, path.absolute(), keywords)
@@ -40,11 +40,15 @@ def view(path: Path, keywords: dict[str, Any], lab_options: list[str]) -> None:
         _serve(folder, lab_options)
 
 
-def _write(folder: Path, path: Path, keywords: dict[str, Any]) -> None:
+def _write(folder: Path, path: Path, keywords: Keywords) -> None:
     from nbformat import sign, v4
 
-    arguments = [ascii(str(path)), *(f"{k}={value!a}" for k, value in keywords.items() if value)]
-    cell = f"import graphmin_widget as gw\n\nwidget = gw.debug({', '.join(arguments)})\nwidget"
+    given = [f"{name}={value!a}" for name, value in vars(keywords).items() if value]
+    cell = "import graphmin_widget as gw\n"
+    if keywords.backend or keywords.check or keywords.setup:  # these can name a file to load
+        cell += "from graphmin_widget.cli.keywords import Keywords\n"
+        given = [f"**Keywords({', '.join(given)}).resolved()"]
+    cell += f"\nwidget = gw.debug({', '.join([ascii(str(path)), *given])})\nwidget"
     model_id = uuid.uuid4().hex
     shown = {"model_id": model_id, "version_major": 2, "version_minor": 0}
     data = {"application/vnd.jupyter.widget-view+json": shown, "text/plain": "Run this cell."}

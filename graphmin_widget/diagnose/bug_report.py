@@ -19,7 +19,10 @@ _LONGEST_LOG = 20_000
 def bug_report(failure: Failure, script: str, explanation: Explanation, executor: Executor) -> str:
     parts = ["### 🐛 Describe the bug", as_code(failure.title), fenced(script, "python")]
     if "_inputs.pt" in script:
-        parts.append("The script reads its inputs from the `.pt` file beside it: attach that too.")
+        parts.append(
+            "The script reads `repro_inputs.pt`, so attach that too. `write_repro` and the "
+            "widget's Download give both files."
+        )
     parts += [str(explanation), "### Error logs", fenced(shortened(failure.text, _LONGEST_LOG))]
     parts += ["### Versions", fenced(_versions(executor))]
     return writable("\n\n".join(filter(None, parts))) + "\n"

@@ -63,6 +63,8 @@ changing_error = Example(
 
 _EXAMPLES = {e.name: e for e in (bad_operator, two_operators, nan, wrong_result, changing_error)}
 __all__ = list(_EXAMPLES)
+# A saved run holds only the name of its backend.
+BACKENDS = {e.backend.__name__: e.backend for e in _EXAMPLES.values() if e.backend}
 
 
 class _Collection(types.ModuleType):

@@ -103,6 +103,12 @@ class Trial:
     def node_count(self) -> int:
         return self.size.node_count if self.base.has_graph else self.size.nodes
 
+    @property
+    def adds_nodes(self) -> bool:
+        """True if the candidate has calls that its base lacks, as after lowering to ATen."""
+        new = (node for nodes in self.edit.rewrite.values() for node in nodes)
+        return any(node.is_call and node.name not in self.base.case.graph for node in new)
+
     def candidate(self) -> Case:
         return self.edit.apply(self.base.case)
 
@@ -126,6 +132,7 @@ class Attempt(Trial):
     failure: Failure | None
     seconds: float
     output: str  # what the worker printed
+    remark: str = ""  # why a candidate that looks as if it fails does not count
 
     def __repr__(self) -> str:
         how = f"{self.strategy} at {self.granularity}"

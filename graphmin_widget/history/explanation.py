@@ -35,6 +35,7 @@ class NearestPassing:
 class Workaround:
     advice: str
     seen_on: str  # what it was seen to work on
+    code: str = ""  # the lines to paste, if the advice needs any
 
 
 @dataclass(frozen=True, repr=False)
@@ -44,6 +45,10 @@ class Explanation:
     nearest_passing: NearestPassing | None
     workaround: Workaround | None
     untested: int = 0  # changes that there was no time for
+
+    @property
+    def cause(self) -> str:
+        return f"It first fails in {self.first_failing_stage}." if self.first_failing_stage else ""
 
     def summaries(self) -> dict[Topic, str]:
         """Returns a few sentences for each topic that was tested."""

@@ -73,6 +73,7 @@ class State:
     def __init__(self) -> None:
         self.checkpoints: list[Checkpoint] = []
         self.attempts: list[Attempt] = []
+        self._came_from: dict[Checkpoint, Checkpoint] = {}
         self.schedule_states: dict[Checkpoint, ScheduleState] = {}
         self.rejected: set[int] = set()
         self.pinned = frozenset[str]()
@@ -88,6 +89,11 @@ class State:
             raise GraphminError(f"There is no checkpoint {number}. Pass one from 0 to {count - 1}.")
         return self.checkpoints[number]
 
+    @property
+    def previous(self) -> Checkpoint | None:
+        """Where Undo goes. After a chase, that is where the user was and not the parent."""
+        return self._came_from.get(self.current, self.current.parent)
+
     def rate_of(self, failure: Failure) -> Rate:
         return self._rates.get((failure.kind, failure.identity), ALWAYS)
 
@@ -102,6 +108,8 @@ class State:
         match event:
             case Reached(checkpoint, notes, rate, watched):
                 self.watched = watched or self.watched
+                if checkpoint.parent and checkpoint.parent.confirmed:
+                    self._came_from[checkpoint] = self.current
                 self._go_to(checkpoint, is_best=True)
                 if rate:
                     self._learn(rate)

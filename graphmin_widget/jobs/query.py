@@ -16,7 +16,7 @@ from graphmin_widget.runtime import global_state
 from graphmin_widget.runtime.program import Program
 from graphmin_widget.targets import target_of
 from graphmin_widget.targets.compile import GraphBroke
-from graphmin_widget.targets.running import Plan, RanAgain
+from graphmin_widget.targets.running import Disqualified, Plan, RanAgain
 from graphmin_widget.targets.target import Target
 
 
@@ -43,6 +43,7 @@ class Outcome:
     output: str
     runs: int  # all but the last of them passed
     graph_break: str = ""  # why Dynamo did not compile the case as one graph
+    remark: str = ""  # why a candidate that looks as if it fails does not count
 
 
 @dataclass(frozen=True)
@@ -84,7 +85,10 @@ class Query:
             program = Program(case, target_of(case.settings, self.check).source(case))
             failure, broken = crashes.describe(report, program), bool(case.pending)
         runs, broke = 1 + len(report.all(RanAgain)), report.last(GraphBroke) or GraphBroke("")
-        return Outcome(case, failure, broken, report.seconds, report.output, runs, broke.reason)
+        remark = "" if failure else (report.last(Disqualified) or Disqualified("")).why
+        return Outcome(
+            case, failure, broken, report.seconds, report.output, runs, broke.reason, remark
+        )
 
     def verdict(self, outcome: Outcome) -> Verdict:
         if outcome.broken:

@@ -31,12 +31,17 @@ def around_the_error(
     calls = [name for name in named if name in graph and graph[name].is_call]
     if not calls:
         return
-    first, schedule = calls[0], replace(schedule, heard_the_error=True)
-    culprit = f"{naming(graph, [first])}, which the failure points at"
-    yield _keeping(graph, [first], f"Keep only {culprit}.", schedule, ERROR)
+    schedule, others = replace(schedule, heard_the_error=True), _also_needed(schedule)
+    sentence = f"Keep only {naming(graph, calls[:1])}, which the failure points at{others}."
+    yield _keeping(graph, calls[:1], sentence, schedule, ERROR)
+    calls = sorted(calls[:FEW], key=graph.position.__getitem__)
+    suspects = naming(graph, calls, "calls")
     for depth in (2, 5):
-        near = ancestors(graph, calls[:FEW], depth) | descendants(graph, calls[:FEW], depth // 2)
-        sentence = f"Keep only the {len(near)} nodes around {culprit}."
+        near = ancestors(graph, calls, depth) | descendants(graph, calls, depth // 2)
+        extra = len(near) - len(calls)
+        nearby = f"{extra} {'call' if extra == 1 else 'calls'} nearby"
+        sentence = f"Keep only {suspects}, which the failure points at"
+        sentence += f", and {nearby}{others}." if extra else f"{others}."
         yield _keeping(graph, near, sentence, schedule, ERROR)
 
 
@@ -72,7 +77,8 @@ def _among_halves(
         start = doubtful.index(names[0])
         overlap = doubtful[max(start - _REACH, 0) : start]
         kept = ancestors(graph, names, _REACH).union(overlap, schedule.needed)
-        sentence = f"Keep only {naming(graph, names)}, with the nodes just before."
+        sentence = f"Keep only {naming(graph, names)}, with the nodes just before"
+        sentence += f"{_also_needed(schedule)}."
         return _keeping(graph, kept, sentence, then, tactic)
 
     for _ in range(_MOST_MISSES):
@@ -112,6 +118,10 @@ def _with_operands(graph: Graph, last: str, schedule: ScheduleState) -> Iterator
         kept = ancestors(graph, [last], depth) | schedule.needed
         sentence = f"Keep only {found}, with what {last} reads, {depth} deep."
         yield _keeping(graph, kept, sentence, replace(schedule, needed=frozenset(kept)), OPERANDS)
+
+
+def _also_needed(schedule: ScheduleState) -> str:
+    return ", and what is pinned or known to be needed" if schedule.needed else ""
 
 
 def _exception_clause(schedule: ScheduleState) -> str:

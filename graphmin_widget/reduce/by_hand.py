@@ -1,12 +1,14 @@
 """Moves that the user makes by selecting nodes. They go through the same gate as any other."""
 
 from collections.abc import Callable
+from dataclasses import replace
 
 from graphmin_widget.case.cuts import cut
+from graphmin_widget.case.edit import Edit
 from graphmin_widget.case.graph import Graph
 from graphmin_widget.errors import GraphminError
 from graphmin_widget.reduce.moves import Move, power_of_two_within
-from graphmin_widget.strategies.strategy import Proposal, naming
+from graphmin_widget.strategies.strategy import Proposal, naming, removal
 
 # Makes a move from the graph, the chosen nodes and the pinned nodes.
 MakeMove = Callable[[Graph, frozenset[str], frozenset[str]], Move]
@@ -22,20 +24,36 @@ def known(graph: Graph, chosen: frozenset[str]) -> frozenset[str]:
 
 def removing(graph: Graph, chosen: frozenset[str], pinned: frozenset[str]) -> Move:
     calls = [name for name in graph.calls if name in chosen and name not in pinned]
-    return _cutting(graph, calls, f"Remove {naming(graph, calls)}, as you chose.")
+    edit = _cut(graph, calls, pinned)
+    near = chosen.union(*((*graph[name].operands, *graph.users[name]) for name in calls))
+    return _move(calls, edit, f"{removal(graph, edit)}, as you chose{_pins(graph, near & pinned)}.")
 
 
 def keeping(graph: Graph, chosen: frozenset[str], pinned: frozenset[str]) -> Move:
-    staying = chosen | pinned
-    kept = [name for name in graph.calls if name in staying]
-    others = [name for name in graph.calls if name not in staying]
-    return _cutting(graph, others, f"Keep only {naming(graph, kept) or 'inputs'}, as you chose.")
+    others = [name for name in graph.calls if name not in chosen | pinned]
+    kept = naming(graph, [name for name in graph.calls if name in chosen]) or "inputs"
+    sentence = f"Keep only {kept}, as you chose{_pins(graph, pinned - chosen)}."
+    return _move(others, _cut(graph, others, pinned), sentence)
 
 
-def _cutting(graph: Graph, calls: list[str], sentence: str) -> Move:
+def _cut(graph: Graph, calls: list[str], pinned: frozenset[str]) -> Edit:
     if not calls:
         raise GraphminError(
             "That would remove no call. Select at least one call that is not pinned. An input is "
             "removed only once nothing reads it."
         )
-    return Move("by_hand", power_of_two_within(len(calls)), Proposal(cut(graph, calls), sentence))
+    edit = cut(graph, calls)
+    if lost := [name for name in graph.calls if name in edit.remove and name in pinned]:
+        raise GraphminError(
+            f"That would also remove {naming(graph, lost)}, which you pinned. Unpin that first."
+        )
+    return replace(edit, remove=edit.remove - pinned)
+
+
+def _pins(graph: Graph, pinned: frozenset[str]) -> str:
+    names = [node.name for node in graph.nodes if node.name in pinned]
+    return f", and leave {naming(graph, names)}, which you pinned" if names else ""
+
+
+def _move(calls: list[str], edit: Edit, sentence: str) -> Move:
+    return Move("by_hand", power_of_two_within(len(calls)), Proposal(edit, sentence))

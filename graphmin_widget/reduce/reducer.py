@@ -103,8 +103,8 @@ class Reducer:
         if trial := self._gate.peek():
             return trial
         raise GraphminError(
-            "That removes nothing. Either the nodes are pinned, or they cannot run in eager mode "
-            "and so have no recorded value to replace them. Unpin them, or select their users too."
+            "That removes nothing. The nodes cannot run in eager mode, and so have no recorded "
+            "value to replace them. Select their users too."
         )
 
     def step(self, choice: Choice) -> Attempt | None:
@@ -125,6 +125,7 @@ class Reducer:
             failure=outcome.failure,
             seconds=outcome.seconds,
             output=outcome.output,
+            remark=outcome.remark,
         )
         if follows and outcome.failure:
             self.replan()

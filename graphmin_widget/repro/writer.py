@@ -48,11 +48,13 @@ class ReproWriter:
         self._recipe, self._fresh = recipe, fresh
         self._chosen: dict[tuple[Case, Rate], _Version] = {}
 
-    def preview(self, case: Case, failure: Failure) -> str:
-        script = script_for(
-            _with_random_inputs(case, failure), failure, self._recipe(), ReproData(Path("repro.py"))
+    def preview(self, case: Case, failure: Failure, save_as: Path | None = None) -> str:
+        data, note = (
+            ReproData(save_as or Path("repro.py")),
+            "Not verified: this script has not been run.",
         )
-        return script.text("Not verified: this script has not been run.")
+        script = script_for(_with_random_inputs(case, failure), failure, self._recipe(), data)
+        return _save(script, save_as, note) if save_as else script.text(note)
 
     def write_unchecked(self, path: Path, case: Case, failure: Failure) -> Repro:
         note = "This script is not verified: its graph has not been seen to fail here."

@@ -4,12 +4,15 @@ import contextlib
 import threading
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from pathlib import Path
 from typing import Any
 
+from graphmin_widget import examples
 from graphmin_widget.checks.rate import ALWAYS, Rate
 from graphmin_widget.history.attempts import Checkpoint, Rerun, Trial
 from graphmin_widget.history.explanation import Explanation
 from graphmin_widget.history.watched import Watched
+from graphmin_widget.storage.pickled_objects import name_of
 from graphmin_widget.storage.run_store import RunStore
 from graphmin_widget.strategies.strategy import Strategy
 from graphmin_widget.workers.executor import Executor
@@ -21,6 +24,7 @@ class Progress:
     running: bool = False
     original: Checkpoint | None = None
     checkpoint: Checkpoint | None = None
+    best: Checkpoint | None = None  # the smallest so far, which the script is made from
     pending: Trial | None = None
     preview: Trial | None = None
     pinned: frozenset[str] = frozenset()
@@ -35,6 +39,7 @@ class Progress:
     done: bool = False
     script: str | None = None
     opened: str = ""  # the path that the run was loaded from
+    reopen: str = ""  # the line of Python that opens the saved run
     watching: bool = False  # another process is writing it
     absent_device: str = ""
     reruns: tuple[Rerun, ...] = ()
@@ -74,6 +79,8 @@ class Publisher:
                 self.progress,
                 original=point.first_with_this_failure() if point else None,
                 checkpoint=point,
+                best=state.best if point else None,
+                reopen=_reopening(store.folder.path, point) if point and store.exists else "",
                 queries=store.totals.queries,
                 seconds=store.totals.seconds,
                 pinned=state.pinned,
@@ -111,3 +118,19 @@ class Publisher:
         with contextlib.suppress(OSError):
             return self._store.folder.repro.read_text(encoding="utf-8", errors="replace")
         return None
+
+
+def _reopening(folder: Path, point: Checkpoint) -> str:
+    """A run does not store the user's own functions, so the line names them."""
+    backend, conditions = point.case.settings.backend, point.conditions
+    own = {
+        "backend": name_of(backend) if callable(backend) else "",
+        "check": conditions.predicate if conditions else "",
+        "setup": conditions.setup if conditions else "",
+    }
+    if own["backend"] in examples.BACKENDS:
+        del own["backend"]
+    keywords = (
+        f"{key}={name if name.isidentifier() else '...'}" for key, name in own.items() if name
+    )
+    return f"gw.debug({', '.join([repr(str(folder)), *keywords])})"

@@ -1,6 +1,7 @@
 """Carries out commands on one run, one at a time and from any thread."""
 
 import contextlib
+import tempfile
 import threading
 from collections.abc import Callable, Iterator
 from functools import partial
@@ -23,6 +24,7 @@ from graphmin_widget.reduce import by_hand
 from graphmin_widget.reduce.oracle import Oracle
 from graphmin_widget.reduce.reducer import Choice, Reducer
 from graphmin_widget.repro import launchers
+from graphmin_widget.repro.repro_data import data_file
 from graphmin_widget.repro.script import Recipe
 from graphmin_widget.repro.writer import ReproWriter
 from graphmin_widget.session import confirming, recheck
@@ -83,9 +85,20 @@ class Session:
 
     def script(self) -> str:
         self.start()
-        point = self.state.current
+        point = self.state.best
         point.require_graph()
         return self.writer.preview(point.case, point.failure)
+
+    def script_files(self) -> dict[str, bytes]:
+        """The script that the widget shows, and the file of inputs that it reads, if any."""
+        point, folder = self.state.best, self.store.folder
+        with tempfile.TemporaryDirectory(prefix="graphmin-") as scratch:
+            script = folder.repro if self.progress.script else Path(scratch, folder.repro.name)
+            if not self.progress.script:
+                self.store.trust.require_safe()
+                self.writer.preview(point.case, point.failure, save_as=script)
+            files = filter(Path.is_file, (script, data_file(script)))
+            return {file.name: file.read_bytes() for file in files}
 
     def start(self) -> None:
         """Finds the failure. A pause does not stop this, so that there is always a result."""
@@ -129,9 +142,9 @@ class Session:
 
     def undo(self) -> bool:
         with self._changing():
-            if parent := self.state.current.parent:
-                self._go_to(parent)
-        return parent is not None
+            if previous := self.state.previous:
+                self._go_to(previous)
+        return previous is not None
 
     def continue_from(self, number: int) -> None:
         with self._changing():

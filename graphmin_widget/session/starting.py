@@ -6,7 +6,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from graphmin_widget import importers
+from graphmin_widget import examples, importers
 from graphmin_widget.capturing.call import call_of, calls_to_try, overridden
 from graphmin_widget.capturing.user_call import subject_of
 from graphmin_widget.case.case import Case
@@ -60,7 +60,7 @@ def from_path(path: Path, request: Request) -> Session:
         if run_folder := RunFolder.holding(path):
             run_folder.require_whole()
         raise GraphminError(f"There is no {path}. Pass a run folder, or a file of PyTorch's.")
-    folder = RunFolder.holding(path)
+    folder = RunFolder.holding(path) or RunFolder.newest_in(path)
     session = _from_saved_run(folder, request) if folder else _from_files(path, request)
     session.publisher.publish(opened=str(path))
     session.refresh()
@@ -91,6 +91,8 @@ def _from_saved_run(folder: RunFolder, request: Request) -> Session:
             folder = folder.copied_to(request.run_dir)
     given = overridden(Settings(None), request.settings)
     store = RunStore.opened(folder, Trust(request.trust, given.backend))
+    if backend := examples.BACKENDS.get(store.trust.missing.get("backend", "")):
+        store = RunStore.opened(folder, Trust(request.trust, backend))
     if not store.state.checkpoints:
         raise GraphminError(
             f"{folder.path} holds no graph, as its failure had not been confirmed yet. If that "

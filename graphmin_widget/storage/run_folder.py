@@ -25,6 +25,7 @@ from graphmin_widget.system.blobs import KEY_LENGTH
 DEFAULT_PARENT = Path("graphmin_runs")
 # Seconds to wait for the lock, since a reader takes it briefly to check for a writer.
 _LOCK_TIMEOUT = 0.5
+_MOST_RUNS_LISTED = 20
 _OUR_FILES = re.compile(r"run\.json|journal\.jsonl|(original|repro|\d+_\d+_nodes)\.py")
 _NEEDED = re.compile(
     r"(run\.json|journal\.jsonl|writer\.lock|tensors"
@@ -57,6 +58,23 @@ class RunFolder:
             places = [path]
         folders = map(RunFolder, places)
         return next((folder for folder in folders if folder._has(path)), None)
+
+    @staticmethod
+    def newest_in(parent: Path) -> "RunFolder | None":
+        """For a folder of runs, returns the one written last, with a note that lists the rest."""
+        folders = (RunFolder(path.parent) for path in parent.glob("*/journal.jsonl"))
+        runs = [folder for folder in folders if folder.looks_like_a_run and folder.has_records]
+        if not runs:
+            return None
+        newest, *others = sorted(runs, key=lambda run: run.journal.stat().st_mtime, reverse=True)
+        if others:
+            names = ", ".join(run.path.name for run in others[:_MOST_RUNS_LISTED])
+            more = " and more" if len(others) > _MOST_RUNS_LISTED else ""
+            newest.notes = (
+                f"{parent} holds {len(runs)} runs. This is the newest, {newest.path.name}. The "
+                f"others are {names}{more}.",
+            )
+        return newest
 
     def checkpoint_script(self, point: Checkpoint, attempts: Iterable[Attempt]) -> Path | None:
         """Returns the path of the script for `point`, or None if no accepted attempt made it.

@@ -4,17 +4,17 @@ from collections.abc import Iterator
 
 from graphmin_widget.case.case import Case
 from graphmin_widget.case.cuts import cut
-from graphmin_widget.strategies.strategy import Proposal, Strategy, naming, windows
+from graphmin_widget.strategies.strategy import Proposal, Strategy, removal, windows
 
 
 def propose(case: Case, granularity: int) -> Iterator[Proposal]:
     graph = case.graph
     for window in windows(graph.calls, granularity):
-        yield Proposal(cut(graph, window), f"Replace {naming(graph, window)} with recorded values.")
+        edit = cut(graph, window)
+        yield Proposal(edit, f"{removal(graph, edit)}.")
         if granularity == 1:  # a value with a second reader is compiled differently
-            yield Proposal(
-                cut(graph, window, expose=True), f"Remove {window[0]}, and return what it read."
-            )
+            edit = cut(graph, window, expose=True)
+            yield Proposal(edit, f"{removal(graph, edit)}, and also return what it read.")
 
 
 STRATEGY = Strategy(

@@ -12,7 +12,8 @@ def propose(case: Case, granularity: int) -> Iterator[Proposal]:
     settings = case.settings
     for dropped in all_then_windows(settings.droppable(), 1):
         names = ", ".join(key for _, key in dropped)
-        yield Proposal(Edit(settings=settings.without(list(dropped))), f"Run without {names}.")
+        sentence = f"Reset {names} to the default."
+        yield Proposal(Edit(settings=settings.without(list(dropped))), sentence)
     for mode in dict.fromkeys(mode for node in case.graph.nodes for mode in node.modes):
         inside = [node for node in case.graph.nodes if mode in node.modes]
         rewrite = {

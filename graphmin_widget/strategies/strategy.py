@@ -51,6 +51,20 @@ def all_then_windows(items: Sequence[Item], size: int) -> Iterator[Sequence[Item
         yield from windows(items, size)
 
 
+def removal(graph: Graph, edit: Edit) -> str:
+    """Says which calls a cut removes, and which of them become inputs. It has no full stop."""
+    removed = [name for name in graph.calls if name in edit.remove]
+    outputs = Graph((), edit.returns or graph.returns).outputs
+    fed = [n for n in removed if n in outputs or not edit.remove.issuperset(graph.users[n])]
+    values = "its recorded value" if len(fed) == 1 else "their recorded values"
+    if not fed:
+        return f"Remove {naming(graph, removed)}"
+    if fed == removed:
+        return f"Replace {naming(graph, fed)} with {values}"
+    which = naming(graph, fed) if len(fed) <= 2 else f"{len(fed)} of them"
+    return f"Remove {naming(graph, removed)}, and replace {which} with {values}"
+
+
 def naming(graph: Graph, names: Sequence[str], plural: str = "nodes") -> str:
     """Names the nodes for a sentence, adding the operator where a node's name does not show it."""
 

@@ -30,6 +30,13 @@ class Plan:
 
 
 @dataclass(frozen=True)
+class Disqualified:
+    """The candidate shows the symptom, but for a reason that does not count."""
+
+    why: str
+
+
+@dataclass(frozen=True)
 class RanAgain:
     """The compiled graph passed, and is being run once more."""
 
@@ -77,7 +84,10 @@ class CaseRun:
                 return [exceptions.describe(error, self._during, program)]
         # Outside the `try`, so that a fault in comparing is never taken for the user's.
         if "nan" in kinds:
-            return nonfinite.find(program.case, actual, self._target.check.allows_masks)
+            found = nonfinite.find(program.case, actual, self._target.check.allows_masks)
+            if not found and (why := nonfinite.why_it_does_not_count(actual)):
+                self._emit(Disqualified(why))
+            return found
         if "mismatch" in kinds and self._expected is not None:
             return comparison.find(program.case, self._expected, actual, self._target.check)
         return found

@@ -12,7 +12,7 @@ from graphmin_widget.checks.failure import Difference, Failure
 from graphmin_widget.history.attempts import Attempt, Checkpoint, Trial
 from graphmin_widget.system.gc_pause import collector_paused
 from graphmin_widget.view import messages
-from graphmin_widget.view.teaching import lesson
+from graphmin_widget.view.teaching import conclusion, lesson
 from graphmin_widget.view.viewed import Viewed
 
 HISTORY_PAGE = 50
@@ -41,6 +41,9 @@ def attempt_detail(run: Viewed, index: int) -> messages.Attempt:
         index=attempt.number - 1,
         verdict=attempt.verdict,
         accepted=attempt.accepted,
+        conclusion=conclusion(attempt),
+        remark=attempt.remark,
+        adds_nodes=attempt.adds_nodes,
         after=checkpoint_after(run, attempt).number,
         failure=_failure(attempt.failure) if attempt.failure else None,
         seconds=attempt.seconds,
@@ -90,7 +93,7 @@ def checkpoint_after(run: Viewed, attempt: Attempt) -> Checkpoint:
 def history_rows(attempts: Sequence[Attempt]) -> list[messages.HistoryRow]:
     return [
         messages.HistoryRow(
-            verdict=a.verdict, nodes=(a if a.verdict == "same" else a.base).node_count
+            a.verdict, (a if a.verdict == "same" else a.base).node_count, counts=not a.remark
         )
         for a in attempts
     ]
@@ -191,6 +194,7 @@ def _difference(difference: Difference) -> messages.Difference:
         name=difference.name,
         examples=list(difference.examples),
         picture=[[round(share, 3) for share in row] for row in difference.picture],
+        largest_error=f"{difference.largest_error:.3g}" if difference.largest_error else "",
     )
 
 

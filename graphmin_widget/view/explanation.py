@@ -13,9 +13,10 @@ def explanation_message(explanation: Explanation) -> messages.Explanation:
     nearest, workaround = explanation.nearest_passing, explanation.workaround
     return messages.Explanation(
         first_failing_stage=explanation.first_failing_stage,
+        cause=explanation.cause,
         findings=[messages.Finding(f.topic, f.change, f.verdict) for f in explanation.findings],
         nearest=messages.NearestPassing(nearest.change, _hunks(nearest)) if nearest else None,
-        workaround=messages.Workaround(workaround.advice, workaround.seen_on)
+        workaround=messages.Workaround(workaround.advice, workaround.code, workaround.seen_on)
         if workaround
         else None,
         untested=explanation.untested,

@@ -91,6 +91,7 @@ class Mask:
             snapshot,
             title=self.prose(snapshot.title),
             problem=self.prose(snapshot.problem),
+            best=self._best(snapshot.best) if snapshot.best else None,
             notes=[self.prose(note) for note in snapshot.notes],
             others=[structs.replace(o, title=self.prose(o.title)) for o in snapshot.others],
             explanation=self._explanation(snapshot.explanation) if snapshot.explanation else None,
@@ -109,25 +110,33 @@ class Mask:
         return self.prose(head[0]) + note + body
 
     def node(self, node: messages.GraphNode) -> messages.GraphNode:
-        written, generated = split_source(node.source)
         spec = _IN_A_SPEC.sub(lambda n: self._sizes(n[0]) if n["shape"] else HIDDEN, node.spec)
         return structs.replace(
             node,
             spec=spec,
             stride=self._sizes(node.stride),
             statistics="",
-            source=_without_literals(written) + _NUMBER.sub(HIDDEN, generated),
+            source=_source(node.source),
             inner=[self.node(inner) for inner in node.inner],
         )
 
     def failure(self, failure: messages.Failure) -> messages.Failure:
-        difference = failure.difference
+        if difference := failure.difference:
+            largest = HIDDEN if difference.largest_error else ""
+            difference = structs.replace(difference, examples=[], largest_error=largest)
         return structs.replace(
             failure,
             title=self.prose(failure.title),
             text=self.prose(failure.text),
-            difference=structs.replace(difference, examples=[]) if difference else None,
+            difference=difference,
         )
+
+    def _best(self, best: messages.Best) -> messages.Best:
+        lines = [
+            structs.replace(line, code=_source(f"{line.place}:{line.code}")[len(line.place) + 1 :])
+            for line in best.lines
+        ]
+        return structs.replace(best, lines=lines)
 
     def _explanation(self, explanation: messages.Explanation) -> messages.Explanation:
         """Only findings about sizes need masking. The others are about dtypes and settings."""
@@ -194,6 +203,11 @@ class Mask:
 
     def _sizes(self, text: str) -> str:
         return _NUMBER.sub(lambda n: n[0] if self._known.is_size(n[0]) else HIDDEN, text)
+
+
+def _source(source: str) -> str:
+    written, generated = split_source(source)
+    return _without_literals(written) + _NUMBER.sub(HIDDEN, generated)
 
 
 def _hidden(_element: re.Match[str]) -> str:

@@ -39,7 +39,10 @@ class Difference(Message, frozen=True):
     place: str
     name: str
     examples: list[tuple[str, str, str]]  # index, expected, actual
-    picture: list[list[float]]  # for each patch of the tensor, the share of elements that differ
+    # For each patch of the tensor, its largest error from 0 to 1. If `largest_error` is empty, it
+    # is the share of elements that are wrong.
+    picture: list[list[float]]
+    largest_error: str
 
 
 class _FailureFields(Message, frozen=True):
@@ -116,6 +119,9 @@ class _AttemptFields(Trial, frozen=True):
     index: int
     verdict: Verdict
     accepted: bool
+    conclusion: str  # what follows from the verdict
+    remark: str  # why a candidate that looks as if it fails does not count
+    adds_nodes: bool
     after: int  # the current checkpoint once this attempt had its verdict
     seconds: float
 
@@ -130,6 +136,7 @@ class Attempt(_AttemptFields, frozen=True):
 class HistoryRow(Message, frozen=True):
     verdict: Verdict
     nodes: int  # the size of the failing graph after this attempt
+    counts: bool  # False if the attempt has a remark
 
 
 class Details(Message, frozen=True):
@@ -168,6 +175,7 @@ class NearestPassing(Message, frozen=True):
 
 class Workaround(Message, frozen=True):
     advice: str
+    code: str  # to paste, or empty
     seen_on: str
 
 
@@ -175,6 +183,7 @@ class Explanation(Message, frozen=True):
     """The contents of the Explain tab. Its texts mark code with backticks."""
 
     first_failing_stage: str | None
+    cause: str
     findings: list[Finding]
     nearest: NearestPassing | None
     workaround: Workaround | None
@@ -217,6 +226,7 @@ class CheckpointCard(Message, frozen=True):
     parent: int | None
     confirmed: bool
     strategy: str | None  # the strategy that produced it
+    change: str  # how it differs from its parent, if it has no fewer nodes
 
 
 class OtherFailure(Message, frozen=True):
@@ -241,6 +251,32 @@ class DeviceOption(Message, frozen=True):
     label: str
 
 
+class SourceLine(Message, frozen=True):
+    place: str  # file and line
+    code: str
+    nodes: list[str]
+
+
+class Best(Message, frozen=True):
+    """The smallest failing graph so far."""
+
+    number: int
+    size: Size
+    lines: list[SourceLine]  # the user's, that its calls came from
+
+
+class Program(Message, frozen=True):
+    """The compiled calls of a watched program."""
+
+    calls: int
+    # The largest relative difference from eager mode in each group of `calls_per_error` calls.
+    errors: list[float | None]
+    calls_per_error: int
+    failed_call: int
+    function: str
+    in_backward: bool
+
+
 class Snapshot(Message, frozen=True):
     """The small summary of a run that is sent whenever anything changes."""
 
@@ -254,6 +290,8 @@ class Snapshot(Message, frozen=True):
     title: str
     original: CheckpointOutline | None
     checkpoint: CheckpointOutline | None
+    best: Best | None
+    program: Program | None
     pending: Trial | None
     preview: Trial | None
     latest: int | None  # the last attempt, while it still accounts for the current checkpoint
@@ -269,6 +307,7 @@ class Snapshot(Message, frozen=True):
     devices: list[DeviceOption]
     device: str
     opened: str  # the path that the run was opened from, if any
+    reopen: str  # the line of Python that opens the saved run
     environment: str  # for example "recorded with torch 2.13.0"
     watching: bool  # whether another process is writing the run
     has_graph: bool  # False for a console log

@@ -19,7 +19,7 @@ from graphmin_widget.view.messages import CodeLine, GraphNode
 NUMBER = r"(?<!\w)(?<!\w\.)-?\d++(?:\.\d++|\.(?=[\],e]))?+(?:[eE][+-]?\d++)?+(?!\.\d)"
 SHAPE = r"\b(?:b?f|[uic])\d+\w*\[[\d, ]*\]|\bbool\[[\d, ]*\]"
 _IN_SOURCE = re.compile(r"(?<![\w.])(?:\d[\d_]*\.?\d*|\.\d+)(?:[eE][+-]?\d+)?")
-_SOURCE = re.compile(r"(?P<place>.*?:\d+:)(?P<code>.*)", re.DOTALL)
+SOURCE = re.compile(r"(?P<place>.*?:\d+:)(?P<code>.*)", re.DOTALL)
 _GENERATED = re.compile(r"<eval_with_key>|fx_generated")
 _READ_ELEMENTS = ("item", "tolist", "_local_scalar_dense")
 _RESHAPES = ("view", "reshape", "_unsafe_view", "unflatten")
@@ -115,14 +115,14 @@ def places_for_sizes(operator: str) -> Places:
 
 def split_source(source: str) -> tuple[str, str]:
     """Splits a source line into its handwritten part and fx's code, which can contain values."""
-    found = _SOURCE.match(source)
+    found = SOURCE.match(source)
     if found and _GENERATED.search(found["place"]):
         return found["place"], found["code"]
     return source, ""
 
 
 def _written_in(source: str) -> frozenset[float]:
-    found = _SOURCE.match(split_source(source)[0])
+    found = SOURCE.match(split_source(source)[0])
     numbers = _IN_SOURCE.findall(found["code"]) if found else []
     return frozenset(float(number.replace("_", "")) for number in numbers)
 

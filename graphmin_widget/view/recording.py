@@ -115,6 +115,7 @@ def _idle_snapshot(run: Viewed) -> messages.Snapshot:
         preview=None,
         latest=None,
         watching=False,
+        reopen="",
         absent_device="",
     )
 

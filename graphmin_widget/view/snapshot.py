@@ -5,10 +5,12 @@ from typing import Any
 
 from graphmin_widget.checks.rate import Rate
 from graphmin_widget.history.attempts import Attempt, Checkpoint, Rerun
+from graphmin_widget.history.watched import Watched
 from graphmin_widget.reduce.schedules import largest_granularity
 from graphmin_widget.session.progress import Progress
 from graphmin_widget.strategies import STRATEGIES
 from graphmin_widget.view import messages
+from graphmin_widget.view.best import best_message
 from graphmin_widget.view.details import (
     HISTORY_PAGE,
     checkpoint_after,
@@ -22,6 +24,17 @@ from graphmin_widget.view.viewed import DriverState, Viewed
 
 BUSY_PHASES = ("starting", "working", "running")
 _MAX_OTHER_FAILURES = 20
+# One for each field of `Size`.
+_SMALLER_BY = (
+    "fewer calls, more inputs",
+    "fewer nodes",
+    "fewer outputs",
+    "fewer settings",
+    "smaller tensors",
+    "fewer operands",
+    "plainer inputs",
+    "ATen operators",
+)
 _CLASSIC = messages.StrategyOption(
     name="classic",
     title="Classic scan",
@@ -50,6 +63,8 @@ def snapshot_message(run: Viewed, state: DriverState, revision: int) -> messages
         title=_title(progress),
         original=_outline(original) if original else None,
         checkpoint=_outline(checkpoint) if checkpoint else None,
+        best=best_message(progress.best) if progress.best else None,
+        program=_program(progress.watched) if progress.watched else None,
         pending=trial_message(run, progress.pending) if progress.pending else None,
         preview=trial_message(run, progress.preview) if progress.preview else None,
         latest=latest,
@@ -72,6 +87,7 @@ def snapshot_message(run: Viewed, state: DriverState, revision: int) -> messages
         devices=[messages.DeviceOption(name=name, label=label) for name, label in progress.devices],
         device=progress.device,
         opened=progress.opened,
+        reopen=progress.reopen,
         environment=_environment(run) if progress.opened else "",
         watching=progress.watching,
         has_graph=checkpoint.has_graph if checkpoint else True,
@@ -166,9 +182,36 @@ def _cards(
             parent=point.parent.number if point.parent else None,
             confirmed=point.confirmed,
             strategy=made_by.get((id(point.parent), id(point.failure))),
+            change=_change(point, point.parent) if point.parent else "",
         )
         for point in checkpoints
     ]
+
+
+def _change(point: Checkpoint, parent: Checkpoint) -> str:
+    if point.node_count < parent.node_count or not (point.has_graph and parent.confirmed):
+        return ""
+    if point.case.settings.device != parent.case.settings.device:
+        return f"moved to {point.case.settings.device}"
+    if not point.failure.resembles(parent.failure):
+        return "another failure"
+    if point.size.calls > parent.size.calls:
+        return "calls opened up"
+    differences = zip(_SMALLER_BY, point.size, parent.size, strict=True)
+    return next((words for words, new, old in differences if new < old), "confirmed again")
+
+
+def _program(watched: Watched) -> messages.Program | None:
+    if not (place := watched.failed_at):
+        return None
+    return messages.Program(
+        watched.calls,
+        list(watched.errors),
+        watched.calls_per_error,
+        place.call,
+        place.function,
+        place.in_backward,
+    )
 
 
 def _rerun(rerun: Rerun) -> messages.Rerun:

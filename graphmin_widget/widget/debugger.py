@@ -1,6 +1,9 @@
 """The Python side of the widget. The browser side is js/src/jupyter/kernel-session.ts."""
 
+import base64
+import io
 import uuid
+import zipfile
 from typing import Any
 
 import anywidget
@@ -9,7 +12,7 @@ import traitlets
 from IPython.display import display
 
 from graphmin_widget.errors import GraphminError
-from graphmin_widget.minimizer import Minimizer
+from graphmin_widget.minimizer import Minimizer, session_of
 from graphmin_widget.view import STATIC
 from graphmin_widget.view.details import detail
 from graphmin_widget.view.messages import Answer, to_json
@@ -21,6 +24,7 @@ from graphmin_widget.widget.summary import Summary
 from graphmin_widget.widget.throttle import Throttle
 
 _SECONDS_BETWEEN_SNAPSHOTS = 0.08
+_LARGEST_DOWNLOAD = 64 << 20  # bytes; it travels as one message
 
 
 class Debugger(anywidget.AnyWidget):
@@ -61,6 +65,8 @@ class Debugger(anywidget.AnyWidget):
     # Lets js/src/jupyter/late-start.ts look up this model.
     _widget_id = traitlets.Unicode().tag(sync=True)
     _summary_class = traitlets.Unicode().tag(sync=True)
+    # After a reload, Jupyter no longer updates the summary's output, so the page does.
+    _summary_output = traitlets.Dict().tag(sync=True)
 
     def __init__(self, minimizer: Minimizer, teaching: bool = False) -> None:
         self.minimizer = minimizer
@@ -185,6 +191,8 @@ class Debugger(anywidget.AnyWidget):
             return (STATIC / "graphviz.js").read_text(encoding="utf-8")
         if key == "script":
             return self.minimizer.progress.script or self.minimizer.script()
+        if key == "script with inputs":
+            return _zipped(session_of(self.minimizer).script_files())
         if key == "bug_report":
             return self._driver.bug_report
         if key in ("page", "page with values"):
@@ -201,4 +209,19 @@ class Debugger(anywidget.AnyWidget):
                 self._answer(key)
         if fresh["phase"] not in BUSY_PHASES:
             self._summary.update(self.minimizer.progress, fresh["problem"])
+            self._summary_output = self._summary.shown
         self.snapshot = fresh
+
+
+def _zipped(files: dict[str, bytes]) -> str:
+    """A zip archive, in Base64."""
+    if sum(map(len, files.values())) > _LARGEST_DOWNLOAD:
+        raise GraphminError(
+            "The inputs are too large to download. Write both files with "
+            "widget.minimizer.result.write_repro(path)."
+        )
+    buffer = io.BytesIO()
+    with zipfile.ZipFile(buffer, "w", zipfile.ZIP_DEFLATED) as archive:
+        for name, content in files.items():
+            archive.writestr(name, content)
+    return base64.b64encode(buffer.getvalue()).decode()

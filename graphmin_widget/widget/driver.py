@@ -6,6 +6,7 @@ import weakref
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
+from pathlib import Path
 from typing import Any, assert_never
 
 from graphmin_widget.checks.failure import writable
@@ -22,6 +23,8 @@ _SECONDS_BETWEEN_REFRESHES = 0.3
 _KEEP_EXPLANATION_RUNNING = (page.Explain, page.Choose, page.SetDelay)
 _NEVER_QUEUED = (page.Pause, page.Explain, page.Choose, page.SetDelay)
 
+_latest: "weakref.WeakValueDictionary[Path, Driver]" = weakref.WeakValueDictionary()  # by run
+
 
 class Driver:
     def __init__(self, minimizer: Minimizer, on_change: Callable[[], None]) -> None:
@@ -35,12 +38,22 @@ class Driver:
         self._command = Command()  # the one that the engine thread is carrying out
         self._explanations = weakref.WeakSet[Command]()
         self._jobs = queue.SimpleQueue[Callable[[], object] | None]()
-        self._jobs.put(partial(self._do, self._command, "", minimizer.start))
+        self._jobs.put(partial(self._do, self._command, "", self._open))
         self._thread = threading.Thread(target=self._work, name="graphmin-engine", daemon=True)
         self._unsubscribe = minimizer.subscribe(on_change)
 
     def start(self) -> None:
         self._thread.start()
+
+    def _open(self) -> None:
+        """Takes the run over from an earlier widget, which running a cell again leaves behind."""
+        folder = self._session.store.folder.path
+        earlier, _latest[folder] = _latest.get(folder), self
+        if earlier and earlier._session is not self._session:
+            earlier._pause()
+            earlier._minimizer.close()
+            self._minimizer.refresh()
+        self._minimizer.start()
 
     def submit(self, command: page.Command) -> None:
         """Takes one command from the page, and returns without waiting for the search."""
@@ -227,22 +240,24 @@ class Driver:
                 return
 
     def _halve(self) -> bool:
-        """Halves the chosen granularity once it has no candidates. Returns whether it could."""
+        """Halves the chosen granularity once it has no candidates. True if there is more to try."""
         state = self.state
         if self._is_paused or self._minimizer.done:
             return False
         if state.granularity and state.granularity > 1:
             self._update(granularity=state.granularity // 2)
             return True
-        if state.strategy or state.granularity:
+        if state.strategy:
             self._update(granularity=None, problem=self._exhausted_message(state))
-        return False
+            return False
+        self._update(granularity=None)  # the automatic schedule takes over
+        return state.granularity is not None
 
     def _exhausted_message(self, state: DriverState) -> str:
         titles = {s.name: s.title for s in strategy_options(self._minimizer.progress)}
-        subject = titles.get(state.strategy or "", "The search")
+        subject = titles.get(state.strategy or "", state.strategy)
         where = f" at granularity {state.granularity}" if state.granularity else ""
-        advice = "Pick another strategy, or Automatic." if state.strategy else "Press Run to go on."
+        advice = "Pick another strategy, or Automatic."
         return f"{subject} found nothing more to remove or simplify{where}. {advice}"
 
     def _update(

@@ -14,15 +14,15 @@ _MAX_LINES = 200
 class Summary:
     def __init__(self) -> None:
         self.name = f"graphmin-summary-{uuid.uuid4().hex}"
-        self._shown: dict[str, str] | None = None
+        self.shown: dict[str, str] = {}
 
     def show(self, progress: Progress, problem: str) -> None:
-        self._shown = self._bundle(progress, problem)
-        display(self._shown, raw=True, display_id=self.name)
+        self.shown = self._bundle(progress, problem)
+        display(self.shown, raw=True, display_id=self.name)
 
     def update(self, progress: Progress, problem: str) -> None:
-        if self._shown and (bundle := self._bundle(progress, problem)) != self._shown:
-            self._shown = bundle
+        if self.shown and (bundle := self._bundle(progress, problem)) != self.shown:
+            self.shown = bundle
             update_display(bundle, raw=True, display_id=self.name)
 
     def _bundle(self, progress: Progress, problem: str) -> dict[str, str]:
@@ -42,4 +42,5 @@ def _describe(progress: Progress, problem: str) -> str:
     sizes = f"{original.node_count} → {current.node_count} nodes"
     state = "Finished" if progress.done else "Not finished"
     figures = f"{state}: {sizes}, {progress.queries} queries"
-    return "\n".join([current.failure.title, figures, "", *lines])
+    reopen = [f"Open it again with {progress.reopen}"] if progress.reopen else []
+    return "\n".join([current.failure.title, figures, *reopen, "", *lines])

@@ -1,7 +1,8 @@
 import type { ComponentChildren } from "preact";
 import { useEffect, useReducer, useState } from "preact/hooks";
-import { Controls } from "./Controls";
+import { CallStrip } from "./CallStrip";
 import { Checkpoints } from "./checkpoints/Checkpoints";
+import { Controls } from "./controls/Controls";
 import { DeviceOutcomes } from "./DeviceOutcomes";
 import { BugReportContext, RefusedReport, useBugReport } from "./explain/bug-report";
 import { GraphPane } from "./graph/GraphPane";
@@ -11,7 +12,6 @@ import { History } from "./history/History";
 import { Notices, Splash } from "./Notices";
 import { Panel, type Tab } from "./panel/Panel";
 import { ReplayControls } from "./replay/ReplayControls";
-import { SelectionBar } from "./SelectionBar";
 import { useScene } from "./scene";
 import type { Session } from "./session";
 import { Teacher } from "./teach/Teacher";
@@ -41,22 +41,29 @@ export function App({ session, children }: Props) {
   }, [session]);
 
   const { nodes, showCheckpoints, showDevices, teaching } = session.selection;
-  const { phase, hasGraph } = session.snapshot;
-  const [tab, setTab] = useState<Tab>("Exception");
+  const { phase, hasGraph, program } = session.snapshot;
   const { scene, loading } = useScene(session);
   const picture = usePicture(session, hasGraph ? scene : undefined, nodes);
-
   const busy = session.awaitingCommand || ["starting", "working", "running"].includes(phase);
-  const status = busy || loading || picture.stale ? "busy" : phase === "done" ? "done" : "idle";
+  const done = phase === "done";
+  const status = busy || loading || picture.stale ? "busy" : done ? "done" : "idle";
+
+  // Until the user picks a tab, a finished run shows its answer and any other its exception.
+  const [chosen, choose] = useState<Tab | null>(null);
+  const showsResult = done && !scene?.trial && !scene?.browsing;
+  const tab = chosen ?? (showsResult ? "Result" : "Exception");
+  const followsSelection = chosen !== "Code";
+  useEffect(() => {
+    if (showsResult || chosen === "Result") choose(null);
+  }, [showsResult]);
 
   const send = (command: Command) => {
     if (!LEAVE_THE_VIEW.includes(command.name)) {
       session.select({ attempt: null, checkpoint: null, compareTo: null, nodes: [] });
-      if (tab !== "Code") setTab("Exception");
+      if (followsSelection) choose(null);
     }
     session.send(command);
   };
-
   const bugReport = useBugReport(session);
   const controls = { session, busy, send };
 
@@ -64,50 +71,47 @@ export function App({ session, children }: Props) {
     <div class="graphmin" data-status={status}>
       {session.connection !== "gone" && (scene || !session.snapshot.checkpoint) && children}
       <BugReportContext.Provider value={bugReport}>
-        <Header {...controls} />
-        {session.replay ? (
-          <ReplayControls session={session} replay={session.replay} />
-        ) : (
-          <Controls {...controls} />
-        )}
-        <Notices {...controls} />
-        <RefusedReport />
-        {scene ? (
-          <>
-            {showDevices && <DeviceOutcomes {...controls} />}
-            {showCheckpoints && <Checkpoints {...controls} />}
-            {teaching && hasGraph && <Teacher {...controls} scene={scene} />}
-            <div class="gm-body" data-graph={hasGraph}>
-              {hasGraph && (
-                <GraphPane
-                  picture={picture}
-                  finished={phase === "done"}
-                  selected={nodes}
-                  pinned={session.snapshot.pinned}
-                  onSelect={(names) => {
-                    session.select({ nodes: names });
-                    if (tab !== "Code") setTab(names.length ? "Node" : "Exception");
-                  }}
-                >
-                  <SelectionBar {...controls} scene={scene} />
-                </GraphPane>
-              )}
-              <Panel
-                {...controls}
-                scene={scene}
-                tab={hasGraph ? tab : "Exception"}
-                onTab={setTab}
-              />
-            </div>
-            <History
-              {...controls}
-              scene={scene}
-              onExplain={tab === "Explain" ? undefined : () => setTab("Explain")}
-            />
-          </>
-        ) : (
-          <Splash snapshot={session.snapshot} />
-        )}
+        <div class="gm-frame" data-empty={!scene && phase !== "starting"}>
+          <Header session={session} />
+          {session.replay ? (
+            <ReplayControls {...controls} replay={session.replay} />
+          ) : (
+            <Controls {...controls} />
+          )}
+          <Notices {...controls} />
+          <RefusedReport />
+          {scene ? (
+            <>
+              {program && <CallStrip {...program} />}
+              {showDevices && <DeviceOutcomes {...controls} />}
+              {showCheckpoints && <Checkpoints {...controls} />}
+              {teaching && hasGraph && <Teacher {...controls} scene={scene} />}
+              <div class="gm-body" data-graph={hasGraph}>
+                {hasGraph && (
+                  <GraphPane
+                    picture={picture}
+                    finished={done}
+                    selected={nodes}
+                    pinned={session.snapshot.pinned}
+                    onSelect={(names) => {
+                      session.select({ nodes: names });
+                      if (followsSelection) choose(names.length ? "Node" : null);
+                    }}
+                  />
+                )}
+                <Panel
+                  {...controls}
+                  scene={scene}
+                  tab={hasGraph ? tab : "Exception"}
+                  onTab={choose}
+                />
+              </div>
+              <History {...controls} scene={scene} />
+            </>
+          ) : (
+            <Splash snapshot={session.snapshot} />
+          )}
+        </div>
       </BugReportContext.Provider>
     </div>
   );

@@ -4,11 +4,11 @@ const ICONS = {
   step: "M3 3l7 5-7 5zM13 3v10",
   start: "M13 3L6 8l7 5zM3 3v10",
   run: "M4.5 2.5l9 5.5-9 5.5z",
-  preview: "M1.5 8C4 3 12 3 14.5 8 12 13 4 13 1.5 8zM8 7.5v1",
-  success: "M2.5 8.5l3.5 4 7.5-9",
+  down: "M4 6l4 4.5L12 6",
+  more: "M2.5 7.6v.8M8 7.6v.8M13.5 7.6v.8",
+  expand: "M9.5 2.5h4v4M13.5 2.5l-4 4M6.5 13.5h-4v-4M2.5 13.5l4-4",
   follow: "M8 1.5v3M8 11.5v3M1.5 8h3M11.5 8h3M8 3.5a4.5 4.5 0 100 9 4.5 4.5 0 000-9z",
   pause: "M5 3v10M11 3v10",
-  undo: "M6 2.5L2.5 6 6 9.5M3 6h6.5a3.7 3.7 0 010 7.4H7",
   export: "M8 2v8M4.5 7L8 10.5 11.5 7M3 13.5h10",
   fit: "M2.5 6V2.5H6M10 2.5h3.5V6M13.5 10v3.5H10M6 13.5H2.5V10",
   earlier: "M10 3L5 8l5 5",
@@ -16,7 +16,6 @@ const ICONS = {
   rerun: "M13.5 2.5V6H10M13.2 6A5.5 5.5 0 1013 10.5",
   branch: "M3 2.5V7a3 3 0 003 3h7.5M10 6.5l3.5 3.5-3.5 3.5",
   checkpoints: "M3.5 14V2.5h9L10.5 5.5l2 3h-9",
-  columns: "M2 3h12v10H2zM6 3v10M10 3v10",
   teach: "M1 6l7-3.5L15 6 8 9.5zM4 8v3.5c2 2 6 2 8 0V8",
   explain: "M7 2.5a4.5 4.5 0 100 9 4.5 4.5 0 000-9zM10.5 10.5L14 14",
   copy: "M5.5 5.5h8v8h-8zM2.5 10.5v-8h8",
@@ -24,8 +23,10 @@ const ICONS = {
   fold: "M5 2.5l3 3 3-3M5 13.5l3-3 3 3M2.5 8h11",
 };
 
+export type Icon = keyof typeof ICONS;
+
 interface Props {
-  icon?: keyof typeof ICONS;
+  icon?: Icon;
   hint: string;
   enabled?: boolean;
   primary?: boolean;

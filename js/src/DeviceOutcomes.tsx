@@ -1,6 +1,6 @@
 import { Button } from "./Button";
-import type { ControlProps } from "./Controls";
 import { OUTCOMES, rerunFailure, rerunsOf } from "./checkpoints/outcome";
+import type { ControlProps } from "./steering";
 import { count, duration } from "./words";
 
 /** What the current graph does on each device, side by side. */

@@ -1,6 +1,5 @@
-import { Button } from "./Button";
-import { type ControlProps, canRerun, isFree } from "./Controls";
 import { shortLabel } from "./checkpoints/Cards";
+import type { Session } from "./session";
 import type { Snapshot } from "./types";
 import { count, duration } from "./words";
 
@@ -16,82 +15,52 @@ const PHASES: Record<Snapshot["phase"], string> = {
   failed: "Stopped",
 };
 
-export function Header(props: ControlProps) {
-  const { session, send } = props;
-  const { opened, environment, hasGraph, checkpoints, absentDevice, flaky } = session.snapshot;
-  const { showCheckpoints } = session.selection;
-  const { phase, title, original, checkpoint, queries, seconds, devices, device } =
-    session.snapshot;
-  const gone = session.connection === "gone";
+function status({ connection, replay, snapshot: { phase, hasGraph, problem } }: Session): string {
+  if (connection === "gone") return "Kernel gone";
+  if (!hasGraph) return "Log";
+  if (replay) return "Replay";
+  // The program may have failed for a reason that is not in its graphs.
+  return phase === "passes" && !problem.startsWith(PHASES.passes) ? "Not found" : PHASES[phase];
+}
+
+export function Header({ session }: { session: Session }) {
+  const { opened, environment, flaky, program } = session.snapshot;
+  const { phase, title, original, checkpoint, queries, seconds } = session.snapshot;
+  const details = [
+    program && `call ${program.failedCall.toLocaleString("en")}${ofAll(program)}`,
+    title && shortLabel(opened),
+    environment,
+  ].filter(Boolean);
   return (
     <div class="gm-header">
-      <span class="gm-phase" role="status" data-phase={gone ? "failed" : phase}>
-        {gone ? "Kernel gone" : !hasGraph ? "Log" : session.replay ? "Replay" : PHASES[phase]}
+      <span
+        class="gm-phase"
+        role="status"
+        data-phase={session.connection === "gone" ? "failed" : phase}
+      >
+        {status(session)}
       </span>
-      <strong class="gm-title" title={title}>
-        {title || shortLabel(opened) || "Graph minimizer"}
-        {opened && (
-          <small title={opened}>
-            {[title && shortLabel(opened), environment].filter(Boolean).join(" · ")}
-          </small>
-        )}
-      </strong>
+      <span class="gm-title" title={[title, opened].filter(Boolean).join("\n")}>
+        <strong>{title || shortLabel(opened) || "Graph minimizer"}</strong>
+        {details.length > 0 && <small> · {details.join(" · ")}</small>}
+      </span>
+      {flaky && <Flaky {...flaky} />}
       {original && checkpoint && (
-        <>
-          {flaky && <Flaky {...flaky} />}
-          <span class="gm-figures">
-            {original.size.nodes !== checkpoint.size.nodes &&
-              `${original.size.nodes.toLocaleString("en")} → `}
-            <b>{count(checkpoint.size.nodes, "node")}</b>
-            {(queries > 0 || !opened) &&
-              ` · ${count(queries, "query", "queries")} · ${duration(seconds)}`}
-          </span>
-          <Button
-            icon="checkpoints"
-            hint="Look through, compare and re-run the graphs that the search kept"
-            expanded={showCheckpoints}
-            onClick={() => session.select({ showCheckpoints: !showCheckpoints })}
-          >
-            {count(checkpoints.length, "checkpoint")}
-          </Button>
-          <div class="gm-device">
-            <label class="gm-field" title="Where each candidate runs">
-              Device
-              <select
-                aria-label="Device"
-                value={device}
-                disabled={!isFree(props)}
-                onChange={(event) => send({ name: "move_to", device: event.currentTarget.value })}
-              >
-                {absentDevice && (
-                  <option value={absentDevice} disabled>
-                    {absentDevice} (not here)
-                  </option>
-                )}
-                {devices.map(({ name, label }) => (
-                  <option key={name} value={name}>
-                    {label}
-                  </option>
-                ))}
-              </select>
-            </label>
-            <Button
-              icon="columns"
-              hint="Run the current graph on every device, and show the outcomes side by side"
-              enabled={canRerun(props)}
-              onClick={() => {
-                session.select({ showDevices: true });
-                send({ name: "compare_devices" });
-              }}
-            >
-              Try all
-            </Button>
-          </div>
-        </>
+        <span class="gm-figures">
+          {original.size.nodes !== checkpoint.size.nodes &&
+            `${original.size.nodes.toLocaleString("en")} → `}
+          <b>{count(checkpoint.size.nodes, "node")}</b>
+          {(queries > 0 || !opened) &&
+            ` · ${count(queries, "query", "queries")} · ${duration(seconds)}`}
+        </span>
       )}
     </div>
   );
 }
+
+/** A program that was stopped at the failure would have made more calls. */
+const ofAll = ({ calls, failedCall }: NonNullable<Snapshot["program"]>) =>
+  calls > failedCall ? ` of ${calls.toLocaleString("en")}` : "";
 
 function Flaky({ failed, runs, tries }: NonNullable<Snapshot["flaky"]>) {
   const share = Math.min(Math.max(Math.round((100 * failed) / runs), 1), 99);

@@ -1,16 +1,16 @@
 import { Button } from "./Button";
-import { type ControlProps, isFree } from "./Controls";
+import { type ControlProps, isFree } from "./steering";
 import type { Snapshot } from "./types";
 import { count } from "./words";
 
 const CONNECTION = {
   live: "",
   silent: "The kernel is not answering. If a cell is running, the widget catches up when it ends.",
-  gone: "The kernel is gone. Checkpoints are safe in the run folder; run the cell to start again.",
+  gone: "The kernel is gone.",
 };
 const WATCHING =
-  "Another process is writing this run, and you are watching it live. " +
-  "You can control it once that process closes it.";
+  "Another process or Minimizer is writing this run, and you are watching it live. " +
+  "You can control it once that one closes it.";
 const LOG =
   "A console log holds sizes and exceptions but no graphs, so there is nothing to run or shrink. " +
   "To do that, open the scripts that the same run wrote.";
@@ -19,9 +19,13 @@ const LOG =
 export function Notices(props: ControlProps) {
   const { connection, snapshot } = props.session;
   const { problem, notes, checkpoint, watching, hasGraph, absentDevice } = snapshot;
-  const problems = [CONNECTION[connection], checkpoint ? problem : ""].filter(Boolean);
+  const reopening = snapshot.reopen
+    ? ` The run is saved. Import graphmin_widget as gw, and open it again with\n${snapshot.reopen}`
+    : " Run the cell to start again.";
+  const lost = CONNECTION[connection] + (connection === "gone" ? reopening : "");
+  const problems = [lost, checkpoint ? problem : ""].filter(Boolean);
   return (
-    <div class="gm-notices">
+    <div class="gm-notices" tabIndex={problems.length || notes.length ? 0 : undefined}>
       {problems.map((text) => (
         <p key={text} class="gm-problem" role="alert">
           {text}
@@ -75,7 +79,8 @@ function Notes({ notes }: { notes: string[] }) {
 export function Splash({ snapshot: { phase, activity, problem } }: { snapshot: Snapshot }) {
   if (phase === "passes" || phase === "failed") {
     return (
-      <div class="gm-splash" role="alert">
+      // biome-ignore lint/a11y/noNoninteractiveTabindex: the keyboard must be able to scroll it
+      <div class="gm-splash" role="alert" tabIndex={0}>
         <strong>{phase === "passes" ? "There is nothing to shrink" : "Could not start"}</strong>
         <p>{problem}</p>
       </div>

@@ -23,6 +23,7 @@ export interface Difference {
   name: string;
   examples: [string, string, string][];
   picture: number[][];
+  largestError: string;
 }
 
 export interface Failure {
@@ -99,6 +100,9 @@ export interface Attempt {
   index: number;
   verdict: Verdict;
   accepted: boolean;
+  conclusion: string;
+  remark: string;
+  addsNodes: boolean;
   after: number;
   seconds: number;
   failure: Failure | null;
@@ -108,6 +112,7 @@ export interface Attempt {
 export interface HistoryRow {
   verdict: Verdict;
   nodes: number;
+  counts: boolean;
 }
 
 /** What the page gets when it asks for `<field>/<number>`. An answer never changes. */
@@ -144,12 +149,14 @@ export interface NearestPassing {
 
 export interface Workaround {
   advice: string;
+  code: string;
   seenOn: string;
 }
 
 /** The contents of the Explain tab. Its texts mark code with backticks. */
 export interface Explanation {
   firstFailingStage: string | null;
+  cause: string;
   findings: Finding[];
   nearest: NearestPassing | null;
   workaround: Workaround | null;
@@ -190,6 +197,7 @@ export interface CheckpointCard {
   parent: number | null;
   confirmed: boolean;
   strategy: string | null;
+  change: string;
 }
 
 export interface OtherFailure {
@@ -214,6 +222,29 @@ export interface DeviceOption {
   label: string;
 }
 
+export interface SourceLine {
+  place: string;
+  code: string;
+  nodes: string[];
+}
+
+/** The smallest failing graph so far. */
+export interface Best {
+  number: number;
+  size: Size;
+  lines: SourceLine[];
+}
+
+/** The compiled calls of a watched program. */
+export interface Program {
+  calls: number;
+  errors: (number | null)[];
+  callsPerError: number;
+  failedCall: number;
+  function: string;
+  inBackward: boolean;
+}
+
 /** The small summary of a run that is sent whenever anything changes. */
 export interface Snapshot {
   revision: number;
@@ -226,6 +257,8 @@ export interface Snapshot {
   title: string;
   original: CheckpointOutline | null;
   checkpoint: CheckpointOutline | null;
+  best: Best | null;
+  program: Program | null;
   pending: Trial | null;
   preview: Trial | null;
   latest: number | null;
@@ -241,6 +274,7 @@ export interface Snapshot {
   devices: DeviceOption[];
   device: string;
   opened: string;
+  reopen: string;
   environment: string;
   watching: boolean;
   hasGraph: boolean;
@@ -286,6 +320,9 @@ export interface PackedAttempt {
   index: number;
   verdict: Verdict;
   accepted: boolean;
+  conclusion: string;
+  remark: string;
+  addsNodes: boolean;
   after: number;
   seconds: number;
   failure: PackedFailure | null;

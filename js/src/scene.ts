@@ -29,7 +29,7 @@ export function browsed({ selection, snapshot }: Session) {
 
 function sceneFor(session: Session, last: Scene | undefined): Scene | undefined {
   const picked = browsed(session);
-  if (!picked) return searchScene(session, session.selection.attempt);
+  if (!picked) return searchScene(session, last);
   const after = session.detail("checkpoint", picked.number);
   const before = picked.compared === null ? null : session.detail("checkpoint", picked.compared);
   if (!after || before === undefined) return;
@@ -41,14 +41,19 @@ function sceneFor(session: Session, last: Scene | undefined): Scene | undefined 
     browsing: true,
   };
   if (!before) return plain;
+  return { ...plain, ...overlaid(before, after, last) };
+}
+
+function overlaid(before: Checkpoint, after: Checkpoint, last: Scene | undefined) {
   // Reuse the comparison, because a new object would trigger a new layout.
   const known = last?.comparison;
   const comparison =
     known?.before === before && known.after === after ? known : compare(before, after);
-  return { ...plain, checkpoint: comparison.merged, comparison };
+  return { checkpoint: comparison.merged, comparison };
 }
 
-function searchScene(session: Session, selected: number | null): Scene | undefined {
+function searchScene(session: Session, last: Scene | undefined): Scene | undefined {
+  const selected = session.selection.attempt;
   const { checkpoint: current, pending, preview, latest } = session.snapshot;
   if (!current) return;
   const previewing = selected === null && !pending && preview !== null;
@@ -57,7 +62,12 @@ function searchScene(session: Session, selected: number | null): Scene | undefin
   if (attempt === undefined) return;
   const trial = selected === null ? (pending ?? preview ?? attempt) : attempt;
   const checkpoint = session.detail("checkpoint", trial?.base ?? current.number);
-  return checkpoint && { checkpoint, trial, attempt, previewing };
+  if (!checkpoint) return;
+  const scene = { checkpoint, trial, attempt, previewing };
+  if (trial !== attempt || !attempt?.addsNodes || attempt.after === attempt.base) return scene;
+  // The new nodes cannot be drawn as marks on the old graph.
+  const after = session.detail("checkpoint", attempt.after);
+  return after && { ...scene, ...overlaid(checkpoint, after, last) };
 }
 
 /** The scene for a selection. The previous one stays visible while details load. */

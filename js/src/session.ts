@@ -25,6 +25,8 @@ export interface Session {
   /** Returns a cached detail. Otherwise it fetches it, and notifies subscribers on arrival. */
   detail<Kind extends keyof Details>(kind: Kind, number: number): Details[Kind] | undefined;
   script(): Promise<string>;
+  /** A zip archive of the script and its file of inputs. An exported page has none. */
+  scriptWithInputs?(): Promise<Uint8Array<ArrayBuffer>>;
   /** Set only in an exported page, where nothing can be run. */
   readonly replay?: Replay;
   /** Returns the HTML of an exported page. */

@@ -1,4 +1,4 @@
-import type { Verdict } from "./types";
+import type { Attempt, Verdict } from "./types";
 
 export const VERDICTS: Record<Verdict, { symbol: string; words: string; outcome: string }> = {
   same: { symbol: "✓", words: "Same failure: kept", outcome: "It still fails." },
@@ -6,6 +6,14 @@ export const VERDICTS: Record<Verdict, { symbol: string; words: string; outcome:
   other: { symbol: "≠", words: "A different failure: put back", outcome: "It fails differently." },
   invalid: { symbol: "!", words: "Could not be run: put back", outcome: "It could not be run." },
 };
+
+export const DOES_NOT_COUNT = "Does not count: put back";
+
+export function verdictOf({ verdict, remark }: Attempt) {
+  if (!remark) return VERDICTS[verdict];
+  const outcome = `${remark[0].toUpperCase()}${remark.slice(1)}.`;
+  return { ...VERDICTS[verdict], words: DOES_NOT_COUNT, outcome };
+}
 
 export function count(amount: number, one: string, many = `${one}s`): string {
   return `${amount.toLocaleString("en")} ${amount === 1 ? one : many}`;

@@ -189,3 +189,37 @@ def has_sin_but_holds_up_other_dtypes(gm, inputs):
     if inputs and inputs[0].dtype != torch.float32:
         gate.wait()
     return has_sin(gm, inputs)
+
+
+def needs_exact_values(gm, inputs):
+    """Wrong only for one number, which random inputs do not hold."""
+    return lambda x: [out + (x == 12345).sum() * (x.numel() >= 500) for out in gm(x)]
+
+
+def wrong_for_large_inputs(gm, inputs):
+    return lambda x: [out + (x > 100) * torch.linspace(0, 3, x.numel()) for out in gm(x)]
+
+
+def watched_loop():
+    import graphmin_widget as gw
+
+    model = torch.compile(lambda x: x.sin().exp(), backend=wrong_for_large_inputs)
+    with gw.capture() as caught:
+        for step in range(1, 51):
+            model(torch.full((40,), 200.0 if step == 37 else 1.0))
+    return caught
+
+
+def aten_layers():
+    from torch.fx.experimental.proxy_tensor import make_fx
+
+    def layers(x):
+        for _ in range(34):
+            x = (x @ x.t()).relu().add(1).softmax(0) @ x
+        return x.sin()
+
+    return make_fx(layers)(x)
+
+
+def has_softmax(gm, inputs):
+    return any("softmax" in str(node.target) for node in gm.graph.nodes)

@@ -35,6 +35,11 @@ _RUN_CELL = f"""async (code) => {{
     notebook.activeCell.model.sharedModel.setSource(code);
     jupyterapp.commands.execute("notebook:run-cell");
 }}"""
+_MENUS = {
+    "Preview": "Other ways to search",
+    "Next success": "Other ways to search",
+    "Try all devices": "More",
+}
 _HAS_STATUS = "(status) => document.querySelector('.graphmin')?.dataset.status === status"
 
 
@@ -106,8 +111,23 @@ class Notebook:
         self.page.wait_for_function(_HAS_STATUS, arg=status)
 
     def click(self, button, until="idle"):
+        if menu := _MENUS.get(button):
+            self.widget.get_by_role("button", name=menu, exact=True).click()
         self.widget.get_by_role("button", name=button, exact=True).click()
         self.wait_until(until)
+
+    @contextlib.contextmanager
+    def on_a_laptop(self, width=1280, file_browser=True):
+        size = self.page.viewport_size
+        self.page.set_viewport_size({"width": width, "height": 800})
+        if file_browser:
+            self.command("application:toggle-left-area")
+        try:
+            yield
+        finally:
+            if file_browser:
+                self.command("application:toggle-left-area")
+            self.page.set_viewport_size(size)
 
     def set_theme(self, name):
         self.command("apputils:change-theme", theme=f"JupyterLab {name}")

@@ -9,7 +9,7 @@ pytestmark = pytest.mark.browser
 def test_checkpoints_are_stepped_through_compared_and_continued_from(notebook):
     widget = notebook.show("gw.debug(chain, x, backend=noisy_backend, workers=0)")
     notebook.execute("for name in ('sigmoid', 'exp'): widget.minimizer.try_removing([name])")
-    notebook.click("3 checkpoints")
+    notebook.click("Checkpoints")
     card(widget, 2).press("Home")
     expect(widget.locator("[data-node]")).to_have_count(9)
     notebook.click("Later checkpoint")
@@ -35,7 +35,7 @@ def test_checkpoints_are_stepped_through_compared_and_continued_from(notebook):
 
 def test_a_rerun_has_its_own_device_and_a_card_keeps_the_outcome_on_each(notebook):
     widget = notebook.show("gw.debug(chain, x, check=has_sin_on_meta, device='meta')")
-    notebook.click("1 checkpoint")
+    notebook.click("Checkpoints")
     notebook.click("Re-run")
     widget.get_by_label("Re-run on").select_option("cpu")
     notebook.click("Re-run")

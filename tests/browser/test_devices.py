@@ -11,7 +11,7 @@ pytestmark = pytest.mark.browser
 @needs_axe
 def test_one_click_shows_the_outcome_on_every_device_side_by_side(notebook):
     widget = notebook.show("gw.debug(chain, x, check=has_sin_on_meta, device='meta', workers=0)")
-    notebook.click("Try all")
+    notebook.click("Try all devices")
     cpu, meta = (widget.locator(f"[data-device={name}]") for name in ("cpu", "meta"))
     expect(cpu).to_have_text(re.compile(r"cpu ✗ Does not fail [\d.]+ s$"))
     expect(meta).to_have_text(re.compile(r"in use✓ Still fails [\d.]+ sYour check fails$"))

@@ -8,8 +8,12 @@ pytestmark = pytest.mark.browser
 _REFUSE = """() => {
     for (const name of ["write", "writeText"])
         navigator.clipboard[name] = () => Promise.reject(new DOMException("", "NotAllowedError"));
+    document.execCommand = () => false;
 }"""
-_ALLOW = "() => { delete navigator.clipboard.write; delete navigator.clipboard.writeText }"
+_ALLOW = """() => {
+    delete navigator.clipboard.write; delete navigator.clipboard.writeText;
+    delete document.execCommand;
+}"""
 
 
 def test_explain_shows_the_stage_what_matters_the_nearest_graph_and_a_workaround(notebook):
@@ -26,7 +30,7 @@ def test_explain_shows_the_stage_what_matters_the_nearest_graph_and_a_workaround
     expect(widget.get_by_text("Made no difference").locator("..")).to_contain_text("sizes")
     nearest = widget.get_by_label("Nearest graph that passes")
     assert "sin" in "".join(nearest.locator("td:first-child del").all_inner_texts())
-    expect(widget.get_by_label("Workaround").locator("code")).to_have_text("backend='eager'")
+    expect(widget.get_by_label("Workaround").locator("p code")).to_have_text("backend='eager'")
 
 
 def test_a_finished_run_is_explained_in_the_background_and_one_click_copies_the_report(notebook):
@@ -38,9 +42,8 @@ def test_a_finished_run_is_explained_in_the_background_and_one_click_copies_the_
         notebook.click("Run", until="done")
         widget.get_by_role("tab", name="Explain").click()
         notebook.click("Explain", until="done")
-        widget.get_by_role("tab", name="Exception").click()
-        expect(widget.get_by_role("tab", name="Explain")).to_contain_text("working")
-        expect(widget.get_by_role("tab", selected=True)).to_have_text("Exception")
+        widget.get_by_role("tab", name="Result").click()
+        expect(widget.get_by_label("Result")).to_contain_text("Explaining")
         expect(widget).to_have_attribute("data-status", "done")
         notebook.click("Export", until="done")
         notebook.click("Copy a bug report", until="done")
@@ -51,7 +54,7 @@ def test_a_finished_run_is_explained_in_the_background_and_one_click_copies_the_
     report = page.evaluate("navigator.clipboard.readText()")
     assert "Describe the bug" in report and ".sin()" in report and "### Versions" in report
 
-    widget.get_by_role("button", name="See why it fails").click()
+    widget.get_by_role("tab", name="Explain").click()
     page.evaluate(_REFUSE)
     try:
         notebook.click("Copy a bug report", until="done")

@@ -4,6 +4,7 @@ from tests.browser.reading import CALLS, CHAIN
 
 pytestmark = pytest.mark.browser
 
+MENU = "Other ways to search"
 # With no wait for the kernel's answer, as Playwright's own clicks would have.
 _CLICK_AWAY = """async (widget, names) => {
     let clicks = 0;
@@ -20,7 +21,8 @@ _CLICK_AWAY = """async (widget, names) => {
 
 def test_rapid_clicks_in_any_order_leave_a_search_that_still_finishes(notebook):
     widget = notebook.show(CHAIN)
-    names = ["Step", "Step", "Undo", "Run", "Pause", "Preview", "Undo", "Next success", "Pause"] * 5
+    names = ["Step", "Step", "Undo", "Run", "Pause", MENU, "Preview", "Undo", MENU, "Next success"]
+    names = [*names, "Pause"] * 5
     assert widget.evaluate(_CLICK_AWAY, names) > 20
     notebook.eventually("widget._driver.state.commands > 2 and not widget._driver.state.jobs")
     notebook.execute("widget.minimizer.continue_from(0)")

@@ -9,7 +9,7 @@ from tests.browser.reading import attempts, export, node
 
 pytestmark = pytest.mark.browser
 MARKUP = "</script><!--<img src=x onerror=alert(1)>"
-NEED_A_KERNEL = ["Step", "Run", "Undo", "Try all", "Re-run", "Remove", "Continue from here"]
+NEED_A_KERNEL = ["Step", "Run", "Undo", "More", "Re-run", "Remove", "Continue from here"]
 
 
 @contextlib.contextmanager
@@ -69,11 +69,15 @@ def test_the_export_menu_gives_a_page_that_replays_the_run_offline(notebook):
         expect(widget).to_have_attribute("data-status", "done")
         expect(button(widget, "Play")).to_be_visible()
 
-        widget.get_by_role("button", name="checkpoints").click()
+        button(widget, "Checkpoints").click()
         button(widget, "Earlier checkpoint").click()
         expect(widget).to_contain_text("This is checkpoint")
         node(widget, "sin").click()
         assert [name for name in NEED_A_KERNEL if button(widget, name).count()] == []
+
+        page.set_viewport_size({"width": 375, "height": 700})
+        assert page.evaluate("document.documentElement.scrollWidth") == 375
+        assert widget.get_by_label("Graph", exact=True).bounding_box()["width"] > 340
 
         background = "(element) => getComputedStyle(element).backgroundColor"
         light = widget.evaluate(background)

@@ -48,6 +48,7 @@ def test_next_success_stops_at_the_first_attempt_that_is_kept(notebook):
 
 def test_a_slow_run_waits_between_attempts_and_pause_ends_the_wait(notebook):
     widget = notebook.show(CHAIN)
+    notebook.click("More")
     widget.get_by_label("Speed").select_option(label="Wait 3 s")
     notebook.eventually("widget.minimizer.progress.delay == 3")
     notebook.execute("widget.minimizer.set_delay(3600)")

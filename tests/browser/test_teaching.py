@@ -71,6 +71,14 @@ def test_the_quiz_asks_before_anything_runs_and_keeps_score(notebook):
     expect(widget.get_by_role("button", name="Next question")).to_be_focused()
 
 
+def test_the_step_that_finishes_the_search_is_narrated_too(notebook):
+    widget = notebook.show(CHAIN.removesuffix(")") + ", teach=True)")
+    notebook.click("Run", until="done")
+    last = notebook.value("widget.minimizer.history[-1].explanation")
+    expect(widget.get_by_label("Teaching")).to_contain_text(last[1:-1])
+    expect(widget.get_by_label("Teaching")).to_contain_text("as small as the search can make it")
+
+
 @needs_axe
 def test_axe_finds_nothing_in_a_question_or_its_answer(notebook):
     widget = notebook.show(CHAIN.removesuffix(")") + ", teach=True)")

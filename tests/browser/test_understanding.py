@@ -95,7 +95,7 @@ def test_following_opens_the_folds_around_a_change(notebook):
     choose(widget, "Delta debugging", 256)
     notebook.click("Preview")
     expect(widget.locator("[data-state=input]").last).to_be_in_viewport()
-    notebook.click("Follow")
+    notebook.click("Follow each change")
     expect(widget.locator("[data-state=input]")).to_have_count(0)
     expect(widget.locator("[data-partly=true]").first).to_contain_text("removed")
 

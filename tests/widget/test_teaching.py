@@ -1,3 +1,6 @@
+import re
+
+import pytest
 import torch
 from torch import fx
 
@@ -48,3 +51,54 @@ def test_your_own_strategy_gets_generic_pseudocode_under_its_name():
         "reject",
         "halve",
     ]
+
+
+def _named_nodes(sentence, graph):
+    return {word for word in re.findall(r"\w+", sentence) if word in graph}
+
+
+def _check_sentence(attempt):
+    sentence, base, after = attempt.explanation, attempt.base.case.graph, attempt.candidate().graph
+    gone = [name for name in base.calls if name not in after.calls]
+    if sentence.startswith(("Remove", "Replace")) and attempt.strategy == "delta_debugging":
+        assert ("recorded value" in sentence) == bool(attempt.new_inputs)
+        assert sentence.startswith("Replace") == (gone == list(attempt.new_inputs))
+        assert {gone[0], gone[-1]} <= _named_nodes(sentence, base)
+        assert len(gone) <= 2 or f"{len(gone)} nodes" in sentence
+    if sentence.startswith("Keep only") and attempt.tactic == "error":
+        suspects = set(attempt.base.failure.suspects) & set(after.calls)
+        nearby = re.search(r"(\d+) calls? nearby", sentence)
+        assert suspects <= _named_nodes(sentence, base) or not nearby
+        assert len(after.calls) == (len(suspects) + int(nearby[1]) if nearby else len(suspects))
+
+
+def _check_conclusion(attempt, conclusion):
+    assert conclusion.startswith("it still fails,") == (attempt.verdict == "same")
+    if "the failure is gone" in conclusion:
+        assert attempt.verdict == "passes" and not attempt.remark
+    if "does not need what was removed" in conclusion:
+        assert attempt.removed and not attempt.new_inputs
+    if attempt.strategy == "shrink_shapes" and "is gone" in conclusion:
+        assert "or just some of the elements" in conclusion
+
+
+@pytest.mark.parametrize("strategy", [None, "delta_debugging"])
+@pytest.mark.parametrize("example", gw.examples, ids=lambda example: example.name)
+def test_every_step_of_an_example_is_told_as_it_happened(example, strategy, scripts_in_forks):
+    minimizer = gw.Minimizer(example, workers=0)
+    minimizer.run(strategy)
+    for index, attempt in enumerate(minimizer.history):
+        told = detail(minimizer, f"attempt/{index}")
+        _check_sentence(attempt)
+        _check_conclusion(attempt, told["conclusion"])
+        if index and strategy and attempt.granularity > minimizer.history[index - 1].granularity:
+            assert minimizer.history[index - 1].accepted
+            assert "reset n" in dict(told["lesson"]["lines"])["keep"]
+
+
+def test_a_candidate_whose_input_is_already_nan_is_not_said_to_be_cured():
+    minimizer = gw.Minimizer(gw.examples.nan, workers=0)
+    assert minimizer.step().verdict == "passes"
+    minimizer.close()
+    told = detail(gw.load(minimizer.result.run_dir), "attempt/0")["conclusion"]
+    assert "still gives NaN, but one of its inputs is already NaN" in told

@@ -44,7 +44,7 @@ export function Cards({ snapshot, shown, compared, onShow, onCompare }: Props) {
       aria-orientation="horizontal"
       ref={list}
     >
-      {rows.map(({ label, nodes }, number) => {
+      {rows.map(({ label, nodes, change }, number) => {
         const reruns = rerunsOf(snapshot, number);
         return (
           <div
@@ -67,7 +67,7 @@ export function Cards({ snapshot, shown, compared, onShow, onCompare }: Props) {
               <b>{count(nodes, "node")}</b>
               {number === snapshot.checkpoint?.number && <em>current</em>}
             </span>
-            <small>{origin(snapshot, number)}</small>
+            <small>{[origin(snapshot, number), change].filter(Boolean).join(": ")}</small>
             {reruns.map((rerun) => (
               <small key={rerun.device} data-outcome={rerun.verdict}>
                 {outcomeWords(rerun)}

@@ -1,6 +1,6 @@
 import { Button } from "../Button";
-import { type ControlProps, isFree } from "../Controls";
 import { browsed } from "../scene";
+import { type ControlProps, isFree } from "../steering";
 import type { Selection } from "../types";
 import { count } from "../words";
 import { Cards, origin } from "./Cards";

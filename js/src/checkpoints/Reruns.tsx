@@ -1,5 +1,5 @@
 import { Button } from "../Button";
-import { type ControlProps, canRerun } from "../Controls";
+import { type ControlProps, canRerun } from "../steering";
 import { rerunDevice } from "./outcome";
 
 /** Re-runs have their own device menu, as the search's refuses a device that does not fail. */

@@ -1,18 +1,18 @@
 import type { Difference } from "../types";
 
 const CELL = 10;
-const HEIGHT = { least: 18, most: 110 };
+const HEIGHT = { least: 18, most: 80 };
 
 /** A wrong result: where it differs, and a few of its elements beside the expected ones. */
-export function DifferenceView({ place, name, examples, picture }: Difference) {
+export function DifferenceView({ place, name, examples, picture, largestError }: Difference) {
   const [rows, columns] = [picture.length, picture[0]?.length ?? 0];
   return (
     <div class="gm-difference">
       {columns > 0 && (
         <>
           <small>
-            Where {name.includes(place) ? name : `${place} ${name}`} differs. Stronger colour means
-            more wrong elements.
+            Where {name.includes(place) ? name : `${place} ${name}`}{" "}
+            {largestError ? "differs, and by how much" : "is wrong"}
           </small>
           <svg
             role="img"
@@ -32,12 +32,15 @@ export function DifferenceView({ place, name, examples, picture }: Difference) {
                       y={y}
                       width={1}
                       height={1}
-                      opacity={0.3 + 0.7 * share}
+                      opacity={0.12 + 0.88 * share}
                     />
                   ),
               ),
             )}
           </svg>
+          <small class="gm-scale">
+            {largestError ? "error 0" : "no elements"} <i /> {largestError || "all"}
+          </small>
         </>
       )}
       {examples.length > 0 && (

@@ -13,6 +13,8 @@ const NOISE: [RegExp, string][] = [
   [/(?:\/private)?(?:\/var\/folders|\/var\/tmp|(?<![\w.])\/tmp)\/[^\s"':,)]+/g, "<temporary file>"],
   [/[^\s"'(=]*[\\/](?:torchinductor_|tmp\w{8}[\\/])[^\s"':,)]*/g, "<temporary file>"],
   [/[A-Z]:\\[^"'\n]*?\\Temp\\[^\s"':,)]+/g, "<temporary file>"],
+  // `DifferenceView` shows these in a table.
+  [/\n {2}at \[[\d, ]*\]: expected .*/g, ""],
   [/<eval_with_key>\.\d+/g, "<eval_with_key>"],
 ];
 const TRACEBACK = "Traceback (most recent call last):";

@@ -1,7 +1,8 @@
 import { useContext } from "preact/hooks";
 import { Button } from "../Button";
-import { type ControlProps, isSteerable } from "../Controls";
+import { Workaround } from "../result/Cause";
 import type { Scene } from "../scene";
+import { type ControlProps, isSteerable } from "../steering";
 import type { Explanation } from "../types";
 import { BugReportContext } from "./bug-report";
 import { Prose, Stages, Topics } from "./Findings";
@@ -82,25 +83,5 @@ export function ExplainTab({ session, send, scene }: ControlProps & { scene: Sce
         <p class="gm-empty">{report.copy ? INVITATION : "This run was not explained."}</p>
       )}
     </div>
-  );
-}
-
-function Workaround({ workaround, firstFailingStage }: Explanation) {
-  if (!workaround) {
-    return (
-      <small>
-        {firstFailingStage
-          ? "No workaround was confirmed on the original model."
-          : "Your check does its own compiling, so stages, options and workarounds were not tried."}
-      </small>
-    );
-  }
-  return (
-    <section class="gm-callout gm-advice" aria-label="Workaround">
-      <p>
-        <b>Workaround.</b> <Prose text={workaround.advice} />{" "}
-        <small>It worked on {workaround.seenOn}.</small>
-      </p>
-    </section>
   );
 }

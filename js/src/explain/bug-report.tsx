@@ -1,6 +1,7 @@
 import { createContext } from "preact";
 import { useContext, useEffect, useRef, useState } from "preact/hooks";
 import { Button } from "../Button";
+import { aboutInputs, copy as copyText } from "../leaving";
 import type { Session } from "../session";
 
 interface BugReport {
@@ -23,7 +24,7 @@ async function copyWhenReady(text: Promise<string>) {
     blob.catch(() => {}); // the caller gets the error from `text`
     await navigator.clipboard.write([new ClipboardItem({ "text/plain": blob })]);
   } catch {
-    await navigator.clipboard.writeText(await text);
+    await copyText(await text);
   }
 }
 
@@ -48,7 +49,10 @@ export function useBugReport(session: Session): BugReport {
       const report = await text;
       setState(
         (await copied)
-          ? { status: "Copied. Paste it into a new issue.", refused: "" }
+          ? {
+              status: `Copied. Paste it into a new issue.${aboutInputs(session, report)}`,
+              refused: "",
+            }
           : { status: "The report is above the graph.", refused: report },
       );
     } catch (error) {

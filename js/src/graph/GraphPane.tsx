@@ -1,4 +1,3 @@
-import type { ComponentChildren } from "preact";
 import { useId, useLayoutEffect, useRef } from "preact/hooks";
 import { Button } from "../Button";
 import { changedNode, nodeStates, type Scene } from "../scene";
@@ -16,7 +15,6 @@ interface Props {
   selected: string[];
   pinned: string[];
   onSelect(names: string[]): void;
-  children: ComponentChildren;
 }
 
 export function GraphPane(props: Props) {
@@ -36,8 +34,8 @@ export function GraphPane(props: Props) {
 
 function heading(scene: Scene, finished: boolean): string {
   const { trial, attempt, checkpoint, previewing, browsing, comparison } = scene;
-  const { nodes } = checkpoint.size;
-  if (comparison) {
+  const { nodes } = (trial && comparison ? comparison.before : checkpoint).size;
+  if (comparison && !trial) {
     const { number, size } = comparison.before;
     const sizes = `${size.nodes.toLocaleString("en")} → ${count(nodes, "node")}`;
     return `Checkpoint ${number} → ${checkpoint.number} · ${sizes}`;
@@ -117,6 +115,42 @@ function Drawing(props: Props & { scene: Scene; layout: Layout }) {
     (!isFold(boxes[index].item) || marks[index].lost === boxes[index].item.nodes.length);
   return (
     <>
+      <div class="gm-graph-bar">
+        <div class="gm-graph-heading">
+          <span>{heading(scene, props.finished)}</span>
+          {["removed", "added", "changed"].map((change) => {
+            const amount = [...states.values()].filter((state) => state === change).length;
+            return (
+              amount > 0 && (
+                <span key={change} data-change={change}>
+                  {amount.toLocaleString("en")} {change}
+                </span>
+              )
+            );
+          })}
+          {scene.comparison && !states.size && <span>the same nodes</span>}
+        </div>
+        <div class="gm-graph-tools">
+          <Find
+            nodes={scene.checkpoint.nodes}
+            selected={selected.at(-1)}
+            onSelect={(name) => props.onSelect([name])}
+          />
+          <Button
+            icon="follow"
+            hint="Follow each change"
+            pressed={picture.following}
+            onClick={() => picture.setFollowing(!picture.following)}
+          />
+          {picture.refold && <Button icon="fold" hint="Fold" onClick={picture.refold} />}
+          <Button
+            hint="Show the whole graph. Drag to pan; pinch, or click and scroll, to zoom."
+            onClick={() => camera.current?.fit(bounds)}
+          >
+            Fit
+          </Button>
+        </div>
+      </div>
       <svg
         ref={svg}
         class="gm-canvas"
@@ -150,48 +184,6 @@ function Drawing(props: Props & { scene: Scene; layout: Layout }) {
           ))}
         </g>
       </svg>
-      <div class="gm-graph-heading">
-        <span>{heading(scene, props.finished)}</span>
-        {["removed", "added", "changed"].map((change) => {
-          const amount = [...states.values()].filter((state) => state === change).length;
-          return (
-            amount > 0 && (
-              <span key={change} data-change={change}>
-                {amount.toLocaleString("en")} {change}
-              </span>
-            )
-          );
-        })}
-        {scene.comparison && !states.size && <span>the same nodes</span>}
-      </div>
-      {props.children}
-      <div class="gm-graph-tools">
-        <Find
-          nodes={scene.checkpoint.nodes}
-          selected={selected.at(-1)}
-          onSelect={(name) => props.onSelect([name])}
-        />
-        <Button
-          icon="follow"
-          hint="Open the folds around each change, and keep it in view"
-          pressed={picture.following}
-          onClick={() => picture.setFollowing(!picture.following)}
-        >
-          Follow
-        </Button>
-        {picture.refold && (
-          <Button icon="fold" hint="Close the folds that you opened" onClick={picture.refold}>
-            Fold
-          </Button>
-        )}
-        <Button
-          icon="fit"
-          hint="Show the whole graph. Drag to pan; pinch, or click and scroll, to zoom."
-          onClick={() => camera.current?.fit(bounds)}
-        >
-          Fit
-        </Button>
-      </div>
     </>
   );
 }

@@ -103,7 +103,7 @@ export function NodeBox({ box: { item, x, y, width, height }, marks, ...props }:
         </tspan>
       </text>
       {tag && (
-        <g class="gm-badge" transform={`translate(${tagX},-8)`}>
+        <g class="gm-node-tag" transform={`translate(${tagX},-8)`}>
           <rect width={tagWidth} height={13} rx={6.5} />
           <text x={tagWidth / 2} y={9.5}>
             {tag}

@@ -2,8 +2,8 @@ import { select } from "d3-selection";
 import { zoom, zoomIdentity, zoomTransform } from "d3-zoom";
 import type { Rectangle } from "./layout";
 
-const MARGIN = { x: 24, top: 48, bottom: 48 };
-const LEGIBLE_SCALE = 0.78;
+const MARGIN = { x: 28, top: 16, bottom: 12 };
+const LEGIBLE_SCALE = 0.72;
 const LARGEST_FIT = 1.25;
 
 /** Pan and zoom for one SVG. */

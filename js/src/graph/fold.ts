@@ -8,7 +8,7 @@ export interface Folded {
 }
 
 const ALWAYS_UNFOLDED = 36;
-const COMFORTABLE_ITEMS = 16;
+const COMFORTABLE_ITEMS = 12;
 
 export const isFold = (item: Item) => item.children.length > 0;
 
@@ -42,7 +42,7 @@ function openWhere(items: Item[], wanted: (item: Item) => boolean): Item[] {
 
 function openLargest(items: Item[]): Item[] {
   const [largest] = items
-    .filter((item) => isFold(item) && !item.subgraph)
+    .filter((item) => isFold(item) && !item.subgraph && !item.repeated)
     .sort((a, b) => b.nodes.length - a.nodes.length);
   const opened = openWhere(items, (item) => item === largest);
   return largest && opened.length <= COMFORTABLE_ITEMS ? openLargest(opened) : items;

@@ -17,9 +17,12 @@ export function label(item: Item): { title: string; detail: string } {
   const [node] = item.nodes;
   const title = isInput(node)
     ? shorten(readableName(node.name.replace(/.*\//, "")), 22)
-    : shorten(node.operator, 36);
+    : shorten(isNumbered(node.name, node.operator) ? node.name : node.operator, 36);
   return { title, detail: shorten(node.spec, 28) };
 }
+
+/** `add_1` tells one `add` from the next, and is what sentences call it. */
+const isNumbered = (name: string, operator: string) => name.replace(/_\d+$/, "") === operator;
 
 /** Dynamo calls the weight of `self.fc` `l_self_modules_fc_parameters_weight_`. */
 function readableName(name: string): string {

@@ -1,6 +1,7 @@
-// Nests a graph's nodes by module path, and by runs where that leaves too many siblings.
+// Nests a graph's nodes by module path, and by repeated blocks or runs where that leaves too many siblings.
 // Groups only ever hold consecutive nodes, so folding them cannot make a cycle.
 import type { GraphNode } from "../types";
+import { longestRepeat } from "./repeats";
 
 export interface Item {
   id: string;
@@ -10,6 +11,8 @@ export interface Item {
   /** Empty for a single node. */
   children: Item[];
   subgraph?: boolean;
+  /** Its children are copies of one block. */
+  repeated?: boolean;
 }
 
 interface Placed {
@@ -19,6 +22,8 @@ interface Placed {
 
 const MAX_SIBLINGS = 9;
 const RUNS_PER_GROUP = 5;
+const MAX_BESIDE_BLOCKS = 4;
+const LEAST_SHARE_REPEATED = 0.25;
 const MAX_NODES_WITH_PARAMETERS = 24;
 const MAX_LOOSE_INPUTS = 4;
 
@@ -78,15 +83,40 @@ function nest(placed: Placed[], depth: number): Item[] {
       group(path.slice(0, depth + 1).join("."), nest(placed.slice(start, end), depth + 1)),
     );
   }
-  return intoRuns(items);
+  return intoBlocks(items);
 }
+
+function intoBlocks(items: Item[]): Item[] {
+  if (items.length <= MAX_SIBLINGS) return items;
+  const repeat = longestRepeat(items.map(({ label }) => label));
+  if (!repeat || repeat.length * repeat.times < LEAST_SHARE_REPEATED * items.length) {
+    return intoRuns(items);
+  }
+  const { start, length, times } = repeat;
+  const blocks = Array.from({ length: times }, (_, index) => {
+    const block = items.slice(start + index * length, start + (index + 1) * length);
+    return group(`block ${index + 1}`, intoBlocks(block));
+  });
+  const name = length === 1 ? items[start].label : "block";
+  const side = (part: Item[]) => {
+    const nested = intoBlocks(part);
+    return nested.length > MAX_BESIDE_BLOCKS ? [group(spanOf(part), nested)] : nested;
+  };
+  return [
+    ...side(items.slice(0, start)),
+    { ...group(`${name} ×${times}`, intoRuns(blocks)), repeated: true },
+    ...side(items.slice(start + times * length)),
+  ];
+}
+
+const spanOf = (run: Item[]) => `${run[0].label} … ${run[run.length - 1].label}`;
 
 function intoRuns(items: Item[]): Item[] {
   if (items.length <= MAX_SIBLINGS) return items;
   const length = Math.ceil(items.length / RUNS_PER_GROUP);
   return Array.from({ length: Math.ceil(items.length / length) }, (_, index) => {
     const run = items.slice(index * length, (index + 1) * length);
-    return group(`${run[0].label} … ${run[run.length - 1].label}`, intoRuns(run));
+    return group(spanOf(run), intoRuns(run));
   });
 }
 

@@ -1,11 +1,12 @@
 import { useMemo, useRef } from "preact/hooks";
-import { type ControlProps, isFree } from "../Controls";
+import { Button } from "../Button";
+import { Sentence } from "../Sentence";
 import type { Scene } from "../scene";
 import type { Session } from "../session";
+import { type ControlProps, isFree } from "../steering";
 import type { HistoryRow } from "../types";
-import { count, VERDICTS } from "../words";
+import { count, verdictOf } from "../words";
 import { SizePlot } from "./SizePlot";
-import { Speed } from "./Speed";
 import { Strip } from "./Strip";
 
 function historyPages(session: Session): HistoryRow[][] | undefined {
@@ -17,7 +18,7 @@ function historyPages(session: Session): HistoryRow[][] | undefined {
 function caption(scene: Scene, { snapshot, replay }: Session): string {
   const { trial, attempt, checkpoint, previewing, browsing } = scene;
   if (trial && trial === attempt) {
-    return `${attempt.explanation} ${VERDICTS[attempt.verdict].outcome}`;
+    return `${attempt.explanation} ${verdictOf(attempt).outcome}`;
   }
   if (trial) return `${trial.explanation} ${previewing ? "Step tries it." : "Does it still fail?"}`;
   if (snapshot.activity) return `${snapshot.activity}…`;
@@ -26,20 +27,20 @@ function caption(scene: Scene, { snapshot, replay }: Session): string {
   if (browsing) return `This is checkpoint ${checkpoint.number}. Looking changes nothing.`;
   if (snapshot.watching) return "Attempts appear here as the other process makes them.";
   if (snapshot.phase === "done") {
-    return `Down to ${count(checkpoint.size.calls, "call")}, and the search found nothing more to remove. Use Export to get the script.`;
+    return `Down to ${count(checkpoint.size.calls, "call")}, and the search found nothing more to remove.`;
   }
   if (replay) return "Each attempt removes some nodes, and is kept if the graph still fails.";
   return "Step removes some nodes and keeps the result if it still fails. Run repeats that.";
 }
 
-export function History(props: ControlProps & { scene: Scene; onExplain?(): void }) {
-  const { session, scene, send, onExplain } = props;
+export function History(props: ControlProps & { scene: Scene }) {
+  const { session, scene, send } = props;
   const { snapshot } = session;
   const known = useRef<HistoryRow[][]>([]);
   known.current = historyPages(session) ?? known.current;
   const pages = known.current;
   const rows = useMemo(() => pages.flat(), [pages.length, pages.at(-1)?.length]);
-  const selected = session.selection.attempt;
+  const { attempt: selected, showCheckpoints, teaching } = session.selection;
   const select = (attempt: number | null) => session.select({ attempt, checkpoint: null });
   const backToNow = () => {
     const compareTo = snapshot.hasGraph ? null : session.selection.compareTo;
@@ -69,17 +70,32 @@ export function History(props: ControlProps & { scene: Scene; onExplain?(): void
         following={selected === null}
         waiting={!!snapshot.pending}
       />
-      <Speed {...props} />
+      <div class="gm-buttons">
+        <Button
+          icon="checkpoints"
+          hint="Look through, compare and re-run the graphs that the search kept"
+          expanded={showCheckpoints}
+          onClick={() => session.select({ showCheckpoints: !showCheckpoints })}
+        >
+          Checkpoints
+        </Button>
+        {snapshot.hasGraph && (
+          <Button
+            icon="teach"
+            hint="Narrate each step, and show the algorithm as it runs"
+            pressed={teaching}
+            onClick={() => session.select({ teaching: !teaching })}
+          >
+            Teach
+          </Button>
+        )}
+      </div>
       <p class="gm-caption">
-        {caption(scene, session)}
-        {onExplain &&
-          !scene.trial &&
-          !scene.browsing &&
-          (snapshot.explanation || snapshot.explaining) && (
-            <button type="button" class="gm-link" onClick={onExplain}>
-              {snapshot.explanation ? "See why it fails" : "Working out why it fails…"}
-            </button>
-          )}
+        {scene.trial ? (
+          <Sentence text={caption(scene, session)} scene={scene} session={session} />
+        ) : (
+          caption(scene, session)
+        )}
         {revisited && continueFrom(revisited.base, "before")}
         {revisited && revisited.after !== revisited.base && continueFrom(revisited.after, "after")}
         {(selected !== null || (scene.browsing && snapshot.hasGraph)) && (

@@ -17,8 +17,8 @@ export function SizePlot({ rows, start, largest, shown, onSelect }: Props) {
   );
   const width = rows.length + 1;
   return (
-    <div class="gm-plot">
-      <small>↑ {count(largest, "node")}, log scale</small>
+    <div class="gm-plot" title="The size of the failing graph, on a log scale">
+      <small>↑ {count(largest, "node")}</small>
       {/* biome-ignore lint/a11y/useKeyWithClickEvents: the strip beside it takes the keys */}
       <svg
         role="img"

@@ -1,6 +1,6 @@
 import { useLayoutEffect, useMemo, useRef } from "preact/hooks";
 import type { HistoryRow } from "../types";
-import { count, VERDICTS } from "../words";
+import { count, DOES_NOT_COUNT, VERDICTS } from "../words";
 
 interface Props {
   pages: HistoryRow[][];
@@ -14,7 +14,7 @@ interface Props {
 
 // As in history.css. Off-screen pages are not laid out, so positions are computed from this.
 const ATTEMPT_WIDTH = 20;
-const BAR_HEIGHT = 24;
+const BAR_HEIGHT = 14;
 
 /** Draws each attempt as a bar for the failing graph's size, above its verdict's symbol. */
 export function Strip({ pages, largest, shown, following, waiting, onSelect }: Props) {
@@ -72,10 +72,11 @@ interface PageProps extends Pick<Props, "largest" | "shown" | "onSelect"> {
 function Page({ rows, first, largest, shown, tabStop, onSelect, onKey }: PageProps) {
   return useMemo(
     () => (
-      <div class="gm-page" style={{ width: `${rows.length * ATTEMPT_WIDTH}px`, height: "48px" }}>
-        {rows.map(({ verdict, nodes }, at) => {
+      <div class="gm-page" style={{ width: `${rows.length * ATTEMPT_WIDTH}px`, height: "34px" }}>
+        {rows.map(({ verdict, nodes, counts }, at) => {
           const index = first + at;
-          const label = `Attempt ${index + 1}. ${VERDICTS[verdict].words}. ${count(nodes, "node")} left.`;
+          const words = counts ? VERDICTS[verdict].words : DOES_NOT_COUNT;
+          const label = `Attempt ${index + 1}. ${words}. ${count(nodes, "node")} left.`;
           // A square root keeps the late, small steps visible next to the first, large ones.
           const height = `${BAR_HEIGHT * Math.sqrt(nodes / largest)}px`;
           return (

@@ -20,6 +20,7 @@ interface Traits {
   _guesses: Selection["guesses"];
   _fits: number;
   _summary_class: string;
+  _summary_output: Record<string, string>;
 }
 
 /** The part of anywidget's model that we use. */
@@ -136,6 +137,12 @@ export class KernelSession implements Session {
 
   script() {
     return this.fetchText("script");
+  }
+
+  async scriptWithInputs() {
+    return Uint8Array.from(atob(await this.fetchText("script with inputs")), (c) =>
+      c.charCodeAt(0),
+    );
   }
 
   page(values: boolean) {

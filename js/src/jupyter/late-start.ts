@@ -52,11 +52,16 @@ export function redrawIfNotFound(model: Managed) {
 }
 
 function redraw(model: Managed) {
+  for (const { output, replace } of outputsOf(model)) {
+    if (output.data[VIEW]?.model_id === model.get("_widget_id")) replace(output.toJSON());
+  }
+}
+
+/** Every output in the notebook, in the hosts that give access to them. */
+export function* outputsOf(model: Managed) {
   for (const { outputs } of model.widget_manager?.context?.model?.cells ?? []) {
     for (let index = 0; outputs && index < outputs.length; index++) {
-      const output = outputs.get(index);
-      const isOurs = output.data[VIEW]?.model_id === model.get("_widget_id");
-      if (isOurs) outputs.set(index, output.toJSON());
+      yield { output: outputs.get(index), replace: (json: object) => outputs.set(index, json) };
     }
   }
 }

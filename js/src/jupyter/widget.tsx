@@ -3,6 +3,7 @@ import { render } from "preact";
 import { App } from "../App";
 import { KernelSession, type Model } from "./kernel-session";
 import { keepReceiving, redrawIfNotFound } from "./late-start";
+import { keepSummaryCurrent } from "./saved-summary";
 
 // An exported page loads this same bundle.
 export { replay } from "../replay/page";
@@ -16,6 +17,10 @@ export default () => {
       await keepReceiving(model).catch(() => {});
       session = new KernelSession(model);
       stopWatching = redrawIfNotFound(model);
+      const updateSummary = () =>
+        keepSummaryCurrent(model, model.get("_summary_class"), model.get("_summary_output"));
+      model.on("change:_summary_output", updateSummary);
+      updateSummary();
       return () => {
         stopWatching();
         session.close();

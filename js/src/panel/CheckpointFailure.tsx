@@ -1,6 +1,5 @@
 import { useMemo } from "preact/hooks";
 import { Button } from "../Button";
-import { type ControlProps, canRerun } from "../Controls";
 import {
   failureOf,
   isUntried,
@@ -12,6 +11,7 @@ import {
 import { DifferenceView } from "../exception/DifferenceView";
 import { DiffView } from "../exception/DiffView";
 import { readTheSame } from "../exception/diff";
+import { type ControlProps, canRerun } from "../steering";
 import type { Checkpoint } from "../types";
 import { duration } from "../words";
 

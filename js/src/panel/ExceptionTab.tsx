@@ -1,11 +1,11 @@
-import type { ControlProps } from "../Controls";
 import { failureOf, isUntried } from "../checkpoints/outcome";
 import { DifferenceView } from "../exception/DifferenceView";
 import { DiffView } from "../exception/DiffView";
 import type { Scene } from "../scene";
 import type { Session } from "../session";
+import type { ControlProps } from "../steering";
 import type { Attempt, Selection } from "../types";
-import { duration, VERDICTS } from "../words";
+import { duration, verdictOf } from "../words";
 import { CheckpointFailure } from "./CheckpointFailure";
 
 export function ExceptionTab({ scene, ...controls }: ControlProps & { scene: Scene }) {
@@ -71,7 +71,7 @@ export function ExceptionTab({ scene, ...controls }: ControlProps & { scene: Sce
 }
 
 function Verdict({ session, attempt }: { session: Session; attempt: Attempt }) {
-  const { symbol, words } = VERDICTS[attempt.verdict];
+  const { symbol, words, outcome } = verdictOf(attempt);
   const strategy = session.snapshot.strategies.find(({ name }) => name === attempt.strategy);
   const how =
     attempt.strategy === "by_hand"
@@ -82,6 +82,7 @@ function Verdict({ session, attempt }: { session: Session; attempt: Attempt }) {
       <strong>
         {symbol} {words}
       </strong>
+      {attempt.remark && <small>{outcome}</small>}
       {attempt.verdict === "same" && !attempt.accepted && (
         <small>The search goes on from it, though an earlier graph is still the smallest.</small>
       )}

@@ -1,5 +1,5 @@
 import { Button } from "../Button";
-import { type ControlProps, isFree } from "../Controls";
+import { type ControlProps, isFree } from "../steering";
 import { count } from "../words";
 
 /** Lists the other failures that the search found. */

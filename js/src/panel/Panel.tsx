@@ -1,12 +1,14 @@
-import type { ControlProps } from "../Controls";
 import { ExplainTab } from "../explain/ExplainTab";
+import { ResultTab } from "../result/ResultTab";
 import type { Scene } from "../scene";
+import type { ControlProps } from "../steering";
 import { CodeTab } from "./CodeTab";
 import { ExceptionTab } from "./ExceptionTab";
 import { NodeTab } from "./NodeTab";
 import { OthersTab } from "./OthersTab";
+import { SelectionBar } from "./SelectionBar";
 
-const TABS = ["Exception", "Code", "Node", "Others", "Explain"] as const;
+const TABS = ["Result", "Exception", "Code", "Node", "Explain", "Others"] as const;
 export type Tab = (typeof TABS)[number];
 
 interface Props extends ControlProps {
@@ -18,9 +20,9 @@ interface Props extends ControlProps {
 export function Panel({ scene, tab, onTab, ...controls }: Props) {
   const { session } = controls;
   const others = session.snapshot.others.length;
-  const { explanation, explaining } = session.snapshot;
-  const badge = explanation ? "ready" : explaining && "working…";
-  const tabs = session.snapshot.hasGraph ? TABS : TABS.slice(0, 1);
+  const tabs = TABS.filter((name) =>
+    session.snapshot.hasGraph ? name !== "Others" || others || tab === name : name === "Exception",
+  );
   const moveWithArrows = (event: KeyboardEvent, from: number) => {
     const step = { ArrowLeft: tabs.length - 1, ArrowRight: 1 }[event.key];
     if (!step) return;
@@ -43,16 +45,12 @@ export function Panel({ scene, tab, onTab, ...controls }: Props) {
             onKeyDown={(event) => moveWithArrows(event, at)}
           >
             {name === "Others" && others ? `Others ${others}` : name}
-            {name === "Explain" && badge && (
-              <span class="gm-badge" aria-hidden="true">
-                {badge}
-              </span>
-            )}
           </button>
         ))}
       </div>
       {/* biome-ignore lint/a11y/noNoninteractiveTabindex: the keyboard must be able to scroll it */}
       <div key={tab} class="gm-tab" role="tabpanel" aria-label={tab} tabIndex={0}>
+        {tab === "Result" && <ResultTab {...controls} />}
         {tab === "Exception" && <ExceptionTab {...controls} scene={scene} />}
         {tab === "Code" && <CodeTab session={session} scene={scene} />}
         {tab === "Node" && (
@@ -73,6 +71,7 @@ export function Panel({ scene, tab, onTab, ...controls }: Props) {
           />
         )}
       </div>
+      <SelectionBar {...controls} scene={scene} />
     </div>
   );
 }

@@ -1,10 +1,13 @@
 import { Button } from "../Button";
-import { Extras } from "../Controls";
-import type { Replay, Session } from "../session";
+import { ExportMenu } from "../controls/ExportMenu";
+import { Speed } from "../controls/Speed";
+import type { Replay } from "../session";
+import type { ControlProps } from "../steering";
 import { count } from "../words";
 
 /** Replaces the search controls in an exported page. */
-export function ReplayControls({ session, replay }: { session: Session; replay: Replay }) {
+export function ReplayControls({ replay, ...controls }: ControlProps & { replay: Replay }) {
+  const { session } = controls;
   const { position, attempts, playing } = replay;
   const end = attempts + 1;
   const move = (to: number) => ({
@@ -35,7 +38,10 @@ export function ReplayControls({ session, replay }: { session: Session; replay: 
         <Button icon="step" hint="To the end" {...move(end)} />
       </div>
       <span class="gm-figures">{place}</span>
-      {session.snapshot.hasGraph && <Extras session={session} />}
+      <div class="gm-buttons gm-extras">
+        <Speed {...controls} />
+        {session.snapshot.hasGraph && <ExportMenu session={session} />}
+      </div>
     </div>
   );
 }

@@ -9,7 +9,8 @@ interface Props {
 
 export function Pseudocode({ lesson, granularity, beats }: Props) {
   return (
-    <section class="gm-pseudocode" aria-label="Pseudocode">
+    // biome-ignore lint/a11y/noNoninteractiveTabindex: the keyboard must be able to scroll it
+    <section class="gm-pseudocode" aria-label="Pseudocode" tabIndex={0}>
       <small>
         <b>{lesson.title}</b>
         {lesson.usesGranularity && ` · n = ${granularity}, the granularity`}

@@ -1,8 +1,7 @@
 import { useLayoutEffect, useRef } from "preact/hooks";
 import { Button } from "../Button";
-import { type ControlProps, isFree } from "../Controls";
 import type { Scene } from "../scene";
-import { VERDICTS } from "../words";
+import { type ControlProps, isFree } from "../steering";
 import { answers, attemptsMade } from "./answers";
 
 export function Quiz({ scene, ...controls }: ControlProps & { scene: Scene }) {
@@ -58,10 +57,7 @@ export function Quiz({ scene, ...controls }: ControlProps & { scene: Scene }) {
         {quiz && answer && (
           <b role="status">
             {answer.right ? "You were right." : "Not this time."}{" "}
-            <small>
-              You said {answer.guess.fails ? "yes" : "no"}.
-              {!scene.trial && ` ${VERDICTS[answer.attempt.verdict].outcome}`}
-            </small>
+            <small>You said {answer.guess.fails ? "yes" : "no"}.</small>
           </b>
         )}
       </div>

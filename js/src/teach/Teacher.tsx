@@ -1,10 +1,11 @@
-import { type ControlProps, isSteerable } from "../Controls";
+import { Sentence } from "../Sentence";
 import type { Scene } from "../scene";
 import type { Session } from "../session";
+import { type ControlProps, isSteerable } from "../steering";
 import type { Attempt, Beat, Lesson, Trial } from "../types";
-import { VERDICTS } from "../words";
+import { verdictOf } from "../words";
 import { attemptsMade } from "./answers";
-import { betweenSteps, whatAndWhy, whatItTeaches } from "./narration";
+import { betweenSteps, whatAndWhy } from "./narration";
 import { Pseudocode } from "./Pseudocode";
 import { Quiz } from "./Quiz";
 
@@ -45,29 +46,37 @@ function beatsOf(session: Session, scene: Scene, judged: Attempt | null): Beat[]
 
 export function Teacher({ scene, ...controls }: ControlProps & { scene: Scene }) {
   const { session } = controls;
-  const { trial, attempt, previewing } = scene;
-  const judged = trial === attempt ? attempt : null;
+  const done = session.snapshot.phase === "done" && !scene.trial && !scene.browsing;
+  // The step that finishes the search is narrated like any other, before the summing-up.
+  const made = attemptsMade(session);
+  const last = done && made ? (session.detail("attempt", made - 1) ?? null) : null;
+  const trial = scene.trial ?? last;
+  const judged = last ?? (trial === scene.attempt ? scene.attempt : null);
   const heading = judged
-    ? `Step ${judged.index + 1} · ${VERDICTS[judged.verdict].symbol} ${VERDICTS[judged.verdict].words}`
+    ? `Step ${judged.index + 1} · ${verdictOf(judged).symbol} ${verdictOf(judged).words}`
     : trial
-      ? `Step ${attemptsMade(session) + 1} · ${previewing ? "Not tried yet" : "Running"}`
-      : session.snapshot.phase === "done"
-        ? "Finished"
-        : "How it works";
+      ? `Step ${made + 1} · ${scene.previewing ? "Not tried yet" : "Running"}`
+      : "How it works";
+
   return (
     <section class="gm-teach" aria-label="Teaching" data-outcome={judged?.verdict ?? "open"}>
       <div class="gm-narration">
-        <small>{heading}</small>
-        <p aria-live={session.snapshot.phase === "running" ? "off" : "polite"}>
-          {trial ? whatAndWhy(trial) : betweenSteps(scene, session.snapshot)}
+        <small>
+          {heading}
+          {done && " · Finished"}
+        </small>
+        {/* biome-ignore lint/a11y/noNoninteractiveTabindex: the keyboard must be able to scroll it */}
+        <p aria-live={session.snapshot.phase === "running" ? "off" : "polite"} tabIndex={0}>
+          {trial && <Sentence text={whatAndWhy(trial)} scene={scene} session={session} />}
           {judged && ": "}
-          {judged && <b>{whatItTeaches(judged.verdict, judged)}</b>}
-          {trial && "."}
+          {judged && <b>{judged.conclusion}</b>}
+          {trial && ". "}
+          {!scene.trial && betweenSteps(scene, session.snapshot)}
         </p>
         {isSteerable(session) && <Quiz {...controls} scene={scene} />}
       </div>
       <Pseudocode
-        lesson={trial?.lesson ?? OVERVIEW}
+        lesson={scene.trial?.lesson ?? OVERVIEW}
         granularity={trial?.granularity ?? 0}
         beats={beatsOf(session, scene, judged)}
       />

@@ -38,3 +38,16 @@ test("a parameter joins its first user only in a large graph", () => {
   expect(drawnWithLinear(2)).toEqual(["linear"]);
   expect(drawnWithLinear(30)).toEqual(["linear", "w"]);
 });
+
+test("the repeated layers of a graph with no module paths become one fold", () => {
+  const layer = ["mm", "add", "relu", "mm", "add", "norm"];
+  const operators = ["embed", ...Array(34).fill(layer).flat(), "head"];
+  const nodes = chain(operators.length).map((node, at) =>
+    at ? { ...node, operator: operators[at - 1] } : node,
+  );
+  const tree = buildTree(nodes);
+  expect(labels(tree)).toEqual(["x", "embed", "block ×34", "head"]);
+  expect(names(tree.flatMap((item) => item.nodes))).toEqual(names(nodes));
+  const last = everyItem(tree).find(({ label }) => label === "block 34");
+  expect(labels(last?.children ?? [])).toEqual(layer);
+});

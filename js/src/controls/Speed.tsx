@@ -1,4 +1,4 @@
-import { type ControlProps, isSteerable } from "../Controls";
+import { type ControlProps, isSteerable } from "../steering";
 
 const DELAYS = [0, 0.5, 1, 3];
 
@@ -6,7 +6,7 @@ export function Speed({ session, send }: ControlProps) {
   const { delay } = session.snapshot;
   return (
     <label class="gm-field" title="How long a run waits between attempts">
-      Speed
+      Speed of a run
       <select
         aria-label="Speed"
         value={delay}

@@ -1,12 +1,12 @@
-import { Button } from "./Button";
-import { type ControlProps, isFree, isSteerable } from "./Controls";
-import { outermost, type Scene } from "./scene";
+import { Button } from "../Button";
+import { outermost, type Scene } from "../scene";
+import { type ControlProps, isFree, isSteerable } from "../steering";
 
 /** What can be done with the selected nodes. */
 export function SelectionBar(props: ControlProps & { scene: Scene }) {
   const { session, scene, send } = props;
   const names = [...new Set(session.selection.nodes.map(outermost))];
-  if (!names.length) return null;
+  if (!names.length || session.replay) return null;
 
   // An attempt is drawn over the graph that it edited, which may have nodes that have since gone.
   const { checkpoint: current, pinned } = session.snapshot;
