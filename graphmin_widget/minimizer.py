@@ -1,7 +1,7 @@
 """`Minimizer`, the public class that controls a search. Any thread may call its methods."""
 
 import os
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 import torch
@@ -261,13 +261,13 @@ class Minimizer:
         """Returns the result so far as a script. Unlike `write_repro`, it does not verify it."""
         return self._session.script()
 
-    def explain(self) -> Explanation | None:
-        """Tests what the current graph needs in order to fail. Returns None only if paused."""
-        return self._session.explain()
+    def explain(self, pythons: Sequence[str | os.PathLike[str]] = ()) -> Explanation | None:
+        """Finds out why the current graph fails, as `Result.explain` does. None if it is paused."""
+        return self.result.explain(pythons) if pythons else self._session.explain()
 
-    def bug_report(self) -> str:
+    def bug_report(self, anonymize: bool = False) -> str:
         """Returns the result as Markdown, ready to paste into PyTorch's issue form."""
-        return self.result.bug_report()
+        return self.result.bug_report(anonymize)
 
     def subscribe(self, listener: Callable[[], None]) -> Callable[[], None]:
         """Calls `listener()` whenever `progress` changes. Returns a function that unsubscribes."""

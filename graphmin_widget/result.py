@@ -3,6 +3,8 @@
 import os
 import tempfile
 import warnings
+from collections.abc import Sequence
+from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -12,11 +14,14 @@ from torch import fx
 from graphmin_widget import arguments
 from graphmin_widget.case.case import Case
 from graphmin_widget.case.moving import moved_to
+from graphmin_widget.case.source import function_source
 from graphmin_widget.case.to_dot import to_dot
 from graphmin_widget.case.to_fx import to_fx
+from graphmin_widget.diagnose import versions
 from graphmin_widget.diagnose.bug_report import bug_report
 from graphmin_widget.errors import GraphminError
 from graphmin_widget.history.explanation import Explanation
+from graphmin_widget.repro.naming import Anonymizer
 from graphmin_widget.repro.writer import Repro
 from graphmin_widget.session import output_paths
 from graphmin_widget.session.session import Session
@@ -55,6 +60,12 @@ class Result:
         return self._module_and_inputs[1]
 
     @property
+    def source(self) -> str:
+        """The smallest failing function, as text."""
+        self._checkpoint.require_graph()
+        return function_source(self._checkpoint.case.graph).text
+
+    @property
     def optimized_graph(self) -> str | None:
         """The graph that TorchScript ran after optimising it, for `backend="torchscript"`."""
         return self.failure.optimized_graph
@@ -62,7 +73,9 @@ class Result:
     def to_dot(self) -> "graphviz.Digraph":
         return to_dot(self._checkpoint.case.graph)
 
-    def write_repro(self, path: str | os.PathLike[str] = "repro.py") -> Repro:
+    def write_repro(
+        self, path: str | os.PathLike[str] = "repro.py", anonymize: bool = False
+    ) -> Repro:
         """Writes a standalone script that reproduces the failure, and verifies it in a new process.
 
             repro = result.write_repro("repro.py")
@@ -73,60 +86,91 @@ class Result:
         Inputs too large to print go in a `.pt` file beside the script.
 
         If the script could not be verified, this warns, and a comment in the script says why.
+
+        `anonymize=True` replaces the names of your variables and modules. A comment then says
+        whether any real value remains.
         """
         path = arguments.path("path", path)
         output_paths.require_for_script("path", path, self.run_dir)
-        point, case, writer = self._checkpoint, self._trusted_case(), self._session.writer
         with output_paths.writing(path):
-            if point.confirmed:
-                repro = writer.write(path, point.failing_line())
-            else:
-                repro = writer.write_unchecked(path, case, point.failure)
+            repro = self._write(path, self._anonymizer(anonymize))
         if repro.note:
             warnings.warn(f"{path}: {repro.note}", stacklevel=2)
         return repro
 
-    def write_html(self, path: str | os.PathLike[str], values: bool = False) -> Path:
+    def write_html(
+        self, path: str | os.PathLike[str], values: bool = False, anonymize: bool = False
+    ) -> Path:
         """Writes one HTML file that replays the run so far, offline and without Python.
 
             result.write_html("run.html")
 
-        The page contains no tensor values unless you pass `values=True`.
+        The page contains no tensor values unless you pass `values=True`. With `anonymize=True` it
+        has none of your names, source lines or paths either.
         """
         from graphmin_widget.view.page import page  # the engine works without the view's packages
 
         path = arguments.path("path", path)
         output_paths.require_for_page("path", path, self.run_dir)
-        text = page(self._session, arguments.flag("values", values))
+        text = page(self._session, arguments.flag("values", values), self._anonymizer(anonymize))
         with output_paths.writing(path):
             path.parent.mkdir(parents=True, exist_ok=True)
             write_whole(path, text.encode())
         return path
 
-    def explain(self) -> Explanation:
-        """Tests which compiler stage, dtypes, sizes, values and options the failure needs.
+    def explain(self, pythons: Sequence[str | os.PathLike[str]] = ()) -> Explanation:
+        """Finds the step of the compiler that is at fault, and tests what the failure needs.
 
-        print(result.explain())
+            why = result.explain(pythons=["nightly/bin/python"])
+            print(why.culprit, why.workaround, why.versions)
+
+        The script is also run under each of `pythons`, which need only torch.
         """
-        if explanation := self._session.explain(self._checkpoint):
-            return explanation
-        raise GraphminError("The explanation was paused. Call explain() again.")
+        others = versions.interpreters(pythons)
+        if not (explanation := self._session.explain(self._checkpoint)):
+            raise GraphminError("The explanation was paused. Call explain() again.")
+        return self._confirmed()._on_versions(explanation, others) if others else explanation
 
-    def bug_report(self) -> str:
-        """Returns Markdown for PyTorch's issue form: the script, error, findings and versions.
+    def bug_report(self, anonymize: bool = False) -> str:
+        """Returns Markdown for PyTorch's issue form: the cause, script, error and versions.
 
-        Path("issue.md").write_text(result.bug_report())
+            Path("issue.md").write_text(result.bug_report())
+
+        `anonymize=True` removes your names and paths.
         """
-        explanation, session = self.explain(), self._session
-        # A graph loaded from a file was first confirmed by `explain`, in a new checkpoint.
-        result = self if self._checkpoint.confirmed else Result(session)
-        script = session.progress.script if result._checkpoint is session.state.best else None
-        if not script:
-            result._trusted_case()  # raises unless the script is safe to run
+        anonymize = arguments.flag("anonymize", anonymize)
+        explanation, session, result = self.explain(), self._session, self._confirmed()
+        anonymizer = self._anonymizer(anonymize)
+        is_saved = result._checkpoint is session.state.best and not anonymizer
+        if not (script := session.progress.script if is_saved else None):
             with tempfile.TemporaryDirectory(prefix="graphmin-") as folder:
-                line = result._checkpoint.failing_line()
-                script = session.writer.write(Path(folder, "repro.py"), line).text
-        return bug_report(result.failure, script, explanation, session.executor)
+                script = result._write(Path(folder, "repro.py"), anonymizer).text
+        hide = anonymizer.text if anonymizer else str
+        return bug_report(result.failure, script, explanation, session.executor, hide)
+
+    def _confirmed(self) -> "Result":
+        """A graph loaded from a file is first confirmed by `explain`, in a new checkpoint."""
+        return self if self._checkpoint.confirmed else Result(self._session)
+
+    def _on_versions(self, explanation: Explanation, pythons: dict[str, str]) -> Explanation:
+        session, found = self._session, {each.torch: each for each in explanation.versions}
+        with tempfile.TemporaryDirectory(prefix="graphmin-") as folder:
+            script, timeout = self._write(Path(folder, "repro.py")).path, session.executor.timeout
+            for python, version in pythons.items():
+                found[version] = versions.outcome(python, version, script, self.failure, timeout)
+        explanation = replace(explanation, versions=tuple(found.values()))
+        session.save_explanation(self._checkpoint, explanation)
+        return explanation
+
+    def _write(self, path: Path, anonymizer: Anonymizer | None = None) -> Repro:
+        point, case, writer = self._checkpoint, self._trusted_case(), self._session.writer
+        if point.confirmed:
+            return writer.write(path, point.failing_line(), None, anonymizer)
+        return writer.write_unchecked(path, case, point.failure, anonymizer)
+
+    def _anonymizer(self, anonymize: bool) -> Anonymizer | None:
+        cases = (point.case for point in self._session.checkpoints)
+        return Anonymizer(cases) if arguments.flag("anonymize", anonymize) else None
 
     @cached_property
     def _module_and_inputs(self) -> tuple[fx.GraphModule, list[Any]]:

@@ -1,6 +1,7 @@
 """The `graphmin` command. Torch is imported only once a command has something to do."""
 
 import contextlib
+import dataclasses
 import sys
 import time
 from pathlib import Path
@@ -9,7 +10,7 @@ from typing import Annotated, Any
 import typer
 
 from graphmin_widget.cli import output, supervisor
-from graphmin_widget.cli.keywords import Keywords
+from graphmin_widget.cli.keywords import Copy, Keywords
 from graphmin_widget.cli.output import UsageError
 
 _PASSING_ON = {"allow_extra_args": True, "ignore_unknown_options": True}
@@ -77,6 +78,9 @@ Trust = Annotated[
         "Allow pickles and other code in the files. Use only if you trust them.", None, "--trust"
     ),
 ]
+Anonymize = Annotated[
+    bool, _option("Remove your names and paths from what is written.", None, "--anonymize")
+]
 Json = Annotated[
     bool, _option("Print one JSON object, and nothing else, on stdout.", None, "--json")
 ]
@@ -105,6 +109,7 @@ def run(
     budget: Budget = None,
     run_dir: RunDir = None,
     copy: Output = None,
+    anonymize: Anonymize = False,
     trust: Trust = False,
     json: Json = False,
 ) -> None:
@@ -127,7 +132,15 @@ def run(
     with output.reporting(json, budget) as report:
         from graphmin_widget.cli import shrinking
 
-        shrinking.run(path, context.args, call, Keywords.among(locals()), copy, report, supervision)
+        shrinking.run(
+            path,
+            context.args,
+            call,
+            Keywords.among(locals()),
+            Copy(copy, anonymize),
+            report,
+            supervision,
+        )
 
 
 @_app.command(epilog=_EXIT_CODES)
@@ -146,6 +159,7 @@ def resume(
         Path | None, _option("Copy the run here, and continue the copy.", "FOLDER")
     ] = None,
     copy: Output = None,
+    anonymize: Anonymize = False,
     trust: Trust = False,
     json: Json = False,
 ) -> None:
@@ -156,7 +170,7 @@ def resume(
     with output.reporting(json, budget) as report:
         from graphmin_widget.cli import shrinking
 
-        shrinking.resume(path, Keywords.among(locals()), copy, report)
+        shrinking.resume(path, Keywords.among(locals()), Copy(copy, anonymize), report)
 
 
 @_app.command()
@@ -178,17 +192,26 @@ def explain(
     setup: Setup = None,
     device: Device = None,
     workers: Workers = None,
+    pythons: Annotated[
+        list[str] | None,
+        _option("Also run the script under this Python. It can be repeated.", "PATH", "--python"),
+    ] = None,
+    anonymize: Anonymize = False,
     trust: Trust = False,
     json: Json = False,
 ) -> None:
-    """Test what a run's failure needs, and print a bug report for PyTorch."""
+    """Find the cause of a run's failure, and print a bug report for PyTorch."""
     with output.reporting(json) as report:
         from graphmin_widget import api, progress_bar
 
         minimizer = api.load(path, **Keywords.among(locals()).resolved())
         with contextlib.closing(minimizer), progress_bar.showing(minimizer):
-            text = minimizer.bug_report()
-        report.finish({"report": text}, text)
+            why = minimizer.result.explain(pythons or ())
+            text = minimizer.bug_report(anonymize)
+        culprit = why.culprit and dataclasses.asdict(why.culprit)
+        versions = list(map(dataclasses.asdict, why.versions))
+        facts = {} if anonymize else {"culprit": culprit, "versions": versions}
+        report.finish({"report": text} | facts, text)
 
 
 @_app.command()
@@ -198,6 +221,7 @@ def export(
     values: Annotated[
         bool, _option("Include tensor values in the page.", None, "--values")
     ] = False,
+    anonymize: Anonymize = False,
     trust: Trust = False,
     json: Json = False,
 ) -> None:
@@ -207,7 +231,7 @@ def export(
     with output.reporting(json) as report:
         from graphmin_widget import api
 
-        api.load(path, trust=trust).result.write_html(page, values)
+        api.load(path, trust=trust).result.write_html(page, values, anonymize)
         held = "holds tensor values" if values else "holds no tensor values"
         report.finish({"page": str(page), "values": values}, f"Wrote {page}. It {held}.")
 

@@ -15,6 +15,18 @@ from graphmin_widget.errors import GraphminError
 
 
 @dataclass(frozen=True)
+class Copy:
+    """Where `--output` writes the script, and how."""
+
+    path: Path | None
+    anonymize: bool
+
+    def __post_init__(self) -> None:
+        if self.anonymize and not self.path:
+            raise UsageError("--anonymize applies to the script of --output, so pass that too.")
+
+
+@dataclass(frozen=True)
 class Keywords:
     backend: str | None = None
     check: str | None = None

@@ -9,7 +9,7 @@ from pathlib import Path
 from graphmin_widget import api, importers, progress_bar
 from graphmin_widget.checks.check import Check
 from graphmin_widget.cli import ranks, script, summary
-from graphmin_widget.cli.keywords import Keywords
+from graphmin_widget.cli.keywords import Copy, Keywords
 from graphmin_widget.cli.output import STOPPED, Report, UsageError, say
 from graphmin_widget.cli.supervisor import Supervision
 from graphmin_widget.errors import GraphminError
@@ -23,7 +23,7 @@ def run(
     arguments: list[str],
     call: int | None,
     keywords: Keywords,
-    copy: Path | None,
+    copy: Copy,
     report: Report,
     supervision: Supervision | None,
 ) -> None:
@@ -61,10 +61,11 @@ def run(
             raise KeyboardInterrupt  # the script swallowed it
         return Minimizer.unstarted(caught, **given)
 
-    _shrink(capture, keywords, ranks.own_path(_script_path(copy, keywords.run_dir)), report)
+    output = ranks.own_path(_script_path(copy.path, keywords.run_dir))
+    _shrink(capture, keywords, replace(copy, path=output), report)
 
 
-def resume(path: Path, keywords: Keywords, copy: Path | None, report: Report) -> None:
+def resume(path: Path, keywords: Keywords, copy: Copy, report: Report) -> None:
     def load() -> Minimizer:
         given = keywords.resolved()
         if saved:
@@ -77,7 +78,7 @@ def resume(path: Path, keywords: Keywords, copy: Path | None, report: Report) ->
 
     saved = RunFolder.holding(path) or RunFolder.newest_in(path)
     run_dir = keywords.run_dir or (saved.path if saved else None)
-    _shrink(load, keywords, _script_path(copy, run_dir), report)
+    _shrink(load, keywords, replace(copy, path=_script_path(copy.path, run_dir)), report)
 
 
 def _script_path(output: Path | None, run_dir: Path | None) -> Path | None:
@@ -89,9 +90,7 @@ def _script_path(output: Path | None, run_dir: Path | None) -> Path | None:
     return path
 
 
-def _shrink(
-    start: Callable[[], Minimizer], keywords: Keywords, copy: Path | None, report: Report
-) -> None:
+def _shrink(start: Callable[[], Minimizer], keywords: Keywords, copy: Copy, report: Report) -> None:
     minimizer = None
     try:
         try:
@@ -115,22 +114,24 @@ def _shrink(
             minimizer.close()
 
 
-def _conclude(minimizer: Minimizer, keywords: Keywords, copy: Path | None, report: Report) -> None:
+def _conclude(minimizer: Minimizer, keywords: Keywords, copy: Copy, report: Report) -> None:
     facts, result, ending = summary.facts(minimizer), minimizer.result, ""
     report.context["run_dir"] = facts["run_dir"]
-    paths = [copy.absolute()] if copy else []
+    paths = [(copy.path.absolute(), copy.anonymize)] if copy.path else []
     if not minimizer.done:
         facts["resume"] = keywords.to_resume(facts["run_dir"], result.settings.backend)
         ending = f"\n\nThis is the smallest failing graph so far. To continue:\n  {facts['resume']}"
         say(f"{STOPPED[report.outcome]}. Checking the best script so far; Ctrl-C skips that.")
     if not (minimizer.done and facts["repro"]):
-        paths.insert(0, RunFolder(result.run_dir).repro)
+        paths.insert(0, (RunFolder(result.run_dir).repro, False))
     try:
-        for path in paths:
+        for path, anonymize in paths:
             with warnings.catch_warnings(action="ignore"):  # the note is in the summary
-                repro = result.write_repro(path)
+                repro = result.write_repro(path, anonymize)
             facts["repro"] = str(path)
-            facts["notes"] = list(dict.fromkeys(filter(None, [*facts["notes"], repro.note])))
+            facts["notes"] = list(
+                dict.fromkeys(filter(None, [*facts["notes"], repro.note, repro.remains]))
+            )
     except KeyboardInterrupt:
         report.outcome = report.stopper.reason or "interrupted"
     report.finish(facts, summary.text(facts, timeline=False) + ending)

@@ -12,6 +12,7 @@ from graphmin_widget.storage.run_folder import RunFolder
 
 _MOST_CALLS_SHOWN = 20
 _MOST_CHECKPOINTS_SHOWN = 30
+_NOTES_FOR_A_RESULT = ("script", "own maths", "paths were removed")
 _STATES = {
     "done": "done",
     "running": "another process is running it",
@@ -77,7 +78,7 @@ def text(facts: dict[str, Any], timeline: bool) -> str:
         *(
             ("Note", note)
             for note in facts["notes"]
-            if timeline or "script" in note or "own maths" in note
+            if timeline or any(words in note for words in _NOTES_FOR_A_RESULT)
         ),
         ("Run", facts["run_dir"]),
         ("Script", facts["repro"]),

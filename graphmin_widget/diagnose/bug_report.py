@@ -4,6 +4,7 @@ import contextlib
 import os
 import platform
 import subprocess
+from collections.abc import Callable
 
 import torch
 
@@ -16,14 +17,23 @@ from graphmin_widget.workers.executor import Executor
 _LONGEST_LOG = 20_000
 
 
-def bug_report(failure: Failure, script: str, explanation: Explanation, executor: Executor) -> str:
-    parts = ["### 🐛 Describe the bug", as_code(failure.title), fenced(script, "python")]
+def bug_report(
+    failure: Failure,
+    script: str,
+    explanation: Explanation,
+    executor: Executor,
+    hide: Callable[[str], str] = str,
+) -> str:
+    """`hide` removes the user's names from a text. The script has had them removed already."""
+    parts = ["### 🐛 Describe the bug", as_code(hide(failure.title)), hide(explanation.lead)]
+    parts.append(fenced(script, "python"))
     if "_inputs.pt" in script:
         parts.append(
             "The script reads `repro_inputs.pt`, so attach that too. `write_repro` and the "
             "widget's Download give both files."
         )
-    parts += [str(explanation), "### Error logs", fenced(shortened(failure.text, _LONGEST_LOG))]
+    log = shortened(hide(failure.text), _LONGEST_LOG)
+    parts += [hide(explanation.details), "### Error logs", fenced(log)]
     parts += ["### Versions", fenced(_versions(executor))]
     return writable("\n\n".join(filter(None, parts))) + "\n"
 

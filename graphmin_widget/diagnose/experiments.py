@@ -12,10 +12,18 @@ from graphmin_widget.case.source import function_source
 from graphmin_widget.case.values import TensorValue
 from graphmin_widget.checks.rate import Rate
 from graphmin_widget.diagnose import options, variations, workarounds
+from graphmin_widget.diagnose.culprit import Blame, CulpritSearch
+from graphmin_widget.diagnose.listings import listings_of
 from graphmin_widget.diagnose.options import Option
 from graphmin_widget.diagnose.variations import Variation
 from graphmin_widget.history.attempts import Checkpoint
-from graphmin_widget.history.explanation import Explanation, Finding, NearestPassing, Topic
+from graphmin_widget.history.explanation import (
+    Explanation,
+    Finding,
+    NearestPassing,
+    Topic,
+    Workaround,
+)
 from graphmin_widget.jobs.query import Query
 from graphmin_widget.reduce import flakiness, gate
 from graphmin_widget.reduce.oracle import Oracle
@@ -39,16 +47,45 @@ class Experiments:
         """Runs every experiment. Workarounds are tried on the user's `call`, if it is given."""
         case, has_stages = self._point.case, bool(self._target.name)
         stage, fallback = self._first_failing_stage() if has_stages else (None, [])
+        blame = self._blame(stage)
         self._try("other graphs", list(variations.of_graph(case)))
-        self._try("other inputs", list(variations.of_inputs(case)))
-        helpful = self._helpful_options() if has_stages else []
-        self._announce("Trying workarounds on the whole model")
-        original = self._point.first_with_this_failure()
-        workaround = workarounds.first_that_works(
-            helpful, fallback, original, call, self._oracle, self._rate
+        self._try("other inputs", list(variations.of_inputs(case, self._point.failure.kind)))
+        helpful = self._try_options(list(options.of_the_user(case.settings))) if has_stages else []
+        workaround = None
+        if blame and blame.step and blame.culprit and blame.culprit.is_fixed_without:
+            narrowest = options.without_step(blame.step, blame.culprit.subject)
+            workaround = self._workaround(narrowest, [], call)
+        if has_stages and not workaround:
+            workaround = self._workaround([*helpful, *self._helpful_switches()], fallback, call)
+        return Explanation(
+            stage,
+            tuple(self._findings),
+            self._nearest(),
+            workaround,
+            self._untested,
+            blame.culprit if blame else None,
+            listings_of(blame, self._point) if blame else (),
+            steps_were_tried=blame is not None,
         )
-        findings = tuple(self._findings)
-        return Explanation(stage, findings, self._nearest(), workaround, self._untested)
+
+    def _blame(self, stage: str | None) -> Blame | None:
+        if not self._target.uses_dynamo:
+            return None
+        search = CulpritSearch(self._point, self._oracle, self._rate, self._announce)
+        earlier = next((s for s in self._target.earlier_stages() if s.name == stage), None)
+        # Inductor's steps can hide a fault that is there without them, but cannot be its cause.
+        return search.blame(earlier.step_kinds) if earlier else search.blame()
+
+    def _workaround(
+        self, tried: list[Option], backends: list[Option], call: Call | None
+    ) -> Workaround | None:
+        self._announce("Trying workarounds on the whole model")
+        # Turning off the backward pass is no workaround for someone who is training.
+        tried = [option for option in tried if ("backward", "backward") not in option.dropped]
+        original = self._point.first_with_this_failure()
+        return workarounds.first_that_works(
+            tried, backends, original, call, self._oracle, self._rate
+        )
 
     def _first_failing_stage(self) -> tuple[str, list[Option]]:
         """Returns the stage's name, and the earlier backends that pass, latest first."""
@@ -60,17 +97,12 @@ class Experiments:
         usable = [o for stage, o in stages.items() if stage.name in passed and stage.is_usable]
         return next(failing), usable[::-1]
 
-    def _helpful_options(self) -> list[Option]:
-        settings = self._point.case.settings
-        tried, switches = list(options.of_the_user(settings)), options.of_the_compiler(self._target)
-        passed = self._try_options(tried)
-        if switches:
-            # If it still fails with all of them off, trying each would be a waste.
-            self._try_options([options.together(switches)])
-            if self._findings[-1].verdict != "same":
-                passed += self._try_options(switches)
-        # Turning off the backward pass is no workaround for someone who is training.
-        return [option for option in passed if ("backward", "backward") not in option.dropped]
+    def _helpful_switches(self) -> list[Option]:
+        if not (switches := options.of_the_compiler(self._target)):
+            return []
+        # If it still fails with all of them off, trying each would be a waste.
+        self._try_options([options.together(switches)])
+        return [] if self._findings[-1].verdict == "same" else self._try_options(switches)
 
     def _try_options(self, tried: list[Option]) -> list[Option]:
         passed = self._try("other options", [self._variation(o, "options") for o in tried])

@@ -4,7 +4,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from graphmin_widget._torch import config
+from graphmin_widget._torch import config, step_switches
+from graphmin_widget._torch.compiler_steps import Step
 from graphmin_widget.case.settings import Settings
 from graphmin_widget.system.markdown import as_code
 from graphmin_widget.targets.target import Stage, Target
@@ -18,15 +19,32 @@ class Option:
     dropped: tuple[tuple[str, str], ...] = ()
     config: dict[str, Any] = field(default_factory=dict)
     flags: dict[str, Any] = field(default_factory=dict)
+    patch: str = ""  # Python that changes the compiler
+    step: str = ""  # the step that it turns off, if it is that narrow
 
     @property
     def advice(self) -> str:
+        if self.step:
+            return f"Turn off {self.step}: run these lines before compiling."
         entries = " and ".join(f"`{path} = {value}`" for path, value in self.config.items())
         return f"Set {entries} before compiling." if entries else f"Compile {self.change}."
+
+    @property
+    def code(self) -> str:
+        modules = sorted({config.split(path)[0] for path in self.config})
+        lines = [f"import {module}" for module in modules]
+        lines += [f"{path} = {value!r}" for path, value in self.config.items()]
+        return "\n".join(filter(None, [*lines, self.patch]))
 
     def applied_to(self, settings: Settings) -> Settings:
         settings = settings.without(list(self.dropped))
         return replace(settings, config=settings.config | self.config, **self.flags)
+
+
+def without_step(step: Step, subject: str) -> list[Option]:
+    """Empty if this torch gives no way to turn the step off."""
+    entries, patch = step_switches.config_without(step), step_switches.patch_without(step)
+    return [Option(f"without {subject}", (), entries, {}, patch, subject)] if entries else []
 
 
 def of_stage(stage: Stage) -> Option:

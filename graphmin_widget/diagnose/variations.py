@@ -1,6 +1,7 @@
 """Proposes small changes to a failing case. `experiments.py` runs them."""
 
 import itertools
+import re
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 
@@ -10,6 +11,7 @@ from graphmin_widget.case.case import Case
 from graphmin_widget.case.edit import Edit
 from graphmin_widget.case.structure import leaves, map_leaves
 from graphmin_widget.case.values import TensorValue
+from graphmin_widget.checks.failure import Kind
 from graphmin_widget.history.explanation import Topic
 from graphmin_widget.strategies import bypass_nodes, delta_debugging, freeze_sizes
 from graphmin_widget.strategies.inputs import contents, holding, tensor_inputs, with_values
@@ -18,6 +20,8 @@ from graphmin_widget.system.blobs import Blob
 
 _FLOATS = (torch.float32, torch.float64, torch.float16, torch.bfloat16)
 _INTEGERS = (torch.int64, torch.int32)
+# Nearly any wrong result goes away with these, so they would only mislead.
+_DEGENERATE = re.compile(r"all zeros|all ones|\d+ as 1")
 _MOST_OF_A_KIND = 3
 _MOST_NEIGHBOURS = 6
 _LARGER, _MOST_ELEMENTS = 16, 1 << 20
@@ -30,8 +34,10 @@ class Variation:
     edit: Edit
 
 
-def of_inputs(case: Case) -> Iterator[Variation]:
-    return itertools.chain(_dtypes(case), _sizes(case), _values(case))
+def of_inputs(case: Case, kind: Kind) -> Iterator[Variation]:
+    every = itertools.chain(_dtypes(case), _sizes(case), _values(case))
+    is_about_values = kind in ("mismatch", "nan")
+    return (v for v in every if not (is_about_values and _DEGENERATE.fullmatch(v.change)))
 
 
 def of_graph(case: Case) -> Iterator[Variation]:

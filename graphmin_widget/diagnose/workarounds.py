@@ -1,6 +1,7 @@
 """Finds a workaround: an option that fixes the smallest graph and the user's model too."""
 
 from dataclasses import replace
+from functools import partial
 
 from graphmin_widget.capturing import whole_model
 from graphmin_widget.capturing.call import Call
@@ -10,6 +11,7 @@ from graphmin_widget.checks.rate import Rate
 from graphmin_widget.diagnose.options import Option
 from graphmin_widget.history.attempts import Checkpoint
 from graphmin_widget.history.explanation import Workaround
+from graphmin_widget.jobs.step_query import PatchedQuery, with_patch
 from graphmin_widget.reduce import flakiness
 from graphmin_widget.reduce.oracle import Oracle
 from graphmin_widget.targets import target_of
@@ -37,7 +39,7 @@ def first_that_works(
         fixes_model = call and _fixes_model(option, call, original, oracle)
         if fixes_model is not False:
             seen_on = "the whole model" if fixes_model else "the original graph"
-            return Workaround(option.advice, seen_on)
+            return Workaround(option.advice, seen_on, option.code)
     return None
 
 
@@ -47,7 +49,8 @@ def _fixes_graph(option: Option, original: Checkpoint, oracle: Oracle, rate: Rat
     query = oracle.query(replace(case, settings=option.applied_to(case.settings)))
     match = oracle.check.match if chased.kind == "warning" else None
     check = replace(oracle.check, kinds=(*Check().kinds, chased.kind), match=match)
-    found = flakiness.insisting(oracle, replace(query, check=check), rate).failure
+    query = PatchedQuery(**vars(replace(query, check=check)), patch=option.patch)
+    found = flakiness.insisting(oracle, query, rate).failure
     return not found or (found.kind == "warning" and not found.is_same_as(chased))
 
 
@@ -61,7 +64,8 @@ def _fixes_model(option: Option, call: Call, original: Checkpoint, oracle: Oracl
     if oracle.executor.pool.isolated and not user.packed:
         return None
     try:
-        report = user.run(oracle.executor, whole_model.compare, oracle.check)
+        job = partial(with_patch, option.patch, whole_model.compare)
+        report = user.run(oracle.executor, job, oracle.check)
     except CannotRun:
         return False
     # Compiled code draws different random numbers, so a random model's outputs cannot be compared.

@@ -4,10 +4,12 @@ import itertools
 from dataclasses import dataclass
 from typing import Literal
 
-from graphmin_widget.checks.failure import Verdict
-from graphmin_widget.system.markdown import fenced
+from graphmin_widget.checks.failure import Verdict, shortened
+from graphmin_widget.history.culprit import Culprit, Listing, Role, difference
+from graphmin_widget.system.markdown import as_code, fenced
 
 Topic = Literal["stage", "dtypes", "sizes", "values", "options"]
+_LONGEST_LISTING = 4000
 _OUTCOMES: dict[Verdict, str] = {
     "passes": "Passes",
     "other": "Fails in another way",
@@ -37,6 +39,23 @@ class Workaround:
     seen_on: str  # what it was seen to work on
     code: str = ""  # the lines to paste, if the advice needs any
 
+    def __str__(self) -> str:
+        code = f"\n\n{fenced(self.code, 'python')}" if self.code else ""
+        return f"**Workaround.** {self.advice} It worked on {self.seen_on}.{code}"
+
+
+@dataclass(frozen=True)
+class OnVersion:
+    """What the script did under another interpreter."""
+
+    torch: str
+    verdict: Verdict
+    ending: str = ""  # if it failed in another way
+
+    def __str__(self) -> str:
+        how = {"same": "fails in the same way", "passes": "passes"}.get(self.verdict)
+        return f"With torch {self.torch} it {how or f'fails differently: {as_code(self.ending)}'}."
+
 
 @dataclass(frozen=True, repr=False)
 class Explanation:
@@ -45,27 +64,66 @@ class Explanation:
     nearest_passing: NearestPassing | None
     workaround: Workaround | None
     untested: int = 0  # changes that there was no time for
+    culprit: Culprit | None = None
+    listings: tuple[Listing, ...] = ()
+    versions: tuple[OnVersion, ...] = ()
+    steps_were_tried: bool = False
 
     @property
     def cause(self) -> str:
-        return f"It first fails in {self.first_failing_stage}." if self.first_failing_stage else ""
+        if self.culprit or not self.first_failing_stage:
+            return str(self.culprit or "")
+        none = " No single step of the compiler was found." if self.steps_were_tried else ""
+        return f"It first fails in {self.first_failing_stage}.{none}"
+
+    @property
+    def generated_code(self) -> str | None:
+        """The C++ or Triton that Inductor wrote for the graph, and the code that calls it."""
+        listing = self._listing("generated")
+        return listing.text if listing else None
+
+    @property
+    def lead(self) -> str:
+        """The cause, and what the culprit changed, as Markdown."""
+        if not (self.culprit or self.steps_were_tried):
+            return ""
+        parts = [f"**Cause.** {self.cause}"]
+        before, after = self._listing("before"), self._listing("after")
+        without, code = self._listing("generated_without"), self._listing("generated")
+        if before and after:
+            parts += ["The graph before (-) and after (+) that step:", _diff(before, after)]
+        elif before:
+            parts += [
+                "The graph that it was given:",
+                fenced(shortened(before.text, _LONGEST_LISTING)),
+            ]
+        elif without and code:
+            parts += ["The code without (-) and with (+) that step:", _diff(without, code)]
+        return "\n\n".join(parts)
 
     def summaries(self) -> dict[Topic, str]:
         """Returns a few sentences for each topic that was tested."""
         topics = itertools.groupby(self.findings, lambda finding: finding.topic)
         return {topic: self._summary(topic, list(found)) for topic, found in topics}
 
-    def __str__(self) -> str:
-        parts = ["\n".join(f"- **{t.title()}.** {text}" for t, text in self.summaries().items())]
+    @property
+    def details(self) -> str:
+        """Everything but the `lead`, as Markdown."""
+        parts = [str(self.workaround or ""), "\n".join(f"- {each}" for each in self.versions)]
+        parts += ["\n".join(f"- **{t.title()}.** {text}" for t, text in self.summaries().items())]
         if self.untested:
             parts.append(f"There was no time for {self.untested} more changes.")
         if nearest := self.nearest_passing:
             parts += [f"**Nearest graph that passes.** {nearest.change}", _side_by_side(nearest)]
-        if workaround := self.workaround:
-            parts.append(f"**Workaround.** {workaround.advice} It worked on {workaround.seen_on}.")
         return "\n\n".join(filter(None, parts))
 
+    def __str__(self) -> str:
+        return "\n\n".join(filter(None, [self.lead, self.details]))
+
     __repr__ = _repr_markdown_ = __str__
+
+    def _listing(self, role: Role) -> Listing | None:
+        return next((listing for listing in self.listings if listing.role == role), None)
 
     def _summary(self, topic: Topic, findings: list[Finding]) -> str:
         changes = {
@@ -79,6 +137,10 @@ class Explanation:
         matters = any(finding.verdict != "same" for finding in findings)
         lists = (f"{words}: {'; '.join(listed)}." for words, listed in changes.items() if listed)
         return " ".join(["They matter." if matters else "No change mattered.", *lists])
+
+
+def _diff(old: Listing, new: Listing) -> str:
+    return fenced(shortened(difference(old, new), _LONGEST_LISTING), "diff")
 
 
 def _side_by_side(nearest: NearestPassing) -> str:

@@ -41,6 +41,7 @@ class Outcome:
     broken: bool  # the case could not be built, or the predicate raised
     seconds: float
     output: str
+    report: Report
     runs: int  # all but the last of them passed
     graph_break: str = ""  # why Dynamo did not compile the case as one graph
     remark: str = ""  # why a candidate that looks as if it fails does not count
@@ -87,7 +88,7 @@ class Query:
         runs, broke = 1 + len(report.all(RanAgain)), report.last(GraphBroke) or GraphBroke("")
         remark = "" if failure else (report.last(Disqualified) or Disqualified("")).why
         return Outcome(
-            case, failure, broken, report.seconds, report.output, runs, broke.reason, remark
+            case, failure, broken, report.seconds, report.output, report, runs, broke.reason, remark
         )
 
     def verdict(self, outcome: Outcome) -> Verdict:

@@ -20,6 +20,7 @@ from graphmin_widget.checks.check import Check
 from graphmin_widget.checks.failure import Failure
 from graphmin_widget.checks.rate import ALWAYS, Rate
 from graphmin_widget.repro.embed_source import UserCode, is_example
+from graphmin_widget.repro.naming import Anonymizer, plain_inputs, with_names
 from graphmin_widget.repro.repro_data import ReproData
 from graphmin_widget.repro.script_inputs import InputWriter
 from graphmin_widget.runtime import global_state
@@ -42,6 +43,7 @@ class Recipe:
     timeout: float
     rate: Rate = ALWAYS
     torch_version: str = str(torch.__version__)
+    anonymizer: Anonymizer | None = None
 
 
 @dataclass(frozen=True)
@@ -52,6 +54,7 @@ class Script:
     missing: list[str]  # names of the user's code that were left as a TODO
     is_pure_torch: bool
     torch_version: str
+    has_own_code: bool
 
     def text(self, note: str = "") -> str:
         # Wrapping folds every kind of line break, so a message cannot leave its comment.
@@ -61,6 +64,9 @@ class Script:
 
 
 def script_for(case: Case, failure: Failure, recipe: Recipe, data: ReproData) -> Script:
+    if recipe.anonymizer:
+        case, failure = recipe.anonymizer.for_script(case, failure)
+    case, failure = with_names(case, failure, plain_inputs(case, failure))
     return _Composer(case, failure, recipe, data).script()
 
 
@@ -122,6 +128,7 @@ class _Composer:
             own.missing,
             not own.blocks or (not operators and all(map(is_example, printer.foreign.values()))),
             self._recipe.torch_version,
+            bool(own.blocks or printer.foreign),
         )
 
     def _settings(self) -> list[str]:

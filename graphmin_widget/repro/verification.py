@@ -33,20 +33,30 @@ class ScriptEnded:
 def in_new_interpreter(timeout: float, path: Path) -> tuple[int, str]:
     # With this process's search path, for a script that imports the user's own module.
     paths = os.pathsep.join(str(Path(entry).absolute()) for entry in sys.path)
+    status, output = in_interpreter(
+        sys.executable, os.environ | {"PYTHONPATH": paths}, timeout, path
+    )
+    return status or 0, output
+
+
+def in_interpreter(
+    python: str, environment: dict[str, str], timeout: float, path: Path
+) -> tuple[int | None, str]:
+    """The status is None if the script ran out of time."""
     mark = secrets.token_hex(8)
     with contextlib.closing(OutputPipe()) as pipe:
         try:
             status = subprocess.run(
-                [sys.executable, path.name],
+                [python, path.name],
                 cwd=path.parent,
-                env=os.environ | {"PYTHONPATH": paths, orphan_processes.MARK: mark},
+                env=environment | {orphan_processes.MARK: mark},
                 stdin=subprocess.DEVNULL,
                 stdout=pipe.descriptor,
                 stderr=pipe.descriptor,
                 timeout=timeout + TIME_TO_START,
             ).returncode
         except subprocess.TimeoutExpired:
-            return 0, ""
+            return None, ""
         finally:
             orphan_processes.kill_marked(mark)
         return status, pipe.take().decode(errors="replace")

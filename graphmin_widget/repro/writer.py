@@ -9,9 +9,10 @@ from typing import Any
 
 from graphmin_widget.case.case import Case
 from graphmin_widget.case.structure import map_leaves
-from graphmin_widget.case.values import MOST_IN_A_LITERAL, TensorValue
+from graphmin_widget.case.values import MOST_IN_A_LITERAL, TensorValue, tensor_values
 from graphmin_widget.checks.failure import Failure
 from graphmin_widget.checks.rate import Rate
+from graphmin_widget.repro.naming import Anonymizer
 from graphmin_widget.repro.repro_data import ReproData
 from graphmin_widget.repro.script import Recipe, Script, script_for
 from graphmin_widget.repro.verification import Launcher, in_new_interpreter, reproduces
@@ -19,6 +20,7 @@ from graphmin_widget.system.atomic_write import write_whole
 from graphmin_widget.system.blobs import Blob
 
 _CHECKED = "It reproduced in a new process."
+_NOT_RUN = "Not verified: this script has not been run."
 
 
 @dataclass(frozen=True)
@@ -29,6 +31,7 @@ class Repro:
     verified: bool
     note: str
     text: str = field(repr=False)
+    remains: str = field(default="", repr=False)  # what an anonymized script still shows
 
     def __fspath__(self) -> str:
         return str(self.path)
@@ -46,62 +49,86 @@ class ReproWriter:
     def __init__(self, recipe: Callable[[], Recipe], fresh: Launcher | None = None) -> None:
         """`fresh` runs a script in a new interpreter, if that may be on another machine."""
         self._recipe, self._fresh = recipe, fresh
-        self._chosen: dict[tuple[Case, Rate], _Version] = {}
+        self._chosen: dict[tuple[Case, Rate, bool], _Version] = {}
 
-    def preview(self, case: Case, failure: Failure, save_as: Path | None = None) -> str:
-        data, note = (
-            ReproData(save_as or Path("repro.py")),
-            "Not verified: this script has not been run.",
-        )
-        script = script_for(_with_random_inputs(case, failure), failure, self._recipe(), data)
-        return _save(script, save_as, note) if save_as else script.text(note)
+    def preview(
+        self,
+        case: Case,
+        failure: Failure,
+        save_as: Path | None = None,
+        anonymizer: Anonymizer | None = None,
+    ) -> str:
+        recipe = replace(self._recipe(), anonymizer=anonymizer)
+        data = ReproData(save_as or Path("repro.py"))
+        script = script_for(_with_random_inputs(case, failure), failure, recipe, data)
+        return _save(script, save_as, _NOT_RUN) if save_as else script.text(_NOT_RUN)
 
-    def write_unchecked(self, path: Path, case: Case, failure: Failure) -> Repro:
+    def write_unchecked(
+        self, path: Path, case: Case, failure: Failure, anonymizer: Anonymizer | None = None
+    ) -> Repro:
         note = "This script is not verified: its graph has not been seen to fail here."
-        script = script_for(case, failure, self._recipe(), ReproData(path))
-        return Repro(path, False, note, _save(script, path, note))
+        return self._written(path, _Version(case, failure, note, verified=False), anonymizer)
 
     def save_checkpoint(self, path: Path, case: Case, failure: Failure, tensors: Path) -> None:
         _save(script_for(case, failure, self._recipe(), ReproData(path, tensors)), path)
 
     def write(
-        self, path: Path, lineage: list[tuple[Case, Failure]], quick: Launcher | None = None
+        self,
+        path: Path,
+        lineage: list[tuple[Case, Failure]],
+        quick: Launcher | None = None,
+        anonymizer: Anonymizer | None = None,
     ) -> Repro:
         """`lineage` is the result, then the checkpoints before it.
 
         `quick` starts a process that has torch loaded already. It is not used on the user's own
         code, which may depend on what has been imported.
         """
-        best = lineage[0][0], self._recipe().rate
+        recipe = replace(self._recipe(), anonymizer=anonymizer)
+        best = lineage[0][0], recipe.rate, bool(anonymizer)
         if best not in self._chosen:
-            self._chosen[best] = self._choose(lineage, quick)
-        version = self._chosen[best]
-        script = script_for(version.case, version.failure, self._recipe(), ReproData(path))
-        text = _save(
-            script,
-            path,
-            " ".join(filter(None, [_CHECKED if version.verified else "", version.note])),
-        )
-        return Repro(path, version.verified, version.note, text)
+            self._chosen[best] = self._choose(lineage, recipe, quick)
+        return self._written(path, self._chosen[best], anonymizer)
 
-    def _choose(self, lineage: list[tuple[Case, Failure]], quick: Launcher | None) -> _Version:
+    def _written(self, path: Path, version: _Version, anonymizer: Anonymizer | None) -> Repro:
+        recipe = replace(self._recipe(), anonymizer=anonymizer)
+        script = script_for(version.case, version.failure, recipe, ReproData(path))
+        remains = _what_remains(version.case, script) if anonymizer else ""
+        notes = [_CHECKED if version.verified else "", version.note, remains]
+        text = _save(script, path, " ".join(filter(None, notes)))
+        return Repro(path, version.verified, version.note, text, remains)
+
+    def _choose(
+        self, lineage: list[tuple[Case, Failure]], recipe: Recipe, quick: Launcher | None
+    ) -> _Version:
         reason = "it did not fail in the same way in a new process"
         for version in _versions(lineage):
             with tempfile.TemporaryDirectory(prefix="graphmin-") as folder:
                 path = Path(folder, "repro.py")
-                script = script_for(version.case, version.failure, self._recipe(), ReproData(path))
+                script = script_for(version.case, version.failure, recipe, ReproData(path))
                 if script.missing:
                     reason = (
                         f"it needs your own {', '.join(script.missing)}, at the place marked TODO"
                     )
                     break
                 _save(script, path)
-                fresh = self._fresh or partial(in_new_interpreter, self._recipe().timeout)
+                fresh = self._fresh or partial(in_new_interpreter, recipe.timeout)
                 if reproduces(
                     path, version.failure, quick if quick and script.is_pure_torch else fresh
                 ):
                     return version
         return _Version(*lineage[0], f"This script is not verified: {reason}.", verified=False)
+
+
+def _what_remains(case: Case, script: Script) -> str:
+    real = sum(isinstance(value.content, Blob) for value in tensor_values(case.values))
+    values = (
+        f"Real values remain in {real} of its tensors" if real else "No real tensor values remain"
+    )
+    said = f"Names and paths were removed. {values}; sizes and constants are kept."
+    if script.has_own_code or "copy.deepcopy(saved" in script.body:
+        return f"{said} It needs code or objects of your own, and those keep their names."
+    return said
 
 
 def _versions(lineage: list[tuple[Case, Failure]]) -> Iterator[_Version]:

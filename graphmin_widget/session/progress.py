@@ -7,8 +7,8 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from graphmin_widget import examples
 from graphmin_widget.checks.rate import ALWAYS, Rate
+from graphmin_widget.examples import BACKENDS
 from graphmin_widget.history.attempts import Checkpoint, Rerun, Trial
 from graphmin_widget.history.explanation import Explanation
 from graphmin_widget.history.watched import Watched
@@ -128,7 +128,7 @@ def _reopening(folder: Path, point: Checkpoint) -> str:
         "check": conditions.predicate if conditions else "",
         "setup": conditions.setup if conditions else "",
     }
-    if own["backend"] in examples.BACKENDS:
+    if own["backend"] in BACKENDS:
         del own["backend"]
     keywords = (
         f"{key}={name if name.isidentifier() else '...'}" for key, name in own.items() if name

@@ -24,6 +24,7 @@ from graphmin_widget.reduce import by_hand
 from graphmin_widget.reduce.oracle import Oracle
 from graphmin_widget.reduce.reducer import Choice, Reducer
 from graphmin_widget.repro import launchers
+from graphmin_widget.repro.naming import Anonymizer
 from graphmin_widget.repro.repro_data import data_file
 from graphmin_widget.repro.script import Recipe
 from graphmin_widget.repro.writer import ReproWriter
@@ -83,11 +84,11 @@ class Session:
     def environment(self) -> dict[str, str]:
         return self.store.folder.environment() if self.store.exists else {}
 
-    def script(self) -> str:
+    def script(self, anonymizer: Anonymizer | None = None) -> str:
         self.start()
         point = self.state.best
         point.require_graph()
-        return self.writer.preview(point.case, point.failure)
+        return self.writer.preview(point.case, point.failure, None, anonymizer)
 
     def script_files(self) -> dict[str, bytes]:
         """The script that the widget shows, and the file of inputs that it reads, if any."""
@@ -198,6 +199,11 @@ class Session:
             with self._command(interrupts=self.progress.running, timed=False):
                 point = self._run_experiments(point)
         return self.state.explanations.get(point)
+
+    def save_explanation(self, point: Checkpoint, explanation: Explanation) -> None:
+        with self._command(timed=False):
+            self._claim()
+            self.store.append(Explained(point.number, explanation))
 
     def refresh(self) -> bool:
         """Reads what another process has written. Returns True if anything changed."""

@@ -6,7 +6,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from graphmin_widget import examples, importers
+from graphmin_widget import importers
 from graphmin_widget.capturing.call import call_of, calls_to_try, overridden
 from graphmin_widget.capturing.user_call import subject_of
 from graphmin_widget.case.case import Case
@@ -14,6 +14,7 @@ from graphmin_widget.case.moving import moved_to
 from graphmin_widget.case.settings import Settings
 from graphmin_widget.checks.check import Check
 from graphmin_widget.errors import GraphminError
+from graphmin_widget.examples import BACKENDS
 from graphmin_widget.history.attempts import RunConditions
 from graphmin_widget.importers import as_events
 from graphmin_widget.session import compile_names
@@ -91,7 +92,7 @@ def _from_saved_run(folder: RunFolder, request: Request) -> Session:
             folder = folder.copied_to(request.run_dir)
     given = overridden(Settings(None), request.settings)
     store = RunStore.opened(folder, Trust(request.trust, given.backend))
-    if backend := examples.BACKENDS.get(store.trust.missing.get("backend", "")):
+    if backend := BACKENDS.get(store.trust.missing.get("backend", "")):
         store = RunStore.opened(folder, Trust(request.trust, backend))
     if not store.state.checkpoints:
         raise GraphminError(

@@ -15,7 +15,14 @@ from graphmin_widget.checks.check import Check
 from graphmin_widget.checks.failure import Difference, Failure
 from graphmin_widget.checks.rate import Rate
 from graphmin_widget.history.attempts import RunConditions
-from graphmin_widget.history.explanation import Explanation, Finding, NearestPassing, Workaround
+from graphmin_widget.history.culprit import Culprit, Listing, ListingLine
+from graphmin_widget.history.explanation import (
+    Explanation,
+    Finding,
+    NearestPassing,
+    OnVersion,
+    Workaround,
+)
 from graphmin_widget.history.schedule_state import ScheduleState
 from graphmin_widget.history.state import (
     Explained,
@@ -66,6 +73,10 @@ STRUCTURES: dict[str, type] = {
     "Finding": Finding,
     "NearestPassing": NearestPassing,
     "Workaround": Workaround,
+    "Culprit": Culprit,
+    "Listing": Listing,
+    "ListingLine": ListingLine,
+    "OnVersion": OnVersion,
     "Watched": Watched,
     "Moment": Moment,
 }

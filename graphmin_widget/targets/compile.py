@@ -19,7 +19,11 @@ _STAGES = (
     EAGER_STAGE,
     Stage("Dynamo", "eager", is_usable=True),
     Stage("AOTAutograd", "aot_eager", is_usable=True),
-    Stage("AOTAutograd with Inductor's decompositions", "aot_eager_decomp_partition"),
+    Stage(
+        "AOTAutograd with Inductor's decompositions",
+        "aot_eager_decomp_partition",
+        step_kinds=("decomposition",),
+    ),
     Stage("Inductor", "inductor"),
 )
 

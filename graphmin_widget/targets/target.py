@@ -8,6 +8,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, Protocol
 
+from graphmin_widget._torch.compiler_steps import StepKind
 from graphmin_widget.case.case import Case
 from graphmin_widget.case.literals import Printer
 from graphmin_widget.case.settings import Settings
@@ -27,6 +28,7 @@ class Stage:
     name: str
     backend: str | None
     is_usable: bool = False  # it is worth recommending as a workaround
+    step_kinds: tuple[StepKind, ...] = ()  # the kinds of step that it shares with the target
 
 
 EAGER_STAGE = Stage("eager mode", None)

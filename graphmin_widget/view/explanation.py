@@ -3,6 +3,7 @@
 import difflib
 import functools
 
+from graphmin_widget.history.culprit import Listing
 from graphmin_widget.history.explanation import Explanation, NearestPassing
 from graphmin_widget.view import messages
 
@@ -20,7 +21,15 @@ def explanation_message(explanation: Explanation) -> messages.Explanation:
         if workaround
         else None,
         untested=explanation.untested,
+        culprit=explanation.culprit.subject if explanation.culprit else "",
+        listings=list(map(_listing, explanation.listings)),
+        versions=list(map(str, explanation.versions)),
     )
+
+
+def _listing(listing: Listing) -> messages.Listing:
+    lines = (messages.ListingLine(x.text, list(x.nodes), x.error) for x in listing.lines)
+    return messages.Listing(listing.role, list(lines))
 
 
 @functools.lru_cache(maxsize=1)

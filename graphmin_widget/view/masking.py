@@ -139,7 +139,7 @@ class Mask:
         return structs.replace(best, lines=lines)
 
     def _explanation(self, explanation: messages.Explanation) -> messages.Explanation:
-        """Only findings about sizes need masking. The others are about dtypes and settings."""
+        """Of the findings, only those about sizes need masking."""
         findings = [
             structs.replace(finding, change=self.sentence(finding.change))
             if finding.topic == "sizes"
@@ -155,7 +155,28 @@ class Mask:
                 for hunk in nearest.hunks
             ]
             nearest = messages.NearestPassing(self.sentence(nearest.change), hunks)
-        return structs.replace(explanation, findings=findings, nearest=nearest)
+        listings = [
+            structs.replace(listing, lines=list(map(self._compilers_line, listing.lines)))
+            for listing in explanation.listings
+        ]
+        versions = [
+            self.prose(sentence) if "differently" in sentence else sentence
+            for sentence in explanation.versions
+        ]
+        return structs.replace(
+            explanation, findings=findings, nearest=nearest, listings=listings, versions=versions
+        )
+
+    def _compilers_line(self, line: messages.ListingLine) -> messages.ListingLine:
+        """The compiler folds the graph's constants into new ones."""
+
+        def masked(found: re.Match[str]) -> str:
+            is_safe = self._known.is_size(found[0]) or self._known.is_written(found[0], None)
+            return found[0] if is_safe else HIDDEN
+
+        return messages.ListingLine(
+            _NUMBER.sub(masked, line.text), line.nodes, self.prose(line.error)
+        )
 
     def _statement(self, line: messages.CodeLine, replace: Replace) -> str:
         text, known = _without_literals(line.text, replace), self._known

@@ -9,6 +9,7 @@ from typing import Any, Literal
 import msgspec
 
 from graphmin_widget.checks.failure import Verdict
+from graphmin_widget.history.culprit import Role
 
 # Half-open ranges of positions in a list. A thousand consecutive nodes take only two numbers.
 Spans = list[tuple[int, int]]
@@ -179,6 +180,17 @@ class Workaround(Message, frozen=True):
     seen_on: str
 
 
+class ListingLine(Message, frozen=True):
+    text: str
+    nodes: list[str]  # that it came from
+    error: str  # what the C++ compiler said about it
+
+
+class Listing(Message, frozen=True):
+    role: Role
+    lines: list[ListingLine]
+
+
 class Explanation(Message, frozen=True):
     """The contents of the Explain tab. Its texts mark code with backticks."""
 
@@ -188,6 +200,9 @@ class Explanation(Message, frozen=True):
     nearest: NearestPassing | None
     workaround: Workaround | None
     untested: int
+    culprit: str  # its name in a sentence, or empty
+    listings: list[Listing]
+    versions: list[str]  # a sentence for each other version of torch
 
 
 class Rerun(Message, frozen=True):
@@ -356,3 +371,4 @@ class Recording(Message, frozen=True):
     script: str
     tables: Tables
     has_values: bool
+    is_anonymized: bool

@@ -7,10 +7,12 @@ import base64
 import gzip
 import json
 
+from graphmin_widget.repro.naming import Anonymizer
+from graphmin_widget.session.session import Session
 from graphmin_widget.view import STATIC
+from graphmin_widget.view.anonymizing import anonymized
 from graphmin_widget.view.messages import to_json
 from graphmin_widget.view.recording import recording
-from graphmin_widget.view.viewed import Viewed
 
 _ASSETS = ("widget.js", "widget.css", "graphviz.js", "LICENSES.txt")
 # This policy makes the browser block every network request.
@@ -49,11 +51,11 @@ replay(document.querySelector("main"), recording, assets);
 """
 
 
-def page(run: Viewed, values: bool) -> str:
+def page(run: Session, values: bool, anonymizer: Anonymizer | None = None) -> str:
     assets = {name: (STATIC / name).read_text(encoding="utf-8") for name in _ASSETS}
-    return _PAGE.format(
-        policy=_POLICY, recording=_packed(to_json(recording(run, values))), assets=_packed(assets)
-    )
+    recorded = to_json(recording(run, values, anonymizer))
+    recorded = anonymized(recorded, anonymizer) if anonymizer else recorded
+    return _PAGE.format(policy=_POLICY, recording=_packed(recorded), assets=_packed(assets))
 
 
 def _packed(value: object) -> str:

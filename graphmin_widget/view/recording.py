@@ -9,8 +9,11 @@ from typing import Any, Generic, TypeVar
 
 from msgspec.structs import asdict, replace
 
+from graphmin_widget.case.renaming import renamed_in
 from graphmin_widget.errors import GraphminError
 from graphmin_widget.history.attempts import Attempt
+from graphmin_widget.repro.naming import Anonymizer, plain_inputs
+from graphmin_widget.session.session import Session
 from graphmin_widget.view import details, messages
 from graphmin_widget.view.masking import Mask
 from graphmin_widget.view.provenance import Provenance
@@ -45,7 +48,9 @@ class _Table(Generic[Row]):
         return position
 
 
-def recording(run: Viewed, values: bool) -> messages.Recording:
+def recording(
+    run: Session, values: bool, anonymizer: Anonymizer | None = None
+) -> messages.Recording:
     """Records the run so far. Tensor values are masked unless `values` is True."""
     # Take the snapshot first. A live run only appends, so all that it refers to stays valid.
     end = _idle_snapshot(run)
@@ -61,15 +66,15 @@ def recording(run: Viewed, values: bool) -> messages.Recording:
         checkpoints.append(asdict(point) | spans)
     listings = (_listing(run, attempt) for attempt in attempts)
     listed = [code.add(listing) if listing else None for listing in listings]
-    mask = None
+    mask, hide = None, anonymizer.text if anonymizer else str
     if not values:
         original = nodes.at(checkpoints[0]["nodes"]), code.at(checkpoints[0]["code"])
-        mask = Mask(Provenance(nodes.rows, *original), code.rows)
+        mask = Mask(Provenance(nodes.rows, *original), code.rows + _as_in_script(run, anonymizer))
 
     def packed_failure(failure: messages.Failure) -> messages.PackedFailure:
         failure = mask.failure(failure) if mask else failure
         fields = asdict(failure)
-        fields["text"] = text.add(failure.text.split("\n"))
+        fields["text"] = text.add(hide(failure.text).split("\n"))
         return messages.PackedFailure(**fields)
 
     def packed_attempt(index: int, listing: messages.Spans | None) -> messages.PackedAttempt:
@@ -77,7 +82,7 @@ def recording(run: Viewed, values: bool) -> messages.Recording:
         output = _OUTPUT_LEFT_OUT if mask and attempt.output else attempt.output
         changed: dict[str, Any] = {
             "failure": packed_failure(attempt.failure) if attempt.failure else None,
-            "output": text.add(output.split("\n")),
+            "output": text.add(hide(output).split("\n")),
             "explanation": mask.sentence(attempt.explanation) if mask else attempt.explanation,
         }
         return messages.PackedAttempt(**asdict(attempt) | changed, code=listing)
@@ -85,7 +90,7 @@ def recording(run: Viewed, values: bool) -> messages.Recording:
     for fields in checkpoints:
         fields["failure"] = packed_failure(fields["failure"])
     rerun_failures = {rerun.failure for rerun in end.reruns if rerun.failure is not None}
-    script = _script(run) if end.has_graph else ""
+    script = _script(run, anonymizer) if end.has_graph else ""
     return messages.Recording(
         snapshot=mask.snapshot(end) if mask else end,
         checkpoints=[messages.PackedCheckpoint(**fields) for fields in checkpoints],
@@ -99,6 +104,7 @@ def recording(run: Viewed, values: bool) -> messages.Recording:
             text=text.rows,
         ),
         has_values=values,
+        is_anonymized=anonymizer is not None,
     )
 
 
@@ -120,11 +126,25 @@ def _idle_snapshot(run: Viewed) -> messages.Snapshot:
     )
 
 
-def _script(run: Viewed) -> str:
+def _as_in_script(run: Session, anonymizer: Anonymizer | None) -> list[messages.CodeLine]:
+    """The smallest graph's lines, with the names that its script has."""
+    best = run.state.best
+    named = (
+        anonymizer.for_script(best.case, best.failure) if anonymizer else (best.case, best.failure)
+    )
+    first, second = anonymizer.names if anonymizer else {}, plain_inputs(*named)
+    return [
+        replace(line, text=renamed_in(renamed_in(line.text, first), second))
+        for line in details.checkpoint_detail(run, best.number).code
+    ]
+
+
+def _script(run: Session, anonymizer: Anonymizer | None) -> str:
     try:
-        return run.progress.script or run.script()
+        return run.script(anonymizer) if anonymizer else run.progress.script or run.script()
     except (GraphminError, RuntimeError) as error:  # a folder that was copied without its tensors
-        return f"# The script could not be written: {str(error)!a}\n"
+        why = anonymizer.text(str(error)) if anonymizer else str(error)
+        return f"# The script could not be written: {why!a}\n"
 
 
 def _listing(run: Viewed, attempt: Attempt) -> list[messages.CodeLine] | None:

@@ -196,7 +196,7 @@ class Debugger(anywidget.AnyWidget):
         if key == "bug_report":
             return self._driver.bug_report
         if key in ("page", "page with values"):
-            return page(self.minimizer, values=key != "page")
+            return page(session_of(self.minimizer), values=key != "page")
         return detail(self.minimizer, key)
 
     def _publish(self) -> None:

@@ -52,7 +52,7 @@ export function App({ session, children }: Props) {
   const [chosen, choose] = useState<Tab | null>(null);
   const showsResult = done && !scene?.trial && !scene?.browsing;
   const tab = chosen ?? (showsResult ? "Result" : "Exception");
-  const followsSelection = chosen !== "Code";
+  const followsSelection = chosen !== "Code" && chosen !== "Compiler";
   useEffect(() => {
     if (showsResult || chosen === "Result") choose(null);
   }, [showsResult]);
@@ -86,7 +86,7 @@ export function App({ session, children }: Props) {
               {showDevices && <DeviceOutcomes {...controls} />}
               {showCheckpoints && <Checkpoints {...controls} />}
               {teaching && hasGraph && <Teacher {...controls} scene={scene} />}
-              <div class="gm-body" data-graph={hasGraph}>
+              <div class="gm-body" data-graph={hasGraph} data-tab={tab}>
                 {hasGraph && (
                   <GraphPane
                     picture={picture}

@@ -153,6 +153,17 @@ export interface Workaround {
   seenOn: string;
 }
 
+export interface ListingLine {
+  text: string;
+  nodes: string[];
+  error: string;
+}
+
+export interface Listing {
+  role: "aten" | "before" | "after" | "generated" | "generated_without";
+  lines: ListingLine[];
+}
+
 /** The contents of the Explain tab. Its texts mark code with backticks. */
 export interface Explanation {
   firstFailingStage: string | null;
@@ -161,6 +172,9 @@ export interface Explanation {
   nearest: NearestPassing | null;
   workaround: Workaround | null;
   untested: number;
+  culprit: string;
+  listings: Listing[];
+  versions: string[];
 }
 
 export interface Rerun {
@@ -347,6 +361,7 @@ export interface Recording {
   script: string;
   tables: Tables;
   hasValues: boolean;
+  isAnonymized: boolean;
 }
 
 /** Try one candidate. */

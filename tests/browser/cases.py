@@ -223,3 +223,13 @@ def aten_layers():
 
 def has_softmax(gm, inputs):
     return any("softmax" in str(node.target) for node in gm.graph.nodes)
+
+
+def plant_pass():
+    import torch._inductor.config
+
+    def drop_the_sign(graph):
+        for node in graph.find_nodes(op="call_function", target=torch.ops.aten.neg.default):
+            node.target = torch.ops.aten.abs.default
+
+    torch._inductor.config.post_grad_custom_post_pass = drop_the_sign

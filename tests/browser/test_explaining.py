@@ -1,7 +1,7 @@
 import pytest
 from playwright.sync_api import expect
 
-from tests.browser.reading import CHAIN
+from tests.browser.reading import CHAIN, axe_findings, needs_axe, node
 
 pytestmark = pytest.mark.browser
 
@@ -61,3 +61,24 @@ def test_a_finished_run_is_explained_in_the_background_and_one_click_copies_the_
         expect(widget.get_by_role("textbox", name="Bug report")).to_have_value(report)
     finally:
         page.evaluate(_ALLOW)
+
+
+@needs_axe
+def test_the_compiler_tab_shows_the_culprits_change_and_what_a_node_became(notebook):
+    widget = notebook.show("gw.debug(lambda x: x.sin().neg(), x, setup=plant_pass, workers=1)")
+    widget.get_by_role("tab", name="Compiler").click()
+    notebook.click("Look for them")
+    around = widget.get_by_label("Around the culprit")
+    expect(around).to_contain_text("the graph pass post_grad_custom_post_pass")
+    expect(around.locator("[data-change=removed]")).to_contain_text("aten.neg")
+    expect(around.locator("[data-change=added]")).to_contain_text("aten.abs")
+    expect(
+        widget.get_by_label("Generated code").locator("[data-change=removed]").first
+    ).to_be_attached()
+
+    node(widget, "sin").click()
+    expect(widget.get_by_label("ATen graph").locator("[aria-current=true]")).to_contain_text("sin")
+    expect(
+        widget.get_by_label("Generated code").locator("[aria-current=true]").first
+    ).to_be_attached()
+    assert axe_findings(notebook) == []

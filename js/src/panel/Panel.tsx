@@ -1,3 +1,4 @@
+import { CompilerTab } from "../compiler/CompilerTab";
 import { ExplainTab } from "../explain/ExplainTab";
 import { ResultTab } from "../result/ResultTab";
 import type { Scene } from "../scene";
@@ -8,7 +9,7 @@ import { NodeTab } from "./NodeTab";
 import { OthersTab } from "./OthersTab";
 import { SelectionBar } from "./SelectionBar";
 
-const TABS = ["Result", "Exception", "Code", "Node", "Explain", "Others"] as const;
+const TABS = ["Result", "Exception", "Code", "Node", "Compiler", "Explain", "Others"] as const;
 export type Tab = (typeof TABS)[number];
 
 interface Props extends ControlProps {
@@ -60,6 +61,7 @@ export function Panel({ scene, tab, onTab, ...controls }: Props) {
             onNode={(name) => session.select({ nodes: [name] })}
           />
         )}
+        {tab === "Compiler" && <CompilerTab {...controls} />}
         {tab === "Explain" && <ExplainTab {...controls} scene={scene} />}
         {tab === "Others" && (
           <OthersTab

@@ -16,6 +16,8 @@ export function replay(root: HTMLElement, recording: Recording, assets: Record<s
         {recording.hasValues
           ? "It holds tensor values."
           : "Tensor values were left out, and … marks where a number was."}
+        {recording.isAnonymized &&
+          " Names and paths were removed, apart from those in any code of its author's that the script needs."}
         <details>
           <summary>Licences of the code in this page</summary>
           <pre>{assets["LICENSES.txt"]}</pre>

@@ -5,6 +5,9 @@ import { type ControlProps, isSteerable } from "../steering";
 import type { Explanation } from "../types";
 import { useOutcome } from "../useOutcome";
 
+// A longer patch would push the script out of view.
+const MOST_LINES_OPEN = 3;
+
 /** The cause and the workaround, or the way to get them. */
 export function Cause({ session, send }: ControlProps) {
   const { explanation, explaining, explainProblem } = session.snapshot;
@@ -17,6 +20,11 @@ export function Cause({ session, send }: ControlProps) {
             <p>
               <Prose text={explanation.cause} />
             </p>
+            {explanation.versions.map((sentence) => (
+              <p key={sentence}>
+                <Prose text={sentence} />
+              </p>
+            ))}
           </section>
         )}
         <Workaround {...explanation} />
@@ -69,7 +77,12 @@ export function Workaround({ workaround, firstFailingStage }: Explanation) {
       <p>
         <Prose text={workaround.advice} /> <small>It worked on {workaround.seenOn}.</small>
       </p>
-      {workaround.code && <pre class="gm-snippet">{workaround.code}</pre>}
+      {workaround.code && (
+        <details open={workaround.code.split("\n").length <= MOST_LINES_OPEN}>
+          <summary>The lines</summary>
+          <pre class="gm-snippet">{workaround.code}</pre>
+        </details>
+      )}
     </section>
   );
 }

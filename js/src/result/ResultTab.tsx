@@ -1,6 +1,5 @@
 import { useContext, useEffect, useState } from "preact/hooks";
 import { Button } from "../Button";
-import { shortLabel } from "../checkpoints/Cards";
 import { DiffView } from "../exception/DiffView";
 import { BugReportContext } from "../explain/bug-report";
 import { copyScript, downloadScript } from "../leaving";
@@ -10,6 +9,7 @@ import type { Best } from "../types";
 import { useOutcome } from "../useOutcome";
 import { count } from "../words";
 import { Cause } from "./Cause";
+import { YourCode } from "./YourCode";
 
 // The script of a graph that has not been shrunk can be megabytes long.
 const MOST_NODES_TO_SHOW = 200;
@@ -42,27 +42,6 @@ export function ResultTab(props: ControlProps) {
         </section>
       )}
     </div>
-  );
-}
-
-function YourCode({ session, best }: { session: Session; best: Best }) {
-  if (!best.lines.length) return null;
-  return (
-    <section>
-      <strong>Your code</strong>
-      {best.lines.map(({ place, code, nodes }) => (
-        <button
-          key={place + code}
-          type="button"
-          class="gm-source"
-          title={place}
-          onClick={() => session.select({ nodes })}
-        >
-          <small>{shortLabel(place)}</small>
-          <code>{code}</code>
-        </button>
-      ))}
-    </section>
   );
 }
 
