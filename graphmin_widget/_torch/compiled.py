@@ -77,6 +77,12 @@ def settings_of(context: Any) -> dict[str, Any]:
     return {"backend": name if registered else backend.compiler_fn, **backend.kwargs, **common}
 
 
+def compile_apart(model: Any, **keywords: Any) -> Any:
+    """`torch.compile`, without using up the recompiles that Dynamo allows the user's own code."""
+    can_isolate = "isolate_recompiles" in inspect.signature(torch.compile).parameters
+    return torch.compile(model, **keywords, **({"isolate_recompiles": True} if can_isolate else {}))
+
+
 def seen_shapes() -> dict[tuple[str, int], Any]:
     """The input shapes that Dynamo has seen, by each function's name and first line.
 

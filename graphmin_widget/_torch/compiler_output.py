@@ -94,9 +94,8 @@ def _line(node: fx.Node) -> str:
         return f"return {arguments[0]}"
     value = node.meta.get("val", node.meta.get("example_value"))
     if node.op in ("placeholder", "get_attr"):
-        is_tensor = isinstance(value, torch.Tensor)
-        kind = f"{value.dtype}{list(value.shape)}".removeprefix("torch.") if is_tensor else "input"
-        return f"{node.name}: {kind}"
+        kind = f"{value.dtype}{list(value.shape)}" if isinstance(value, torch.Tensor) else "input"
+        return f"{node.name}: {kind.removeprefix('torch.')}"
     is_operator = isinstance(node.target, torch._ops.OpOverload)
     target = node.target if is_operator else getattr(node.target, "__name__", node.target)
     return f"{node.name} = {target}({', '.join(arguments)})"

@@ -54,7 +54,7 @@ def observed(off: Collection[Step], emit: Callable[[object], None]) -> Iterator[
     from torch.fx.passes.graph_transform_observer import GraphTransformObserver
 
     observer = _Observer(off, emit)
-    hooks = [
+    hooks: list[tuple[Any, str, Callable[..., Any]]] = [
         (PatternMatcherPass, "apply", observer.patterns),
         (GraphTransformObserver, "apply_gm_pass", observer.graph_pass),
         (GraphTransformObserver, "apply_graph_pass", observer.graph_pass),
@@ -90,6 +90,7 @@ class _Observer:
     def around(self, owner: Any, name: str, hook: Callable[..., Any]) -> Callable[..., Any]:
         original = getattr(owner, name)
 
+        @functools.wraps(original)
         def wrapper(*args: Any, **kwargs: Any) -> Any:
             # A pattern traces its replacement, and the steps that this runs are part of it.
             if threading.get_ident() != self._thread or self._is_in_pattern:

@@ -46,6 +46,12 @@ def is_known(path: str) -> bool:
     return key in importlib.import_module(name)._config
 
 
+def is_default(path: str, value: Any) -> bool:
+    name, key = split(path)
+    entry = importlib.import_module(name)._config[key]
+    return not entry.alias and value == entry.default
+
+
 def split(path: str) -> tuple[str, str]:
     """Splits a full path into its config module and its key."""
     name = next(name for name in MODULES if path.startswith(name + "."))

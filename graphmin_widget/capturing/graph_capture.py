@@ -93,7 +93,7 @@ def capture(source: Call | PackedCall, folder: Path | None, timeout: float, emit
             with compiled.redirected(capturing):
                 call.model(*call.args, **call.kwargs)
         else:
-            torch.compile(call.model, **capturing({}))(*call.args, **call.kwargs)
+            compiled.compile_apart(call.model, **capturing({}))(*call.args, **call.kwargs)
 
 
 def trace(source: Call | PackedCall, folder: Path | None, emit: Emit) -> None:

@@ -86,7 +86,7 @@ def _outputs(source: Call | PackedCall, overrides: dict[str, Any]) -> list[Any]:
         elif call.in_parts:
             stack.enter_context(compiled.redirected(lambda own: own | overrides))
         else:
-            model = torch.compile(model, **call.settings.compile_keywords | overrides)
+            model = compiled.compile_apart(model, **call.settings.compile_keywords | overrides)
         global_state.seed(SEED, call.settings.device)
         returned = tree_leaves(model(*call.args, **call.kwargs))
         if call.settings.backward:

@@ -1,7 +1,6 @@
 """The compiler config that a script sets."""
 
 import ast
-import importlib
 import re
 from dataclasses import dataclass, field
 from typing import Any
@@ -61,9 +60,8 @@ class ScriptConfig:
         return True
 
     def set(self, path: str, expression: ast.expr) -> None:
-        module, key = config.split(path)
-        entry = importlib.import_module(module)._config.get(key)
-        if entry is None:
+        _, key = config.split(path)
+        if not config.is_known(path):
             self._unknown.append(path)
             return
         if _ABOUT_DEBUGGING.fullmatch(key):
@@ -75,7 +73,7 @@ class ScriptConfig:
         if objection := objection_to_setting(path, value):
             raise Unreadable(expression, f"{objection}. Remove the line.")
         self.entries[path] = value
-        if not entry.alias and value == entry.default:
+        if config.is_default(path, value):
             del self.entries[path]
 
     def notes(self) -> list[str]:

@@ -10,8 +10,7 @@ import sys
 from collections.abc import Iterable, Iterator
 from typing import Literal
 
-import torch
-
+from graphmin_widget._torch.operators import aten_schemas
 from graphmin_widget.case.graph import family_of
 from graphmin_widget.view.messages import CodeLine, GraphNode
 
@@ -106,7 +105,7 @@ def places_for_sizes(operator: str) -> Places:
     family = family_of(operator)
     if family in ("getitem", "setitem"):
         return "index"
-    schemas = map(str, torch._C._jit_get_schemas_for_operator(f"aten::{family}"))
+    schemas = aten_schemas(family)
     arguments = " ".join(schema.partition("(")[2] for schema in schemas if "Tensor" in schema)
     if not re.search(r"\b(?:int|SymInt)\b", arguments):
         return "nowhere"

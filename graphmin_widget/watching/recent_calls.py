@@ -31,7 +31,7 @@ class RecentCall:
     def call(self, shapes: Any) -> Call:
         call = call_of(self.function, *self.arguments)
         has_grad = not {"no_grad", "inference_mode"} & self.state.keys()
-        given = {"config": self.config, "state": self.state}
+        given: dict[str, Any] = {"config": self.config, "state": self.state}
         given |= compiled.settings_of(self.context) | {"backward": self.ran_backward and has_grad}
         return replace(call.with_settings(given), seen_shapes=shapes)
 

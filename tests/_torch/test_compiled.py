@@ -52,3 +52,14 @@ def test_dynamo_records_shapes_only_in_the_memory_that_we_give_it():
         torch.compile(shape_probe, backend="eager")(torch.ones(3))
         assert key in compiled.seen_shapes()
     assert key not in compiled.seen_shapes()
+
+
+def test_compiling_apart_works_after_the_user_has_reached_the_recompile_limit():
+    def double(x):
+        return x * 2
+
+    graphs = []
+    for _ in range(torch._dynamo.config.recompile_limit + 1):
+        torch.compile(double, backend=lambda gm, inputs: gm)(torch.ones(2))
+    compiled.compile_apart(double, backend=lambda gm, _: graphs.append(gm) or gm)(torch.ones(2))
+    assert len(graphs) == 1

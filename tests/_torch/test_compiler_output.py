@@ -1,9 +1,8 @@
 import pytest
 import torch
 
-from graphmin_widget._torch import compiler_output
+from graphmin_widget._torch import compiler_output, config
 from graphmin_widget._torch.compiler_output import AtenGraph, GeneratedCode
-from tests._torch.test_compiler_steps import compile_without_building
 
 
 def layer(x):
@@ -14,8 +13,8 @@ def layer(x):
 @pytest.mark.slow
 def test_the_graph_and_the_code_say_which_line_they_came_from():
     messages = []
-    with compiler_output.collected(messages.append):
-        compile_without_building(layer, torch.ones(9, 9))
+    with config.patched(config.ALWAYS_COMPILE), compiler_output.collected(messages.append):
+        torch.compile(layer)(torch.ones(9, 9))
     graph, code = messages
     assert isinstance(graph, AtenGraph) and isinstance(code, GeneratedCode)
 

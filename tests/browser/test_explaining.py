@@ -54,6 +54,7 @@ def test_a_finished_run_is_explained_in_the_background_and_one_click_copies_the_
     report = page.evaluate("navigator.clipboard.readText()")
     assert "Describe the bug" in report and ".sin()" in report and "### Versions" in report
 
+    page.keyboard.press("Escape")
     widget.get_by_role("tab", name="Explain").click()
     page.evaluate(_REFUSE)
     try:

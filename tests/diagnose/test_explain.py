@@ -54,7 +54,8 @@ def test_what_a_failure_needs_is_found_saved_and_reported():
         "Versions",
     ]
     assert Path(result.run_dir, "repro.py").read_text() in report
-    assert str(explanation) in report and torch.__version__ in report
+    assert explanation.lead in report and explanation.details in report
+    assert torch.__version__ in report
     assert f"````\n{result.failure.text.rstrip()}\n````" in report
 
 
@@ -81,7 +82,7 @@ def test_a_nan_is_eager_modes_and_needs_its_values():
     graph = fx.symbolic_trace(lambda x: x.log())
     explanation = gw.Minimizer(graph, -torch.ones(2), check="nan", workers=0).explain()
     assert explanation.first_failing_stage == "eager mode"
-    assert verdicts(explanation, "values")["all ones"] == "passes"
+    assert "all ones" not in verdicts(explanation, "values")  # that is true of nearly any NaN
     assert explanation.workaround is None
 
 
@@ -98,4 +99,9 @@ def test_a_wrong_result_is_traced_to_inductor_and_to_its_option(warm_server):
     explanation = gw.Minimizer(torch.nn.ReLU(), torch.randn(1), options=options).explain()
     assert list(verdicts(explanation, "stage").values()) == ["passes"] * 4 + ["same"]
     assert explanation.first_failing_stage == "Inductor"
-    assert "without `cpp.inject_relu_bug" in explanation.workaround.advice
+    assert (explanation.culprit.kind, explanation.culprit.name) == ("lowering", "relu")
+    assert "Turn off the lowering of `relu`" in explanation.workaround.advice
+    assert (
+        verdicts(explanation, "options")["without `cpp.inject_relu_bug_TESTING_ONLY='accuracy'`"]
+        == "passes"
+    )
