@@ -86,9 +86,9 @@ def record(notebook: Notebook) -> list[Frame]:
     frames.append(frame(1200))
 
     notebook.eventually("widget.snapshot['explanation']")
-    widget.get_by_role("tab", name="Explain").click()
-    expect(widget.get_by_label("Stages")).to_be_visible()
-    return [*frames, frame(2500)]
+    expect(widget.get_by_label("Result")).to_contain_text("Cause")
+    notebook.page.wait_for_timeout(500)
+    return [*frames, frame(3000)]
 
 
 def main() -> None:
