@@ -2,10 +2,11 @@ PYTHON ?= python3
 TORCH ?= torch==2.13.0
 VENV ?= .venv
 BIN := $(VENV)/bin
+SPAWNED_TESTS := tests/checks tests/capturing tests/session/test_find_failure.py tests/repro tests/test_examples.py
 # Every worker would compile the package's source again.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: lab test test-all engine-tests browser-tests quick lint types front-end front-end-tests browser bench animation
+.PHONY: lab test test-all test-spawned test-gpu engine-tests browser-tests quick lint types front-end front-end-tests browser bench animation
 
 lab: $(VENV)/.lab
 	$(BIN)/jupyter lab $$([ "$$(id -u)" = 0 ] && echo --allow-root) notebooks/quickstart.ipynb
@@ -15,14 +16,24 @@ test:
 	$(MAKE) -j2 $(VENV)/.dev front-end
 	$(MAKE) -j2 engine-tests browser-tests
 
-test-all: test
-	$(BIN)/pytest -q -n 2 -m thorough
+test-all: test test-spawned $(VENV)/triton $(VENV)/ipywidgets7
+	GRAPHMIN_TEST_TRITON=$(abspath $(VENV)/triton) GRAPHMIN_TEST_IPYWIDGETS=$(abspath $(VENV)/ipywidgets7) \
+		$(BIN)/pytest -q -n 2 -m thorough
+
+# With the workers that GPUs, macOS and Windows use.
+test-spawned: $(VENV)/.dev
+	GRAPHMIN_START_METHOD=spawn $(BIN)/pytest -q -n 2 -m "not browser and not thorough" $(SPAWNED_TESTS)
+
+# It installs nothing, and needs none of the widget's packages.
+test-gpu:
+	$(PYTHON) -c "import torch; assert torch.cuda.is_available(), 'There is no GPU.'"
+	PYTHONPATH=. $(PYTHON) -m pytest -q tests/gpu
 
 engine-tests: $(VENV)/.dev
 	$(BIN)/pytest -q -n 2 -m "not browser and not thorough" --nbval-lax --dist loadscope tests notebooks
 
 browser-tests: lint front-end-tests browser
-	$(BIN)/pytest -q -m browser tests/browser
+	$(BIN)/pytest -q -m "browser and not thorough" tests/browser
 
 quick: lint front-end-tests
 	$(BIN)/pytest -q -n 2 -m "not slow and not browser and not thorough"
@@ -50,7 +61,7 @@ front-end: js/node_modules
 
 browser: $(VENV)/.dev
 	@command -v chromium || command -v chromium-browser \
-		|| { [ "$$(id -u)" = 0 ] && apt-get update -qq && apt-get install -y -qq chromium; } \
+		|| { [ "$$(id -u)" = 0 ] && apt-get update -qq && apt-get install -y -qq chromium firefox-esr; } \
 		|| $(BIN)/playwright install --with-deps chromium
 
 bench: $(VENV)/.dev
@@ -66,6 +77,12 @@ $(VENV)/.lab $(VENV)/.dev: $(VENV)/.%: pyproject.toml
 	@# As pip would, but on every core. Like pip, it passes over files for other Pythons.
 	$(BIN)/python -W ignore -m compileall -qq -j0 $(VENV)/lib || true
 	touch $@
+
+$(VENV)/triton: $(VENV)/.dev
+	$(BIN)/pip install -q --no-compile --no-deps --upgrade --target $@ triton==3.7.0
+
+$(VENV)/ipywidgets7: $(VENV)/.dev
+	$(BIN)/pip install -q --no-deps --upgrade --target $@ ipywidgets==7.7.1 ipython_genutils
 
 js/node_modules: js/package-lock.json
 	cd js && npm ci

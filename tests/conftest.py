@@ -3,15 +3,17 @@ import os
 
 import pytest
 import torch
-from hypothesis import settings
 from torch._inductor.runtime.cache_dir_utils import cache_dir
 
 from graphmin_widget.repro import verification
 from graphmin_widget.workers import forked
 from tests.script_forks import ScriptForks
 
-settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
-settings.load_profile("seeded")
+with contextlib.suppress(ImportError):  # `make test-gpu` works without it
+    from hypothesis import settings
+
+    settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
+    settings.load_profile("seeded")
 # Inductor would set this in mid-session, and a changed environment starts another server.
 os.environ["TORCHINDUCTOR_CACHE_DIR"] = cache_dir()
 # A fork imports the test's module to find its backend, and would import these each time.

@@ -94,8 +94,9 @@ def _arguments(inputs: Any, kwargs: Mapping[str, Any]) -> tuple[tuple[Any, ...],
 
 
 def _device_of(model: Any, args: Any, kwargs: Any) -> str:
-    weights = model.parameters() if isinstance(model, torch.nn.Module) else ()
-    tensors = (t for t in (*tree_leaves((args, kwargs)), *weights) if isinstance(t, torch.Tensor))
+    """The arguments decide first, and then whatever the call can reach, such as a closure."""
+    found = *tree_leaves((args, kwargs)), *object_graph.reachable((model, args, kwargs))
+    tensors = (value for value in found if issubclass(type(value), torch.Tensor))
     return next((str(t.device) for t in tensors if t.device.type != "cpu"), "cpu")
 
 

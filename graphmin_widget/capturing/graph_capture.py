@@ -21,7 +21,7 @@ from graphmin_widget.case.case import Case
 from graphmin_widget.case.from_fx import users_line
 from graphmin_widget.case.settings import Settings
 from graphmin_widget.checks.report import Emit
-from graphmin_widget.runtime import global_state
+from graphmin_widget.runtime import accelerators, global_state
 
 # Extra seconds for importing and tracing a model, since `timeout` is meant for one candidate.
 TIME_TO_TRACE = 60
@@ -80,6 +80,7 @@ def capture(source: Call | PackedCall, folder: Path | None, timeout: float, emit
                     rng = global_state.rng_states()
                     with _watchdog(timeout, isinstance(source, PackedCall)):
                         returned = (module if count else fidelity.interpreted(module))(*arguments)
+                        accelerators.synchronize(call.settings.device)
                     if count == 0 and (how := fidelity.difference(case, arguments, returned, rng)):
                         emit(Disagrees(how))
                     return returned
@@ -101,7 +102,7 @@ def trace(source: Call | PackedCall, folder: Path | None, emit: Emit) -> None:
         opened(source) as (call, watch),
         compiled.redirected(lambda _: None),
         _reporting_users_line(emit),
-        Tracer(folder, emit, watch),
+        Tracer(folder, emit, watch, call.settings.device),
     ):
         call.model(*call.args, **call.kwargs)
 

@@ -9,7 +9,7 @@ from typing import Any
 from graphmin_widget._torch import compiled, custom_ops
 from graphmin_widget.capturing.call import Call
 from graphmin_widget.capturing.protection import Undo, private_copy
-from graphmin_widget.runtime import global_state, pickling
+from graphmin_widget.runtime import accelerators, global_state, pickling
 
 
 @dataclass(frozen=True)
@@ -51,3 +51,4 @@ def opened(source: Call | PackedCall) -> Iterator[tuple[Call, Callable[[Any], No
             call = replace(source, model=model, args=args, kwargs=kwargs)
         with global_state.applied(call.settings), compiled.remembering(call.seen_shapes):
             yield call, watch
+            accelerators.synchronize(call.settings.device)

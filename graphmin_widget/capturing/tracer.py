@@ -19,6 +19,7 @@ from graphmin_widget.case.recording import Recorder
 from graphmin_widget.case.settings import Settings
 from graphmin_widget.case.structure import leaves, map_leaves
 from graphmin_widget.checks.report import Emit, Report
+from graphmin_widget.runtime import accelerators
 
 
 @dataclass(frozen=True)
@@ -51,13 +52,15 @@ class Ended:
 class Tracer(TorchFunctionMode):
     """Emits each node before it runs, so that the one that crashes is not lost."""
 
-    def __init__(self, folder: Path | None, emit: Emit, watch: Callable[[Any], None]) -> None:
+    def __init__(
+        self, folder: Path | None, emit: Emit, watch: Callable[[Any], None], device: str = "cpu"
+    ) -> None:
         super().__init__()
         self._recorder, self._emit, self._watch = Recorder(folder), emit, watch
         self._refs = torch.utils.weak.WeakIdKeyDictionary()
         self._taken = {"torch", "input", "getattr"}
         self._modes = modes.in_force()
-        self._ran_backward = False
+        self._device, self._ran_backward = device, False
 
     def __torch_function__(
         self, function: Any, types: Any, args: Any = (), kwargs: Any = None
@@ -67,6 +70,7 @@ class Tracer(TorchFunctionMode):
         self._emit(Calling(node))
         try:
             result = function(*args, **kwargs)
+            accelerators.synchronize(self._device)
         except Exception:
             self._emit(Ended(node.name, "raised"))
             raise

@@ -16,6 +16,7 @@ from graphmin_widget.checks.comparison import plain_difference
 from graphmin_widget.checks.report import Emit
 from graphmin_widget.runtime import global_state
 from graphmin_widget.runtime.observation import run_backward
+from graphmin_widget.targets import target_of
 
 # Rounding adds up over a whole model, and there is no float64 run to measure it by.
 _ROUNDING = 0.05
@@ -88,11 +89,16 @@ def _outputs(source: Call | PackedCall, overrides: dict[str, Any]) -> list[Any]:
         else:
             model = compiled.compile_apart(model, **call.settings.compile_keywords | overrides)
         global_state.seed(SEED, call.settings.device)
-        returned = tree_leaves(model(*call.args, **call.kwargs))
-        if call.settings.backward:
-            run_backward(returned)
+        for _ in range(target_of(call.settings).calls):
+            returned = tree_leaves(model(*call.args, **call.kwargs))
+            if call.settings.backward:
+                run_backward(returned)
         # Copied here, since an output can be a view of what is put back afterwards.
-        return [value.detach().clone() if torch.is_tensor(value) else value for value in returned]
+        return [v.detach().to("cpu", copy=True) if _has_data(v) else v for v in returned]
+
+
+def _has_data(value: Any) -> bool:
+    return torch.is_tensor(value) and not value.is_meta
 
 
 def _difference(actual: list[Any], expected: list[Any], check: Check, least: float = 0) -> str:

@@ -8,6 +8,7 @@ import torch
 from torch import fx
 
 from graphmin_widget._torch import dynamo_nodes
+from graphmin_widget.case import triton_launches
 from graphmin_widget.case.functions import Function
 from graphmin_widget.case.graph import Facts, Graph, Node, Ref
 from graphmin_widget.case.recording import Recorder
@@ -43,7 +44,8 @@ def from_fx(module: fx.GraphModule, recorder: Recorder) -> Graph:
         else:
             target = Function.of(node.target) if callable(node.target) else node.target
             held = attribute(node) if node.op in ("get_attr", "call_module") else None
-            nodes.append(Node(node.name, node.op, target, args, kwargs, held, facts=_facts(node)))
+            made = Node(node.name, node.op, target, args, kwargs, held, facts=_facts(node))
+            nodes.append(triton_launches.portable(made))
     return Graph(tuple(nodes), returns)
 
 

@@ -7,6 +7,7 @@ import math
 from collections.abc import Callable
 from typing import Any
 
+from graphmin_widget.case import triton_launches
 from graphmin_widget.case.functions import Function
 from graphmin_widget.case.graph import Node
 
@@ -100,4 +101,5 @@ WRITERS: dict[str, Callable[[Node, str, Show], list[str]]] = {
     "torch.ops.higher_order.register_hook": _hook,
     "torch.ops.higher_order.scan": _scan,
     REGION: _region,
+    triton_launches.PATH: triton_launches.statements,
 }

@@ -11,6 +11,7 @@ from typing import Any
 
 import torch
 
+from graphmin_widget._torch import triton_kernels
 from graphmin_widget.case.functions import Function
 from graphmin_widget.case.graph import fresh_name
 
@@ -18,9 +19,23 @@ from graphmin_widget.case.graph import fresh_name
 _RESERVED = {
     *dir(builtins),
     *("torch", "operator", "math", "fn", "self", "device"),
-    *("_step", "_carry", "_x", "_out", "_ys", "_grad", "_score", "_b", "_h", "_q", "_k"),
+    *(
+        "triton",
+        "_meta",
+        "_step",
+        "_carry",
+        "_x",
+        "_out",
+        "_ys",
+        "_grad",
+        "_score",
+        "_b",
+        "_h",
+        "_q",
+        "_k",
+    ),
     *("copy", "faulthandler", "pathlib", "re", "sys", "warnings", "caught", "warning"),
-    *("outputs", "seeds", "saved", "stored", "scripted", "run", "main", "expected", "actual"),
+    *("outputs", "seeds", "saved", "stored", "compiled_fn", "run", "main", "expected", "actual"),
 }
 
 
@@ -103,6 +118,9 @@ class Printer:
             return repr(value)
         if value is ...:
             return "..."
+        if text := triton_kernels.as_source(value):
+            self.imports.add("triton")
+            return text
         if callable(value):
             return self._function(Function.of(value))
         return self.name_for(value, "constant")

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from graphmin_widget import arguments
+from graphmin_widget.checks import device_faults
 from graphmin_widget.checks.failure import UNWRITABLE, Failure, Kind, Verdict, writable
 
 Predicate = Callable[[Any, list[Any]], Any]
@@ -49,8 +50,8 @@ class Check:
 
     @property
     def is_fatal(self) -> bool:
-        """True if it only looks for crashes and hangs, which end or block the process."""
-        return set(self.kinds) <= {"crash", "hang"}
+        """True if it only looks for failures that end, block or spoil the process."""
+        return set(self.kinds) <= {"crash", "hang"} or self == DEVICE_FAULT
 
     def wants(self, failure: Failure) -> bool:
         # Unprintable characters are escaped in the failure's text, so escape them here too.
@@ -62,6 +63,9 @@ class Check:
             return "same"
         # The graph ran without a compiler before the edit, so the edit broke it.
         return "invalid" if _in_eager(found) and not _in_eager(chased) else "other"
+
+
+DEVICE_FAULT = Check(("exception",), device_faults.KERNEL_FAULT.pattern)
 
 
 def _in_eager(failure: Failure) -> bool:

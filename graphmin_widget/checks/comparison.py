@@ -1,6 +1,7 @@
 """Compares a compiled run with an eager one, and describes the first real difference."""
 
 import functools
+import re
 from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
@@ -9,8 +10,10 @@ import torch
 
 from graphmin_widget._torch.tensors import wrapped_tensors
 from graphmin_widget.case.case import Case
+from graphmin_widget.case.graph import Node
 from graphmin_widget.case.liveness import downstream
 from graphmin_widget.case.restoring import widened
+from graphmin_widget.case.settings import Settings
 from graphmin_widget.case.specs import OtherSpec, TensorSpec, tensor_spec
 from graphmin_widget.checks.check import Check
 from graphmin_widget.checks.evidence import first_indices, picture
@@ -20,6 +23,8 @@ from graphmin_widget.runtime.observation import Observation, Place
 
 # Differences below these are always ignored.
 _TOLERANCES = {torch.float64: 1e-7, torch.float32: 1e-4, torch.float16: 4e-3, torch.bfloat16: 2e-2}
+_WITH_TF32 = _TOLERANCES | {torch.float32: _TOLERANCES[torch.float16]}  # it has as few bits
+_USES_CUDNN = re.compile("conv(?!ert)|lstm|gru|rnn")
 _FLOAT8_TOLERANCE = 0.1
 # A difference is a bug when it is this many times what rounding was seen to cause.
 _NOISE_FACTOR = 4
@@ -51,7 +56,7 @@ def find(case: Case, expected: Observation, actual: Observation, check: Check) -
                     continue
 
                 def references(key: Key = key, index: int = index) -> list[torch.Tensor | None]:
-                    return [_as_tensor(run[key][index]) for run in precise()]
+                    return [_as_tensor(run[key][index]) for run in precise()[0] if key in run]
 
                 scale = max(_typical(want), floor if key[0] == "gradient" else 0)
                 tolerance = tolerances[key[1]] if key[0] == "output" else max(tolerances.values())
@@ -60,6 +65,9 @@ def find(case: Case, expected: Observation, actual: Observation, check: Check) -
                 failure = _compare_values(case, where, want, got, None if given else references)
             if failure:
                 found.setdefault(failure.identity, failure)
+    if found and precise.cache_info().currsize and (why := precise()[1]):
+        note = f"\nThe float64 run failed ({why}), so only a large difference was counted."
+        return [replace(failure, text=failure.text + note) for failure in found.values()]
     return list(found.values())
 
 
@@ -244,11 +252,9 @@ def _tolerances(
 
 def _tolerances_by_node(case: Case) -> dict[str, float]:
     """Each node's tolerance, set by the least precise float type that its value depends on."""
-    by_dtype = dict(_TOLERANCES)
-    if "matmul_precision" in case.settings.state or case.settings.device != "cpu":
-        by_dtype[torch.float32] = by_dtype[torch.float16]  # TF32 has as few bits
     found: dict[str, float] = {}
     for node in case.graph.nodes:
+        by_dtype = _WITH_TF32 if _may_use_tf32(node, case.settings) else _TOLERANCES
         spec, own = node.facts.spec, by_dtype[torch.float64]
         if isinstance(spec, TensorSpec) and spec.dtype.to_real().is_floating_point:
             own = by_dtype.get(spec.dtype.to_real(), _FLOAT8_TOLERANCE)
@@ -256,6 +262,17 @@ def _tolerances_by_node(case: Case) -> dict[str, float]:
             own = by_dtype[torch.float32]
         found[node.name] = max([own, *(found[name] for name in node.operands)])
     return found
+
+
+def _may_use_tf32(node: Node, settings: Settings) -> bool:
+    if any(name.endswith("_precision") for name in settings.state):
+        return True
+    # cuDNN uses it by default. A module or a subgraph may hold such a call.
+    return (
+        settings.device.startswith("cuda")
+        and settings.state.get("cudnn_tf32", True)
+        and (node.attribute is not None or bool(_USES_CUDNN.search(node.family)))
+    )
 
 
 def _random_keys(case: Case, seen: Observation) -> set[Key]:

@@ -12,6 +12,7 @@ from graphmin_widget._torch import tracebacks
 from graphmin_widget._torch.fx import is_generated_file
 from graphmin_widget.case.functions import Function
 from graphmin_widget.case.graph import family_of
+from graphmin_widget.checks import device_faults, kernel_builds
 from graphmin_widget.checks.failure import Failure, Period, shortened, skeleton
 from graphmin_widget.checks.suspects import pointed_at
 from graphmin_widget.runtime.program import FILENAME, Program
@@ -32,10 +33,6 @@ _PARTS_OF_TORCH = {
 _ADVICE = re.compile(r"\s*Set TORCHDYNAMO_VERBOSE=1 for the internal stack trace.*")
 _REPEATED_MESSAGE = re.compile(r"(?s)(?<=LoweringException: )(.+?)\1(?=\nFound from)")
 _DIAGNOSTIC = re.compile(r"\berror\b[^:\n]*: (.*)")
-_KERNEL_FAULT = re.compile(
-    r"(?:(?:CUDA|HIP) error|Triton Error \[\w+\]): (?:an )?(device-side assert|misaligned address"
-    r"|illegal memory access|illegal instruction|unspecified launch failure)"
-)
 
 
 def describe(error: BaseException, during: Period, program: Program | None = None) -> Failure:
@@ -58,9 +55,11 @@ def describe(error: BaseException, during: Period, program: Program | None = Non
     if diagnostic := _DIAGNOSTIC.search(cpp_output):
         headline, operator = skeleton(diagnostic[1]), ""
         identity: tuple[str, ...] = ("CppCompileError", headline)
-    elif fault := _KERNEL_FAULT.search(str(inner)):
+    elif fault := device_faults.named_in(str(inner)):
         # Whichever call next waits for the device raises it, so its location is meaningless.
-        headline, identity = fault[1], ("kernel fault", fault[1])
+        headline, identity = skeleton(fault), (device_faults.IDENTITY, fault)
+    elif build := kernel_builds.cause_of(inner):
+        headline, identity = build[2], (kernel_builds.IDENTITY, *build)
     else:
         headline = skeleton(f"{_name(inner)} {str(inner).strip()}".partition("\n")[0])
         identity = (_name(inner), _place(inner), family_of(operator))
@@ -71,6 +70,8 @@ def describe(error: BaseException, during: Period, program: Program | None = Non
     where = operator or _recognisable_place(outside, near)
     if diagnostic:
         title = f"{named}: {diagnostic[1][:60]}"
+    elif identity[0] == kernel_builds.IDENTITY:
+        title = f"{identity[1]} while building a kernel"
     else:
         title = f"{named} in {where}" if where else named
     text = f"{message}\n\nTraceback (most recent call last):\n{trace}" if trace else message

@@ -4,6 +4,8 @@ import re
 from dataclasses import dataclass
 from typing import Literal, get_args
 
+from graphmin_widget.checks import device_faults
+
 Kind = Literal["exception", "mismatch", "nan", "crash", "hang", "warning", "custom"]
 Verdict = Literal["same", "passes", "other", "invalid"]
 # When it happened, in order. "compile" covers everything before code generation, and "run"
@@ -53,6 +55,11 @@ class Failure:
     def message(self) -> str:
         """The text without its traceback."""
         return self.text.partition("\n\nTraceback (most recent call last)")[0]
+
+    @property
+    def is_fatal(self) -> bool:
+        """True if the process that shows it is of no use afterwards."""
+        return self.kind in ("crash", "hang") or self.identity[:1] == (device_faults.IDENTITY,)
 
     def is_same_as(self, other: "Failure") -> bool:
         return (self.kind, self.identity) == (other.kind, other.identity)

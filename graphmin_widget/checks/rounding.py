@@ -4,6 +4,7 @@ The graph is run in float64, then a few more times with each node's real roundin
 a random factor. Values that need no rounding stay exact, so errors in them are still reported.
 """
 
+import contextlib
 from dataclasses import replace
 from typing import Any
 
@@ -12,24 +13,39 @@ import torch
 from graphmin_widget._torch import functorch
 from graphmin_widget.case.case import Case
 from graphmin_widget.case.graph import Node
+from graphmin_widget.case.moving import moved_to
 from graphmin_widget.case.restoring import Restorer, widened
-from graphmin_widget.case.specs import TensorSpec
+from graphmin_widget.case.specs import TensorSpec, is_accelerator
 from graphmin_widget.case.structure import map_leaves
 from graphmin_widget.case.values import TensorValue, tensor_values
 from graphmin_widget.runtime.interpreter import Interpreter
-from graphmin_widget.runtime.observation import Observation, observe
+from graphmin_widget.runtime.observation import Observation, observe, on_host
 
 _SAMPLES = 3
 _NARROWING_METHODS = ("half", "bfloat16", "float")
 
 
-def precise_runs(case: Case) -> list[Observation]:
-    """The float64 reference, then the perturbed runs. Empty if float64 cannot run this graph."""
-    try:
-        with torch.set_grad_enabled(case.settings.backward), functorch.restoring_state():
-            return [_run(case, None), *(_run(case, seed) for seed in range(_SAMPLES))]
-    except Exception:
-        return []
+def precise_runs(case: Case) -> tuple[list[Observation], str]:
+    """The float64 reference, then the perturbed runs. If there are none, the text says why."""
+    device, why = case.settings.device, ""
+    # MPS has no float64, and any device can be too small for it.
+    for place in dict.fromkeys(["cpu"] if device.startswith("mps") else [device, "cpu"]):
+        try:
+            return _runs(moved_to(case, place)), ""
+        except Exception as error:
+            why = f"{type(error).__name__}: {error}".partition("\n")[0][:200]
+            if not isinstance(error, torch.OutOfMemoryError):
+                break
+    return [], why
+
+
+def _runs(case: Case) -> list[Observation]:
+    with contextlib.ExitStack() as stack:
+        stack.enter_context(torch.set_grad_enabled(case.settings.backward))
+        stack.enter_context(functorch.restoring_state())
+        if case.settings.backward and is_accelerator(case.settings.device):
+            stack.enter_context(torch.autograd.graph.save_on_cpu())
+        return [_run(case, None), *(_run(case, seed) for seed in range(_SAMPLES))]
 
 
 class _Widening(Interpreter):
@@ -69,7 +85,11 @@ def _run(case: Case, seed: int | None) -> Observation:
                     factor = torch.rand(value.shape, generator=generator, device="cpu") * 4 - 2
                 value = value + error * factor.to(value.device)
             interpreter.values[node.name] = value
-    return observe(case, interpreter.load(case.graph.returns), restorer)
+    seen = observe(case, interpreter.load(case.graph.returns), restorer)
+    only_read = [n.name for n in case.graph.nodes if case.written.isdisjoint(n.facts.aliases)]
+    for name in only_read:
+        seen.pop(("input", name), None)
+    return on_host(case, seen)
 
 
 def _in_float64(node: Node) -> Node:

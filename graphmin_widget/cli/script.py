@@ -2,17 +2,20 @@
 
 import contextlib
 import faulthandler
+import os
 import random
 import sys
 import types
+from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 import torch
 
-from graphmin_widget.checks.check import Check
+from graphmin_widget.checks.check import DEVICE_FAULT, Check
 from graphmin_widget.cli.output import say
-from graphmin_widget.cli.supervisor import Supervision
+from graphmin_widget.cli.supervisor import DEVICE_FAILED, Supervision
 from graphmin_widget.errors import GraphminError, NothingFails
 from graphmin_widget.system.heartbeat import Activity, Beat, Heartbeat
 from graphmin_widget.system.user_traceback import print_from
@@ -37,6 +40,9 @@ def capture(
     orders = Orders(
         check, stops, _CALLS_AFTER_NAN, before_call or 0, supervision.stop_before, heartbeat
     )
+    orders = replace(orders, on_device_fault=partial(_leave_to_supervisor, path))
+    if supervision.status == DEVICE_FAILED:
+        orders = replace(orders, what_ended_it=DEVICE_FAULT)
     caught, ending, has_failed = Caught(False, orders), "finished", False
     for seed in (random.seed, np.random.seed, torch.manual_seed):
         seed(supervision.seed)
@@ -74,6 +80,12 @@ def capture(
             " ".join(filter(None, ["" if is_cut_short else f"The script {ending}.", report.news()]))
         )
     return caught
+
+
+def _leave_to_supervisor(path: Path, error: Exception) -> None:
+    print_from(str(path.absolute()), error)
+    sys.stdout.flush()
+    os._exit(DEVICE_FAILED)
 
 
 def _execute(path: Path, arguments: list[str]) -> None:

@@ -42,6 +42,7 @@ _TIMES_THE_LONGEST = 10
 _SHORTEST_TIMEOUT = 30
 _TIME_TO_OBEY = 10
 _POLL = 0.1
+DEVICE_FAILED = 215  # the child's status after a kernel's fault
 
 
 @dataclass(frozen=True)
@@ -53,6 +54,7 @@ class Supervision:
     started: float
     stop_before: int = 0
     ending: str = ""  # how the first run ended
+    status: int = 0
     timeout: float | None = None
 
 
@@ -81,6 +83,8 @@ class _Ending:
         place = _PLACES.get(self.beat.activity, "outside compiled code").format(self.beat.call)
         if self.killed_for:
             return f"made no progress for {time.time() - self.beat.since:.0f} s {place}"
+        if self.status == DEVICE_FAILED:
+            return f"had a kernel fail on the device {place}"
         if self.status < 0:
             return f"died of {signal.Signals(-self.status).name} {place}"
         return f"ended its process with status {self.status} {place}"
@@ -94,7 +98,9 @@ def supervise(as_json: bool, timeout: float | None, budget: float | None) -> int
         is_fault = ending.killed_for in ("", "hang") and ending.beat.activity in _PLACES
         if is_fault and not ranks.is_distributed():
             say(f"The script {ending}. Running it again, to stop just before that.")
-            orders = replace(orders, stop_before=ending.beat.event, ending=str(ending))
+            orders = replace(
+                orders, stop_before=ending.beat.event, ending=str(ending), status=ending.status
+            )
             if ending.killed_for and not timeout:
                 orders = replace(orders, timeout=max(_SHORTEST_TIMEOUT, 3 * ending.longest))
             ending = _run_child(orders, timeout, budget)

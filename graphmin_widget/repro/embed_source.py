@@ -7,7 +7,7 @@ import textwrap
 import types
 from typing import Any
 
-from graphmin_widget._torch import name_tables
+from graphmin_widget._torch import name_tables, triton_kernels
 from graphmin_widget._torch.custom_ops import CustomOp
 from graphmin_widget.case.literals import Printer, identifier, quoted
 
@@ -68,11 +68,15 @@ class UserCode:
             if function := getattr(op, role):
                 names[role] = f"{made}_{role}"
                 self._embed_source(names[role], function, rename=True)
-        keywords = {"mutates_args": op.written, "schema": op.schema}
+        keywords: dict[str, Any] = {"mutates_args": op.written, "schema": op.schema}
+        keywords |= {"device_types": op.device_types} if op.device_types else {}
         arguments = (
             f"{quoted(op.name)}, {names['implementation']}, {Printer().arguments((), keywords)}"
         )
-        lines = [f"{made} = torch.library.custom_op(\n    {arguments}\n)"]
+        lines = [f"{made} = torch.library.{op.maker}(\n    {arguments}\n)"]
+        for device, kernel in op.kernels:
+            self._embed_source(name := f"{made}_{identifier(device or 'any')}", kernel, rename=True)
+            lines.append(f"{made}.register_kernel({Printer()(device)}, {name})")
         if op.fake:
             lines.append(f"{made}.register_fake({names['fake']})")
         if op.backward:
@@ -98,9 +102,14 @@ class UserCode:
                 self._imports.add(name)
             else:
                 self.blocks.append(f"import {home} as {name}")
+        elif triton_kernels.is_kernel(value):
+            self._embed_kernel(name, value)
         elif op_name := name_tables.custom_op_name(value):
             operator = f"torch.ops.{op_name.replace('::', '.')}"
             self.blocks.append(f"def {name}(*args):\n    return {operator}(*args)")
+        elif triton_kernels.as_source(value):
+            self._imports.add("triton")
+            self.blocks.append(f"{name} = {triton_kernels.as_source(value)}")
         elif _is_library(home) and not is_example(value) and (statement := _import_of(name, value)):
             self.blocks.append(statement)
         elif isinstance(value, types.FunctionType | type):
@@ -114,6 +123,17 @@ class UserCode:
                 self._embed(inner, held)
             self._imports.update(printer.imports)
             self.blocks.append(f"{name} = {text}")
+
+    def _embed_kernel(self, name: str, kernel: Any) -> None:
+        function, decorators = triton_kernels.taken_apart(kernel)
+        printer = Printer()
+        printer.taken |= {name, *self._bound}
+        lines = [f"@triton.{kind}({printer.arguments((), given)})" for kind, given in decorators]
+        for inner, held in printer.foreign.items():
+            self._embed(inner, held)
+        self._embed_source(name, function, rename=True)
+        self._imports.update({"triton", *printer.imports})
+        self.blocks[-1] = "\n".join([*lines, self.blocks[-1]])
 
     def _embed_source(self, name: str, value: Any, rename: bool) -> None:
         """`rename` also drops decorators, for functions that the caller registers itself."""

@@ -14,7 +14,7 @@ from graphmin_widget.case.case import Case
 from graphmin_widget.case.graph import Ref, fresh_name
 from graphmin_widget.case.literals import quoted
 from graphmin_widget.case.restoring import SEED
-from graphmin_widget.case.specs import TensorSpec
+from graphmin_widget.case.specs import TensorSpec, is_accelerator
 from graphmin_widget.case.values import ObjectValue, TensorValue, tensor_values
 from graphmin_widget.checks.check import Check
 from graphmin_widget.checks.failure import Failure
@@ -99,8 +99,9 @@ class _Composer:
         own = UserCode(printer.imports)
         paths = dict.fromkeys(node.path for node in case.graph.walk())
         operators = {op.name: op for op in map(custom_ops.behind, paths) if op}
-        for op in () if self._recipe.setup else operators.values():
-            own.define(op)
+        for op in operators.values():
+            if op.implementation or not self._recipe.setup:  # or `setup` is what defines it
+                own.define(op)
         for name, value in list(printer.foreign.items()):
             own.bind(name, value)
         clashes = (own.names - printer.foreign.keys()) & printer.taken
@@ -139,6 +140,8 @@ class _Composer:
         for path, value in (settings.config | afresh).items():
             printer.imports.add(config.split(path)[0])
             lines.append(f"{path} = {printer(value)}")
+        if index := torch.device(settings.device).index:
+            lines.append(f"torch.accelerator.set_device_index({index})")
         return lines + self._switches(block=False)
 
     def _switches(self, block: bool) -> list[str]:
@@ -238,6 +241,8 @@ class _Composer:
                 "seeds = [torch.arange(o.numel()).cos().view(o.shape).to(o) for o in outputs]",
                 "torch.autograd.backward(outputs, seeds)",
             ]
+        if is_accelerator(case.settings.device):  # or a kernel's fault would go unnoticed
+            lines.append("torch.accelerator.synchronize()")
         return self.in_blocks(lines)
 
     def in_blocks(self, lines: list[str]) -> list[str]:

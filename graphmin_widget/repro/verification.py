@@ -11,6 +11,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
+from graphmin_widget.checks import device_faults
 from graphmin_widget.checks.crashes import cause_of
 from graphmin_widget.checks.failure import Failure, skeleton
 from graphmin_widget.checks.report import Emit
@@ -88,5 +89,7 @@ def reproduces(path: Path, failure: Failure, launch: Launcher) -> bool:
     # A traceback quotes the script, and the script holds the words that are looked for.
     own_lines = {line.strip() for line in path.read_text(encoding="utf-8").splitlines()}
     said = "\n".join(line for line in output.splitlines() if line.strip() not in own_lines)
+    if failure.is_fatal:  # whichever library is called next reports a kernel's fault
+        return status != 0 and bool(device_faults.named_in(said))
     has_failed = status != 0 or failure.identity[:1] == ("stderr",)
     return has_failed and failure.headline in skeleton(said)

@@ -29,6 +29,20 @@ def is_poisoned(device: str) -> bool:
     return False
 
 
+def first_error(error: Exception, device: str) -> Exception:
+    """A kernel's fault is reported by whichever call comes next, so this asks the device itself."""
+    try:
+        synchronize(device)
+    except RuntimeError as fault:
+        return error if str(fault).partition("\n")[0] in str(error) else fault
+    return error
+
+
+def is_this_process_poisoned() -> bool:
+    """It never starts a device, so it is safe in the user's process."""
+    return torch.cuda.is_initialized() and is_poisoned(f"cuda:{torch.cuda.current_device()}")
+
+
 def release_memory(device: str) -> int:
     """Frees cached memory for other workers. Returns the peak number of bytes reserved."""
     if not device.startswith("cuda"):

@@ -5,12 +5,12 @@ import ctypes
 import functools
 import operator
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import torch
 
-from graphmin_widget._torch import config, functorch, jit_fuser
+from graphmin_widget._torch import config, flex_attention, functorch, jit_fuser
 from graphmin_widget.case.settings import Settings
 from graphmin_widget.case.specs import is_accelerator
 
@@ -53,6 +53,31 @@ def _matmul_precision() -> str:
         return "high" if torch.backends.cuda.matmul.fp32_precision == "tf32" else "highest"
 
 
+def _precision_of(path: str) -> Any:
+    return operator.attrgetter(path)(torch.backends)
+
+
+def _mkldnn_precision(op: str) -> Switch:
+    """It reads as "ieee" unless it is lower than `matmul_precision` has made it."""
+    flag = _flag("ieee", f"backends.mkldnn.{op}.fp32_precision")
+
+    def read() -> str:
+        implied = {"high": "tf32", "medium": "bf16"}.get(_matmul_precision())
+        return "ieee" if flag.read() in ("none", op == "matmul" and implied) else flag.read()
+
+    return replace(flag, read=read)
+
+
+# The older switches set several of these at once, so putting those back is not enough.
+_PRECISIONS = (
+    "cuda.matmul",
+    "cudnn.conv",
+    "cudnn.rnn",
+    "mkldnn.matmul",
+    "mkldnn.conv",
+    "mkldnn.rnn",
+)
+
 SWITCHES: dict[str, Switch] = {
     "threads": _setter(None, "get_num_threads", "set_num_threads"),
     "default_dtype": _setter(torch.float32, "get_default_dtype", "set_default_dtype"),
@@ -61,6 +86,25 @@ SWITCHES: dict[str, Switch] = {
         _matmul_precision,
         torch.set_float32_matmul_precision,
         "torch.set_float32_matmul_precision({})",
+    ),
+    **{f"mkldnn_{op}_precision": _mkldnn_precision(op) for op in ("matmul", "conv", "rnn")},
+    "cudnn_tf32": Switch(
+        True,
+        lambda: _precision_of("cudnn.conv").fp32_precision == "tf32",
+        functools.partial(setattr, torch.backends.cudnn, "allow_tf32"),
+        "torch.backends.cudnn.allow_tf32 = {}",
+    ),
+    **{
+        f"{kind}_reduction": _flag(
+            True, f"backends.cuda.matmul.allow_{kind}_reduced_precision_reduction"
+        )
+        for kind in ("fp16", "bf16")
+    },
+    "fp16_accumulation": _flag(False, "backends.cuda.matmul.allow_fp16_accumulation"),
+    "half_math_sdp": _setter(
+        False,
+        "backends.cuda.fp16_bf16_reduction_math_sdp_allowed",
+        "backends.cuda.allow_fp16_bf16_reduction_math_sdp",
     ),
     "deterministic": _setter(0, "get_deterministic_debug_mode", "set_deterministic_debug_mode"),
     **{
@@ -120,6 +164,10 @@ def applied(settings: Settings) -> Iterator[None]:
         # A reduced graph may enter a mode and never exit it, so every switch is restored.
         stack.callback(torch.set_grad_enabled, torch.is_grad_enabled())
         stack.callback(torch.set_autocast_enabled, "cpu", torch.is_autocast_enabled("cpu"))
+        stack.enter_context(flex_attention.in_pieces())
+        for path in _PRECISIONS:
+            precision = _flag(None, f"backends.{path}.fp32_precision")
+            stack.callback(_put_back, precision, precision.read())
         for name, switch in SWITCHES.items():
             wanted, current = state.get(name, switch.default), switch.read()
             if not switch.block:

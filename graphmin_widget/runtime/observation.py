@@ -7,7 +7,8 @@ import torch
 from graphmin_widget.case.case import Case
 from graphmin_widget.case.graph import Ref
 from graphmin_widget.case.restoring import Restorer
-from graphmin_widget.case.structure import leaves
+from graphmin_widget.case.specs import is_accelerator
+from graphmin_widget.case.structure import leaves, map_leaves
 from graphmin_widget.case.values import tensor_values
 
 Place = Literal["output", "input", "gradient"]
@@ -31,6 +32,13 @@ def observe(case: Case, returned: Any, restorer: Restorer) -> Observation:
                 torch.zeros_like(leaf) if leaf.grad is None else leaf.grad for leaf in grads
             ]
     return seen
+
+
+def on_host(case: Case, seen: Observation) -> Observation:
+    """Frees the device, so that it holds the tensors of only one run at a time."""
+    if not is_accelerator(case.settings.device):
+        return seen
+    return map_leaves(lambda v: v.detach().cpu() if isinstance(v, torch.Tensor) else v, seen)
 
 
 def run_backward(returned: Any) -> None:

@@ -16,7 +16,7 @@ from typing import Any
 import cloudpickle
 import torch
 
-from graphmin_widget._torch import compiled, custom_ops
+from graphmin_widget._torch import compiled, custom_ops, triton_kernels
 from graphmin_widget._torch.operators import (
     CustomOpDef,
     OpOverload,
@@ -38,8 +38,12 @@ class Pickler(cloudpickle.Pickler):
             return _torch_module, (value.__name__,)  # torch.ops and the configs are odd modules
         if isinstance(value, types.CodeType):  # cloudpickle would drop the file name
             name = value.co_filename
-            lines = None if Path(name).is_file() else linecache.getlines(name)
+            # Triton reads a kernel's source, and a cluster lacks the user's script.
+            is_shared = Path(name).is_file() and "triton" not in sys.modules
+            lines = None if is_shared else linecache.getlines(name)
             return _code, (marshal.dumps(value), lines)
+        if triton_kernels.is_kernel(value):  # it holds locks and compiled code
+            return triton_kernels.put_together, triton_kernels.taken_apart(value)
         if isinstance(value, CustomOpDef):
             return _caller_of, tuple(qualified_name(value).split("::"))
         if (

@@ -15,7 +15,7 @@ from graphmin_widget.case.literals import Printer
 from graphmin_widget.case.restoring import SEED, Restorer
 from graphmin_widget.case.source import FunctionSource, function_source
 from graphmin_widget.runtime import accelerators, global_state
-from graphmin_widget.runtime.observation import Observation, observe
+from graphmin_widget.runtime.observation import Observation, observe, on_host
 
 FILENAME = re.compile(r"<graph(?: \d+)?>")
 _serial = itertools.count()
@@ -67,7 +67,7 @@ class Program:
         global_state.seed(SEED, case.settings.device)
         seen = observe(case, function(*arguments), restorer)
         accelerators.synchronize(case.settings.device)
-        return seen
+        return on_host(case, seen)
 
     def _scope(self) -> dict[str, Any]:
         """The module's globals, with every import and object that the printed source needs."""

@@ -31,10 +31,10 @@ from graphmin_widget.session.not_found import (
     WorkerLacks,
 )
 from graphmin_widget.targets import target_of
+from graphmin_widget.targets.running import NotCompared
 from graphmin_widget.workers.pool import CannotSend
 
 _MOST_REPEATED_CALLS = 8
-_FATAL = ("crash", "hang")
 Announce = Callable[[str], None]
 
 
@@ -227,6 +227,7 @@ class _Search:
         oracle, failure = self._oracle, outcome.failure
         if not failure:
             self._tried.append(Passed(replace(query, case=outcome.case), outcome.seconds))
+            self._tried += outcome.report.all(NotCompared)
         elif outcome.broken and not oracle.executor.pool.isolated:
             raise _cannot_run(failure, oracle)
         elif outcome.broken:
@@ -326,8 +327,8 @@ def _stopped(report: Report) -> Stopped | None:
 
 def _accounts_for(found: Found, seen: Failure) -> bool:
     """True if `found` is the failure that was `seen` in the user's own code."""
-    if seen.kind in _FATAL:  # a hang in capture is ended from within, and looks like a crash
-        return found.failure.kind in _FATAL
+    if seen.is_fatal:  # a hang in capture is ended from within, and looks like a crash
+        return found.failure.is_fatal
     return any(failure.has_same_cause(seen) for failure in (found.failure, *found.explains))
 
 
@@ -351,7 +352,7 @@ def _graph_break_note(outcome: Outcome) -> list[str]:
 
 def _is_worth_trying_here(result: NotFound, oracle: Oracle, may_be_patched: bool) -> bool:
     failures = [e.failure for e in result.tried if isinstance(e, FailedOtherwise | Stopped)]
-    could_kill = oracle.check.is_fatal or any(failure.kind in _FATAL for failure in failures)
+    could_kill = oracle.check.is_fatal or any(failure.is_fatal for failure in failures)
     is_settled = any(isinstance(each, FailedAsAWhole | NotReproduced) for each in result.tried)
     has_reason = may_be_patched or bool(result.all(WorkerLacks))
     return oracle.executor.could_run_here and has_reason and not (could_kill or is_settled)

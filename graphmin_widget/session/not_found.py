@@ -8,6 +8,7 @@ from graphmin_widget.checks.check import Check
 from graphmin_widget.checks.failure import Failure
 from graphmin_widget.errors import GraphminError, NothingFails
 from graphmin_widget.jobs.query import Query
+from graphmin_widget.targets.running import NotCompared
 
 Kind = TypeVar("Kind")
 
@@ -64,7 +65,9 @@ class WorkerLacks:
     reason: str
 
 
-Tried = Passed | FailedOtherwise | Stopped | FailedAsAWhole | NotReproduced | WorkerLacks
+Tried = (
+    Passed | FailedOtherwise | Stopped | FailedAsAWhole | NotReproduced | WorkerLacks | NotCompared
+)
 
 
 @dataclass(frozen=True)
@@ -104,6 +107,11 @@ class NotFound:
             return GraphminError(
                 f"This failure can be looked for only in a worker, but {lack.reason}. Define what "
                 "is missing in a function, and pass that as setup=."
+            )
+        for skipped in self.all(NotCompared):
+            return GraphminError(
+                "The compiled graph runs, but its results could not be checked, because eager mode "
+                f"ran out of memory. Pass smaller inputs.\n\n{skipped.reason}"
             )
         return self._nothing_fails()
 

@@ -10,6 +10,13 @@ from graphmin_widget.watching.program_report import ProgramReport
 from graphmin_widget.watching.sighting import Sighting
 from graphmin_widget.watching.tally import counted
 
+_OVERWRITTEN = "output of CUDAGraphs that has been overwritten"
+_ABOUT_CUDA_GRAPHS = (
+    "The program read a result of a compiled call after a later call had overwritten it. CUDA "
+    'graphs (mode="reduce-overhead") reuse their memory, so no graph is at fault. Clone the '
+    "results that you keep, or call torch.compiler.cudagraph_mark_step_begin() before each step."
+)
+
 
 @dataclass
 class ProgramSummary:
@@ -36,6 +43,8 @@ class ProgramSummary:
     def _verdict(self) -> tuple[str, bool]:
         """The first paragraph, and whether the compiled code is known to be free of the failure."""
         report = self.report
+        if report.error and _OVERWRITTEN in report.error.text:
+            return _ABOUT_CUDA_GRAPHS, False
         again = self.last_calls.error() if self.last_calls else None
         if again and not isinstance(again, NothingFails):
             return str(again), False

@@ -275,6 +275,7 @@ class Session:
             raise self._failed_start
         try:
             self.executor.await_site()
+            self._record_site()
             assert self._find
             found = self._find(self._announce)
             self._reducer.restate(
@@ -302,6 +303,12 @@ class Session:
             self._reducer.replan()  # another writer may have been at work
             self._publish(watching=False)
 
+    def _record_site(self) -> None:
+        """A run begins in the environment of its workers, which a cluster tells us only late."""
+        folder, theirs = self.store.folder, self.executor.site.environment
+        if theirs and not folder.has_records:
+            folder.write_header({**folder.environment(), **theirs})
+
     def _prepare_to_query(self) -> None:
         """Checks trust and the device, and confirms the failure. Call this before any candidate."""
         state, executor = self.state, self.executor
@@ -311,6 +318,7 @@ class Session:
             executor.site.checked(executor.device)
         executor.await_site()
         self._claim()
+        self._record_site()
         self.store.trust.require_runnable()  # claiming may have read more
         if confirming.is_needed(state.current, self.oracle):
             try:

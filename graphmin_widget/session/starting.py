@@ -12,11 +12,13 @@ from graphmin_widget.capturing.user_call import subject_of
 from graphmin_widget.case.case import Case
 from graphmin_widget.case.moving import moved_to
 from graphmin_widget.case.settings import Settings
+from graphmin_widget.checks import device_faults
 from graphmin_widget.checks.check import Check
 from graphmin_widget.errors import GraphminError
 from graphmin_widget.examples import BACKENDS
 from graphmin_widget.history.attempts import RunConditions
 from graphmin_widget.importers import as_events
+from graphmin_widget.runtime import accelerators
 from graphmin_widget.session import compile_names
 from graphmin_widget.session.find_failure import require_failure
 from graphmin_widget.session.find_in_program import ProgramSearch
@@ -32,6 +34,8 @@ from graphmin_widget.watching.caught import Caught
 def from_model(
     model: Any, inputs: Any, kwargs: Mapping[str, Any] | None, request: Request
 ) -> Session:
+    if accelerators.is_this_process_poisoned():
+        raise GraphminError(device_faults.RESTART)
     store = RunStore(RunFolder(request.run_dir))
     oracle = request.oracle(request.check or Check(), "cpu", store.folder.tensors, store.totals)
     if isinstance(model, Caught):

@@ -221,7 +221,9 @@ class RunFolder:
         """Deletes the tensors that only rejected candidates held."""
         for file in self.tensors.glob("[0-9a-f]" * KEY_LENGTH + "*"):
             if file.name not in keys:
-                file.unlink(missing_ok=True)
+                # Windows refuses while any process maps it, and a later call tries again.
+                with contextlib.suppress(FileNotFoundError, PermissionError):
+                    file.unlink()
 
     def abandon(self) -> None:
         """Releases the folder, and deletes the run's files if nothing was recorded."""

@@ -15,6 +15,7 @@ from graphmin_widget.checks.report import Emit
 from graphmin_widget.system.markdown import as_code
 from graphmin_widget.targets.target import EAGER_STAGE, Stage, Target
 
+_CUDA_GRAPHS = "torch._inductor.config.triton.cudagraphs"
 _STAGES = (
     EAGER_STAGE,
     Stage("Dynamo", "eager", is_usable=True),
@@ -35,6 +36,14 @@ class GraphBroke:
     reason: str
 
 
+def _uses_cuda_graphs(settings: Settings) -> bool:
+    switches = settings.options.get("triton.cudagraphs"), settings.config.get(_CUDA_GRAPHS)
+    is_mode = settings.mode == "reduce-overhead" or (
+        settings.mode == "max-autotune" and settings.device != "cpu"
+    )
+    return is_mode or any(switches) or settings.backend == "cudagraphs"
+
+
 class Compile(Target):
     uses_dynamo = True
     first_period: Period = "run"  # only Inductor reports its progress
@@ -47,6 +56,8 @@ class Compile(Target):
         # An unknown backend may do anything with what Dynamo gives it.
         *self._earlier, last = _STAGES[:count] if count else (*_STAGES[:2], own)
         self.name = last.name
+        if _uses_cuda_graphs(settings):
+            self.calls = 3  # the first warms up, the second records, and the third replays
 
     @staticmethod
     def applies(settings: Settings, check: Check) -> bool:

@@ -6,11 +6,14 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
+import torch
+
 from graphmin_widget._torch.inductor_progress import PastTheFailure
 from graphmin_widget.case.case import Case
 from graphmin_widget.checks import comparison, exceptions, nonfinite, warning_capture
 from graphmin_widget.checks.failure import PERIODS, Failure, Kind, Period
 from graphmin_widget.checks.report import Emit, Entered
+from graphmin_widget.runtime import accelerators
 from graphmin_widget.runtime.observation import Observation
 from graphmin_widget.runtime.program import Program
 
@@ -34,6 +37,13 @@ class Disqualified:
     """The candidate shows the symptom, but for a reason that does not count."""
 
     why: str
+
+
+@dataclass(frozen=True)
+class NotCompared:
+    """There is no eager result to compare with."""
+
+    reason: str
 
 
 @dataclass(frozen=True)
@@ -75,12 +85,13 @@ class CaseRun:
             try:
                 # The reference goes first: an error there is not the compiler's fault.
                 if is_first and "warning" not in kinds:
-                    self._expected = self._target.reference(program, kinds)
+                    self._expected = self._reference()
                     self._seconds_to_run = time.monotonic() - start
                 actual = self._run_compiled()
                 if self._expected is None:
                     self._seconds_to_run = time.monotonic() - start
             except Exception as error:
+                error = accelerators.first_error(error, program.case.settings.device)
                 return [exceptions.describe(error, self._during, program)]
         # Outside the `try`, so that a fault in comparing is never taken for the user's.
         if "nan" in kinds:
@@ -91,6 +102,16 @@ class CaseRun:
         if "mismatch" in kinds and self._expected is not None:
             return comparison.find(program.case, self._expected, actual, self._target.check)
         return found
+
+    def _reference(self) -> Observation | None:
+        """A compiled graph can fit where eager mode does not, and that is no bug."""
+        try:
+            return self._target.reference(self._program, self._plan.kinds)
+        except torch.OutOfMemoryError as error:
+            if not self._target.compiles:
+                raise
+            self._emit(NotCompared(str(error)))
+        return None
 
     def _run_compiled(self) -> Observation:
         target, program = self._target, self._program

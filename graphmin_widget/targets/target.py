@@ -120,16 +120,16 @@ class Target:
         if self.calls == 1:
             gap = [""] if script.input_lines else []
             return [*script.input_lines, *gap, *script.call(compiled)]
-        body = indented([*script.input_lines, *script.call("scripted")])
-        return [f"scripted = {compiled}", f"for _ in range({self.calls}):", *body]
+        body = indented([*script.input_lines, *script.call("compiled_fn")])
+        return [f"compiled_fn = {compiled}", f"for _ in range({self.calls}):", *body]
 
     def script_comparison(self, printer: Printer) -> list[str]:
         """The lines that set `expected` and `actual`, given a function `run(f)`."""
         compiled = self.expression(printer)
         if self.calls == 1:
             return ["expected = run(fn)", f"actual = run({compiled})"]
-        loop = [f"for _ in range({self.calls}):", "    actual = run(scripted)"]
-        return ["expected = run(fn)", f"scripted = {compiled}", *loop]
+        loop = [f"for _ in range({self.calls}):", "    actual = run(compiled_fn)"]
+        return ["expected = run(fn)", f"compiled_fn = {compiled}", *loop]
 
 
 def indented(lines: list[str]) -> list[str]:

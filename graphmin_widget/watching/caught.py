@@ -7,9 +7,10 @@ from types import TracebackType
 
 from graphmin_widget._torch import compiled, tracebacks
 from graphmin_widget.capturing.call import Call
-from graphmin_widget.checks import exceptions
+from graphmin_widget.checks import device_faults, exceptions
 from graphmin_widget.checks.failure import Failure
 from graphmin_widget.errors import GraphminError
+from graphmin_widget.runtime import accelerators
 from graphmin_widget.watching.program_report import LastCall, ProgramReport
 from graphmin_widget.watching.sighting import Sighting
 from graphmin_widget.watching.watcher import Orders, Stop, Watcher
@@ -45,7 +46,9 @@ class Caught:
         self._report = report = _report_of(watcher, error, self.error is not None)
         if self.error and self._announces:
             traceback.print_exception(self.error)
-        if self._announces and (news := report.news()):
+        if self._announces and accelerators.is_this_process_poisoned():
+            _say(device_faults.RESTART)
+        elif self._announces and (news := report.news()):
             _say(f"{news}\nOpen it with graphmin_widget.debug(caught).")
         return self.error is not None or isinstance(error, Stop)
 

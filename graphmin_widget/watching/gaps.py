@@ -78,7 +78,7 @@ def _typical(tensor: torch.Tensor) -> float:
         return 0.0
     sizes = _wide(tensor).abs()
     mean = float(sizes.mean())
-    return mean if math.isfinite(mean) else float(sizes.nan_to_num_(0, 0, 0).double().mean())
+    return mean if math.isfinite(mean) else float(sizes.nan_to_num_(0, 0, 0).cpu().double().mean())
 
 
 def _measure(want: torch.Tensor, got: torch.Tensor, typical: float, floor: float) -> Measure:

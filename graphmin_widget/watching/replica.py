@@ -7,7 +7,7 @@ from typing import Any, Literal
 
 import torch
 
-from graphmin_widget._torch import autograd_graph
+from graphmin_widget._torch import autograd_graph, flex_attention
 from graphmin_widget._torch.tensors import version
 from graphmin_widget.case.case import Case
 from graphmin_widget.case.restoring import with_history
@@ -134,7 +134,11 @@ def _isolated() -> Iterator[None]:
     has_grad, caches = torch.is_grad_enabled(), torch.is_autocast_cache_enabled()
     torch.set_autocast_cache_enabled(False)
     try:
-        with autograd_graph.without_saved_tensor_hooks(), global_state.autocast_restored():
+        with (
+            autograd_graph.without_saved_tensor_hooks(),
+            global_state.autocast_restored(),
+            flex_attention.in_pieces(),
+        ):
             yield
     finally:
         torch.set_grad_enabled(has_grad)

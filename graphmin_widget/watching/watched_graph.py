@@ -26,7 +26,7 @@ _HAS_EFFECTS = re.compile(
     r"c10d|_dtensor|symm_mem|torch\.distributed|\b_?print\b|torchbind|torch\.ops\.streams"
 )
 # These change a tensor without raising its version, and at times without changing its values.
-_WRITES_UNSEEN = re.compile(r"_get_data_attr|_data_attr|_fused_\w+_$|^set_$")
+_WRITES_UNSEEN = re.compile(r"_get_data_attr|_data_attr|_fused_\w+_$|^set_$|triton_kernel")
 _READS_STORAGE = {"as_strided", "as_strided_", "as_strided_scatter", "storage_offset"}
 
 

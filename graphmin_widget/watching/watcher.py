@@ -18,9 +18,10 @@ from graphmin_widget.capturing.call import overridden
 from graphmin_widget.case.case import Case
 from graphmin_widget.case.settings import Settings
 from graphmin_widget.case.structure import leaves
-from graphmin_widget.checks.check import Check
+from graphmin_widget.checks import device_faults
+from graphmin_widget.checks.check import DEVICE_FAULT, Check
 from graphmin_widget.history.watched import Moment
-from graphmin_widget.runtime import global_state
+from graphmin_widget.runtime import accelerators, global_state
 from graphmin_widget.system.heartbeat import Activity, Beat, Heartbeat
 from graphmin_widget.watching.gradient_hooks import Flow, GradientHooks
 from graphmin_widget.watching.inspector import Inspector
@@ -49,6 +50,8 @@ class Orders:
     before_call: int = 0  # stop there, and check nothing
     before_event: int = 0  # stop there, because an earlier run of the program ended there
     heartbeat: Heartbeat = field(default_factory=Heartbeat)
+    what_ended_it: Check = field(default_factory=lambda: Check(("crash", "hang")))  # at that event
+    on_device_fault: Callable[[Exception], None] | None = None
 
 
 @dataclass
@@ -76,7 +79,7 @@ class Watcher:
         self.has_recompiled = False
         self._thread, self._owner = _ThisThread(), threading.get_ident()
         self._lock = threading.RLock()
-        self._events = 0
+        self._events, self._last_begun = 0, Beat(Activity.SCRIPT)
         self._recompiled: weakref.WeakSet[Any] = weakref.WeakSet()
         self._silence, self._reported = _FIRST_REPORT, time.monotonic()
 
@@ -179,7 +182,9 @@ class Watcher:
         self._beat(beat)
         try:
             returned = function(*args)
+            accelerators.synchronize(replica.graph.settings.device if replica else "cpu")
         except Exception as error:
+            self._end_if_device_failed(error)
             if replica and not graph_hooks.is_control_flow(error):
                 self._raised(error, recent, lambda: Run(replica, moment).cases)
             self._resume()
@@ -220,6 +225,7 @@ class Watcher:
                         raise Unwatchable(
                             "return a view that is then changed, in their backward pass"
                         )
+                    accelerators.synchronize(replica.graph.settings.device)
                     actual: Any = {("gradient", i): value for i, value in flow.inputs.items()}
                     self.inspector.inspect(Run(replica, moment, flow.seeds), actual)
                 self._resume()
@@ -232,8 +238,14 @@ class Watcher:
             return ()
         return (graph.case([*arguments, *graph.held], global_state.read_state()),)
 
+    def _end_if_device_failed(self, error: Exception) -> None:
+        """The inputs are lost with the device, so only another run of the program can get them."""
+        if self.orders.on_device_fault and device_faults.named_in(str(error)):
+            self._beat(self._last_begun)
+            self.orders.on_device_fault(error)
+
     def _raised(self, error: Exception, recent: RecentCall, cases: Callable[[], Any]) -> None:
-        if not isinstance(error, torch.OutOfMemoryError):
+        if not (isinstance(error, torch.OutOfMemoryError) or device_faults.named_in(str(error))):
             with self._checking(recent):
                 self.inspector.saw_error(error, recent.moment, cases)
 
@@ -246,6 +258,9 @@ class Watcher:
             with self._lock:
                 yield
         except Exception as error:
+            if device_faults.named_in(str(error)):  # the program would have met it later
+                self._end_if_device_failed(error)
+                raise
             recent.is_covered = False
             first_line = str(error).strip().partition("\n")[0][:200]
             why = f"could not be checked, because of {type(error).__name__}: {first_line}"
@@ -260,10 +275,13 @@ class Watcher:
     def _begin(self, activity: Activity, moment: Moment, cases: Callable[[], Any]) -> Beat:
         self._events += 1
         if self._events == self.orders.before_event:
-            self.stopped_at = Sighting(moment, "crashed or hung", Check(("crash", "hang")), cases())
+            check = self.orders.what_ended_it
+            what = "failed on the device" if check == DEVICE_FAULT else "crashed or hung"
+            self.stopped_at = Sighting(moment, what, check, cases())
             raise Stop
-        self._beat(beat := Beat(activity, self._events, moment.call))
-        return beat
+        self._last_begun = Beat(activity, self._events, moment.call)
+        self._beat(self._last_begun)
+        return self._last_begun
 
     def _beat(self, beat: Beat) -> None:
         self.orders.heartbeat.write(beat)

@@ -20,7 +20,9 @@ MOST_WORKERS = 4
 _MEMORY_PER_WORKER = 1 << 30
 
 
-def pool_for(workers: int | None, device: str, setup: Setup, needs_gpu: bool = False) -> Pool:
+def pool_for(
+    workers: int | None, device: str, setup: Setup, needs_gpu: bool = False, turn: int = 0
+) -> Pool:
     """Set `needs_gpu` when the case is on the CPU but its code uses a GPU anyway."""
     if workers == 0:
         return InProcess()
@@ -32,7 +34,7 @@ def pool_for(workers: int | None, device: str, setup: Setup, needs_gpu: bool = F
     visible, index = gpu_info.nvidia_gpus() if kind == "cuda" else [], int(number or 0)
     if index >= len(visible):  # free memory is unknown, and each worker copies the case
         return Spawned(workers or 1, setup, device)
-    placement = Placement(visible, index, fixed=workers is not None)
+    placement = Placement(visible, index, fixed=workers is not None, turn=turn)
     return Spawned(workers or _affordable(), setup, device, placement)
 
 

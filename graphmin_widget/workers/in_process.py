@@ -11,8 +11,10 @@ from typing import Any
 import numpy as np
 
 from graphmin_widget._torch import dynamo_cleanup
-from graphmin_widget.checks import exceptions
+from graphmin_widget.checks import device_faults, exceptions
 from graphmin_widget.checks.report import Job, JobRaised, Report
+from graphmin_widget.errors import GraphminError
+from graphmin_widget.runtime import accelerators
 from graphmin_widget.runtime.program import FILENAME
 from graphmin_widget.workers import private_cache
 from graphmin_widget.workers.pool import Cancelled
@@ -37,6 +39,8 @@ class InProcess:
             scratch.cleanup()
 
     def run(self, job: Job) -> Report:
+        if accelerators.is_this_process_poisoned():
+            raise GraphminError(device_faults.RESTART)
         messages: list[object] = []
         start = time.perf_counter()
         try:

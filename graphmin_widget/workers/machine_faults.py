@@ -3,6 +3,7 @@
 import errno
 import re
 
+from graphmin_widget.checks import kernel_builds
 from graphmin_widget.checks.failure import Failure, shortened
 from graphmin_widget.checks.report import JobRaised, Report
 from graphmin_widget.errors import GraphminError
@@ -70,6 +71,8 @@ def may_be_from_the_cache(failure: Failure) -> bool:
     if failure.identity[:1] == ("CppCompileError",):
         errors = (line for line in failure.text.splitlines() if "error" in line)
         return any(map(_DAMAGED_SOURCE.search, errors))
+    if failure.identity[:1] == (kernel_builds.IDENTITY,):  # every build passes through the cache
+        return bool(re.search(r"cache\.py|UnpicklingError|JSONDecodeError", str(failure.identity)))
     is_abrupt = failure.kind in ("exception", "crash") and failure.during != "eager"
     return is_abrupt and bool(_LOADING_FROM_CACHE.search(failure.text))
 

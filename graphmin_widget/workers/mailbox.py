@@ -13,7 +13,8 @@ from pathlib import Path
 from typing import Any
 
 from graphmin_widget.checks import exceptions
-from graphmin_widget.checks.report import Job, JobRaised, Report
+from graphmin_widget.checks.failure import Failure
+from graphmin_widget.checks.report import Job, JobRaised, Judged, Report
 from graphmin_widget.runtime import pickling
 from graphmin_widget.workers import machine_faults, private_cache
 from graphmin_widget.workers.pool import CannotSend, WorkerLost
@@ -46,17 +47,18 @@ def write_job(job: Job, parent: Path) -> Path:
     return folder
 
 
-def work(folder: Path) -> None:
-    """Runs the job in `folder`. This is called in the worker."""
+def work(folder: Path) -> bool:
+    """Runs the job in `folder`, in the worker. Returns True if a kernel failed on the device."""
     try:
-        _work(folder)
+        return any(failure.is_fatal for failure in _work(folder))
     except OSError:  # the job's own errors have been caught
         os._exit(_CANNOT_REPORT)
     except MemoryError:
         os._exit(_NO_MEMORY_TO_REPORT)
 
 
-def _work(folder: Path) -> None:
+def _work(folder: Path) -> list[Failure]:
+    failures: list[Failure] = []
     loaded, worker = set(sys.modules), os.getpid()
     with (
         (folder / "messages").open("wb") as messages,
@@ -70,6 +72,8 @@ def _work(folder: Path) -> None:
         def emit(message: object) -> None:
             if os.getpid() != worker:  # the job forked, and this is the child
                 os._exit(0)
+            if isinstance(message, Judged | JobRaised) and message.failure:
+                failures.append(message.failure)
             content = pickling.dumps(message)
             try:
                 messages.write(content)
@@ -90,6 +94,7 @@ def _work(folder: Path) -> None:
                 stream.flush()
         emit(JobEnded([name for name in list(sys.modules) if name not in loaded]))
         faulthandler.disable()
+    return failures
 
 
 def collect(folder: Path, status: int, seconds: float, timed_out: bool, printed: bytes) -> Report:

@@ -11,16 +11,18 @@ _CONTEXT, _MARGIN = 1 << 30, 1.5
 class Placement:
     """Spreads workers over the GPUs of the requested model, while they have free memory."""
 
-    def __init__(self, gpus: list[Gpu], index: int, fixed: bool = False) -> None:
+    def __init__(self, gpus: list[Gpu], index: int, fixed: bool = False, turn: int = 0) -> None:
         """`gpus` are all that are visible, by torch's index, before any worker has started.
 
-        `fixed` means that the user chose the number of workers.
+        `fixed` means that the user chose the number of workers. Pools that share a machine each
+        have another `turn`, and start on another GPU.
         """
         self._fixed = fixed
         self._gpus, self._requested = gpus, gpus[index]
         others = [
             gpu for gpu in gpus if gpu.name == self._requested.name and gpu != self._requested
         ]
+        self._first = [self._requested, *others][turn % (len(others) + 1)]
         self._same_model = [self._requested, *sorted(others, key=lambda gpu: -gpu.free)]
         self.peak = 0  # the most bytes that a job has held
 
@@ -33,7 +35,7 @@ class Placement:
     def next_gpu(self, taken: list[Gpu]) -> Gpu:
         """Returns the GPU with the fewest workers, preferring those with room for another."""
         if not taken:
-            return self._requested
+            return self._first
         count = Counter(taken)
         usable = [gpu for gpu in self._same_model if self._capacity(gpu)] or [self._requested]
         return min(usable, key=lambda gpu: (count[gpu] >= self._capacity(gpu), count[gpu]))

@@ -1,5 +1,7 @@
 """Describes where jobs run (here or on a cluster): its devices and its torch version."""
 
+from collections.abc import Mapping
+from types import MappingProxyType
 from typing import Any
 
 import torch
@@ -11,6 +13,7 @@ from graphmin_widget.workers.cluster.worker_rpc import is_client
 
 class Here:
     notes: tuple[str, ...] = ()
+    environment: Mapping[str, str] = MappingProxyType({})  # how it differs from this process
     torch_version = str(torch.__version__)
 
     def offered(self) -> tuple[tuple[str, str], ...]:

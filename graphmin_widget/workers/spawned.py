@@ -11,6 +11,7 @@ from concurrent.futures import CancelledError, ThreadPoolExecutor
 from pathlib import Path
 
 from graphmin_widget.checks.report import Job, Report
+from graphmin_widget.errors import GraphminError
 from graphmin_widget.system.output_limit import OutputPipe
 from graphmin_widget.workers import launch, mailbox, spawned_worker
 from graphmin_widget.workers.gpu_info import Gpu
@@ -19,6 +20,10 @@ from graphmin_widget.workers.pool import Cancelled, NeverStarted, Setup, WorkerL
 
 _TIME_TO_DUMP = 0.2
 _POLL_SECONDS = 0.1
+
+
+class _NoContext(NeverStarted):
+    """A worker could not start the device."""
 
 
 class _Worker:
@@ -39,6 +44,8 @@ class _Worker:
         requests, answers = self.process.stdin, self.process.stdout
         assert requests and answers
         if not self._ready and not answers.readline():
+            if self.process.wait() == spawned_worker.NO_CONTEXT:
+                raise _NoContext(self._output.take().decode(errors="replace")[-2000:].strip())
             raise (
                 NeverStarted("A worker was killed as it started.")
                 if self.process.wait() < 0 or self._killed
@@ -89,6 +96,7 @@ class _WorkerGroup:
         content = mailbox.pack(setup)
         self._size, self._device, self._placement = size, device, placement
         self._gpus: dict[_Worker, Gpu] = {}
+        self._workers: set[_Worker] = set()
         self._lock = threading.Condition()
         self.folder = Path(tempfile.mkdtemp(prefix="graphmin-"))
         (self.folder / "setup").write_bytes(content)
@@ -106,12 +114,26 @@ class _WorkerGroup:
                 if (worker := self.idle.pop()).process.poll() is None:
                     return worker
                 self._remove(worker)
-            if not self._placement:
-                return _Worker(self.folder, self._device, {})
-            gpu = self._placement.next_gpu(list(self._gpus.values()))
-            worker = _Worker(self.folder, self._device, self._placement.variables(gpu))
-            self._gpus[worker] = gpu
+            if self._placement:
+                gpu = self._placement.next_gpu(list(self._gpus.values()))
+                worker = _Worker(self.folder, self._device, self._placement.variables(gpu))
+                self._gpus[worker] = gpu
+            else:
+                worker = _Worker(self.folder, self._device, {})
+            self._workers.add(worker)
             return worker
+
+    def make_do_without(self, worker: _Worker, reason: str) -> None:
+        """Goes on with the workers that have a context. Raises if there are none."""
+        with self._lock:
+            self._remove(worker)
+            self._size = max(len(self._workers), 1)
+            if not self._workers:
+                raise GraphminError(
+                    f"A worker could not start {self._device}. The device may be full, or reserved "
+                    "for one process. Free some of its memory, or pass workers=0 to use this "
+                    f"process. The error was:\n{reason}"
+                )
 
     def give_back(self, worker: _Worker) -> None:
         with self._lock:
@@ -124,11 +146,13 @@ class _WorkerGroup:
             self._lock.notify_all()
 
     def _is_full(self) -> bool:
-        return bool(self._placement and len(self._gpus) >= self._placement.workers(self._size))
+        most = self._placement.workers(self._size) if self._placement else self._size
+        return len(self._workers) >= most
 
     def _remove(self, worker: _Worker) -> None:
         worker.stop()
         self._gpus.pop(worker, None)
+        self._workers.discard(worker)
 
     def stop(self) -> None:
         for task in list(self.tasks):
@@ -212,6 +236,9 @@ class _Task:
             if self._cancelled:
                 raise Cancelled
             return worker.run(folder, timeout, device)
+        except _NoContext as error:
+            group.make_do_without(worker, str(error))
+            raise
         finally:
             self._worker = None
             group.give_back(worker)

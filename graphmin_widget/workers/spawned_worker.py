@@ -14,6 +14,8 @@ from graphmin_widget.runtime import accelerators, global_state
 from graphmin_widget.system import orphan_processes
 from graphmin_widget.workers import mailbox, warmup
 
+NO_CONTEXT = 216  # the exit status if the device cannot be started
+
 
 def main() -> None:
     folder, device = Path(sys.argv[1]), sys.argv[2]
@@ -33,15 +35,19 @@ def main() -> None:
         warmup.warm(backend)
     if setup := pickle.loads((folder / "setup").read_bytes()):
         global_state.run_setup(setup)
-    accelerators.start(device)  # so that a startup error is not blamed on a candidate
+    try:
+        accelerators.start(device)  # so that a startup error is not blamed on a candidate
+    except Exception as error:
+        print(f"{type(error).__name__}: {error}", flush=True)
+        os._exit(NO_CONTEXT)
     while True:
         answers.write(b"%d\n" % accelerators.release_memory(device))
         name, device = requests.get().split()
         for stream in (1, 2):  # an earlier job may have closed or redirected them
             os.dup2(output, stream)
         with orphan_processes.killed_afterwards():
-            mailbox.work(folder / name)
-        if accelerators.is_poisoned(device):
+            saw_a_fault = mailbox.work(folder / name)
+        if saw_a_fault or accelerators.is_poisoned(device):
             orphan_processes.kill_descendants(os.getpid())
             os._exit(0)
         torch.compiler.reset()

@@ -46,8 +46,8 @@ _HAS_STATUS = "(status) => document.querySelector('.graphmin')?.dataset.status =
 class Notebook:
     """A notebook of one cell."""
 
-    def __init__(self, page, url, token):
-        self.page, self._url, self._token = page, url, token
+    def __init__(self, playwright, page, url, token):
+        self.playwright, self.page, self._url, self._token = playwright, page, url, token
         page.set_default_timeout(PATIENCE * 1000)
         self.widget = page.locator(".graphmin")
 
@@ -59,7 +59,17 @@ class Notebook:
     def in_notebook_7(self):
         """The same notebook and kernel, in the other application."""
         with self.page.context.browser.new_page() as page:
-            other = Notebook(page, self._url, self._token)
+            other = Notebook(self.playwright, page, self._url, self._token)
+            other.go_to("notebooks")
+            yield other
+
+    @contextlib.contextmanager
+    def in_firefox(self, program):
+        """The same notebook and kernel, in an ordinary Firefox."""
+        launch = {"channel": "moz-firefox", "executable_path": program}
+        with self.playwright.firefox.launch(**launch) as browser:
+            page = browser.new_page(viewport={"width": 1280, "height": 800})
+            other = Notebook(self.playwright, page, self._url, self._token)
             other.go_to("notebooks")
             yield other
 
@@ -138,13 +148,14 @@ class Notebook:
 
 
 @contextlib.contextmanager
-def open_notebook(folder, **page_options):
+def open_notebook(folder, playwright=None, env=None, **page_options):
     nbformat.write(_empty_notebook(), folder / "scratch.ipynb")
-    with _server(folder) as (url, token), sync_playwright() as playwright:
+    driver = contextlib.nullcontext(playwright) if playwright else sync_playwright()
+    with _server(folder, env or {}) as (url, token), driver as playwright:
         chromium = shutil.which("chromium") or shutil.which("chromium-browser")
         browser = playwright.chromium.launch(executable_path=chromium)
         options = {"viewport": {"width": 1400, "height": 1000}, "reduced_motion": "reduce"}
-        notebook = Notebook(browser.new_page(**options | page_options), url, token)
+        notebook = Notebook(playwright, browser.new_page(**options | page_options), url, token)
         notebook.go_to("lab/tree")
         notebook.command("application:toggle-left-area")
         yield notebook
@@ -164,7 +175,7 @@ def _empty_notebook():
 
 
 @contextlib.contextmanager
-def _server(folder):
+def _server(folder, variables):
     """JupyterLab on a free local port, with none of the user's own settings."""
     home, token = folder / ".jupyter", secrets.token_hex()
     places = ["JUPYTER_CONFIG", "JUPYTER_DATA", "JUPYTER_RUNTIME", "JUPYTERLAB_WORKSPACES"]
@@ -184,7 +195,7 @@ def _server(folder):
     log = folder / "jupyterlab.log"
     with log.open("w") as output:
         server = subprocess.Popen(
-            command, cwd=folder, env=os.environ | env, stdout=output, stderr=output
+            command, cwd=folder, env=os.environ | env | variables, stdout=output, stderr=output
         )
     try:
         yield _wait_for_url(server, home / "JUPYTER_RUNTIME", log), token

@@ -152,14 +152,14 @@ def test_the_page_follows_a_search_that_python_drives(notebook):
 def test_a_large_graph_is_folded_and_find_opens_the_way_to_a_node(notebook):
     widget = notebook.show("gw.debug(tower(), x, check=has_sin)")
     folded = names(widget)
-    assert len(folded) < 30 and "sin" not in folded
+    assert len(folded) < 30 and "add_300" not in folded
 
-    widget.get_by_label("Find").fill("sin")
+    widget.get_by_label("Find").fill("add_300")
     widget.get_by_label("Find").press("Enter")
-    expect(widget.locator("[data-node=sin]")).to_be_in_viewport()
+    expect(widget.locator("[data-node=add_300]")).to_be_in_viewport()
     expect(widget.get_by_role("tabpanel")).to_contain_text("f32[2, 3]")
     widget.get_by_role("tab", name="Code").click()
-    expect(widget.locator("[aria-current=true]")).to_have_text(re.compile(r"sin = .*sin\("))
+    expect(widget.locator("[aria-current=true]")).to_have_text(re.compile("add_300 = "))
 
     notebook.click("Fold")
     assert names(widget) == folded

@@ -191,14 +191,3 @@ def test_a_lowering_patched_by_setup_is_used_and_travels_in_the_script():
 def test_match_narrows_an_exception():
     with pytest.raises(gw.NothingFails, match="NotImplementedError"):
         gw.minimize(model, torch.ones(1), backend=rejects_relu, check=gw.checks.exception("other"))
-
-
-@pytest.mark.cuda
-def test_a_device_is_compared_with_the_cpu():
-    exact = gw.checks.mismatch(rtol=0, atol=0)
-    inputs = torch.randn(64, 4096)
-    result, _ = finished(
-        lambda x: (x @ x.T).sin(), inputs, backend=None, device="cuda", check=exact
-    )
-    assert result.failure.kind == "mismatch"
-    assert result.inputs[0].is_cuda

@@ -27,3 +27,18 @@ def test_a_case_runs_without_the_config_that_it_has_dropped():
         with global_state.applied(Settings(config={"torch._inductor.config.cpp.threads": 3})):
             assert not torch._inductor.config.freezing
         assert config.changes() == changes
+
+
+def test_precision_flags_travel_and_the_users_own_are_left_alone():
+    backends = torch.backends
+    with global_state.applied(Settings()):  # it puts back what the user changes here
+        backends.mkldnn.conv.fp32_precision = "bf16"
+        backends.cuda.matmul.allow_fp16_accumulation = backends.cuda.matmul.allow_tf32 = True
+        backends.cudnn.allow_tf32 = False
+        state, matmul = global_state.read_state(), backends.mkldnn.matmul.fp32_precision
+        assert {"mkldnn_conv_precision", "fp16_accumulation", "cudnn_tf32"} <= state.keys()
+        with global_state.applied(Settings(state={"matmul_precision": "medium"})):
+            assert global_state.read_state().keys() == {"threads", "matmul_precision"}
+        assert global_state.read_state() == state
+        assert backends.mkldnn.matmul.fp32_precision == matmul
+    assert global_state.read_state().keys() == {"threads"}

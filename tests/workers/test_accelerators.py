@@ -1,4 +1,4 @@
-"""The logic around a GPU, on stand-ins. tests/workers/test_cuda.py has the real thing."""
+"""The logic around a GPU, on stand-ins. tests/gpu has the real thing."""
 
 import os
 import time
@@ -42,6 +42,7 @@ def test_workers_spread_over_gpus_of_one_model_while_they_fit():
     assert (placement.workers(8), placement.workers(2), placed(placement, 3)) == (3, 2, "baa")
     assert placement.variables(CARDS[1]) == {}
     assert placement.variables(CARDS[0]) == {"CUDA_VISIBLE_DEVICES": "GPU-b,GPU-a,GPU-c,GPU-d"}
+    assert [placed(Placement(CARDS, 0, turn=turn), 1) for turn in range(4)] == list("abda")
     placement.peak = 50 * GB
     assert (placement.workers(8), placed(placement, 2)) == (1, "bb")
 

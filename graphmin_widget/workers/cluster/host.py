@@ -6,6 +6,7 @@ run's tensors in its own directory, and hands jobs to an ordinary local pool.
 
 import contextlib
 import os
+import platform
 import shutil
 import tempfile
 import threading
@@ -55,6 +56,11 @@ def describe() -> dict[str, Any]:
         "version": our_version(),
         "torch": str(torch.__version__),
         "devices": tuple(devices.present()),
+        "environment": {
+            "torch": str(torch.__version__),
+            "python": platform.python_version(),
+            "platform": platform.platform(),
+        },
     }
 
 
@@ -127,7 +133,9 @@ def run(lease: str, name: str, job: bytes, request: dict[str, Any]) -> Report | 
             for key in request["needs"]:
                 _link(hosted.tensors / key, folder / key)
             if device not in hosted.pools:
-                hosted.pools[device] = pool_for(request["slots"], device, hosted.setup)
+                hosted.pools[device] = pool_for(
+                    request["slots"], device, hosted.setup, turn=request["turn"]
+                )
             pool = hosted.pools[device]
             if request["inductor"] is not None:
                 pool.warm_up(request["inductor"])

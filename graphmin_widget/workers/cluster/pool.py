@@ -14,6 +14,7 @@ from pathlib import Path
 from graphmin_widget.checks.report import Job, Report
 from graphmin_widget.runtime import pickling
 from graphmin_widget.workers.cluster import transfer
+from graphmin_widget.workers.cluster.demand import Demand
 from graphmin_widget.workers.cluster.remote_jobs import Packed
 from graphmin_widget.workers.cluster.tensor_locations import Check, TensorLocations, WorkerLease
 from graphmin_widget.workers.cluster.worker_registry import WorkerRegistry
@@ -33,8 +34,10 @@ class Cluster:
         self.inductor: bool | None = None
         self.on_wait: Callable[[str], None] = lambda _: None  # gets "" when the wait is over
         self._state: _OpenPool | None = None
+        self._demand = Demand(registry.rpc)
 
     def submit(self, job: Job, timeout: float, device: str = "cpu") -> "_RemoteJob":
+        self._demand.renew()
         self._count(device)
         self._state = self._state or _OpenPool(
             TensorLocations(self.registry.rpc, self._setup, self.folder)
@@ -50,17 +53,17 @@ class Cluster:
             return
         kind = "" if device in ("cpu", "meta") else f" with {device}"
         self.on_wait(f"Waiting for the cluster to have a worker{kind}")
-        demand = self.registry.rpc.send(None, "describe")  # an adaptive cluster grows for a task
         try:
             while not self._count(device):
                 self.registry.checked(device)
                 check()
+                self._demand.renew()
                 time.sleep(10 * TICK)
         finally:
-            demand.release()
             self.on_wait("")
 
     def close(self) -> None:
+        self._demand.end()
         state, self._state = self._state, None
         if state:
             state.closed.set()
@@ -186,6 +189,7 @@ class _RemoteJob:
             "timeout": self._timeout,
             "needs": list(self._blobs),
             "slots": slots,
+            "turn": self._pool.registry.turn_on_its_machine(lease.address),
             "inductor": self._pool.inductor,
         }
 

@@ -1,9 +1,10 @@
 """Tracks the cluster's workers as they come and go, with their devices and torch versions."""
 
+import sys
 import threading
 import time
 from collections import Counter
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import torch
@@ -13,6 +14,7 @@ from graphmin_widget.workers.cluster.worker_rpc import TICK, WorkerRpc, our_vers
 from graphmin_widget.workers.pool import WorkerLost
 
 _TIME_TO_IMPORT = 30
+_PYTHON = "{}.{}".format(*sys.version_info)
 
 
 @dataclass(frozen=True)
@@ -20,6 +22,7 @@ class _WorkerInfo:
     torch: str = ""
     devices: tuple[str, ...] = ()
     problem: str = ""
+    environment: dict[str, str] = field(default_factory=dict)
 
 
 class WorkerRegistry:
@@ -49,7 +52,7 @@ class WorkerRegistry:
                 address, info = next(iter(self._infos.items()))
                 raise GraphminError(
                     f"The Dask worker at {address} {info.problem}. Install graphmin-widget "
-                    f"{our_version()} and torch where the cluster's workers run."
+                    f"{our_version()} and torch, on Python {_PYTHON}, where the workers run."
                 )
             if (
                 usable
@@ -90,6 +93,17 @@ class WorkerRegistry:
                 notes.append(f"A worker of the cluster is left out, as it {reason}.")
         return tuple(dict.fromkeys(notes))
 
+    @property
+    def environment(self) -> dict[str, str]:
+        """The torch, Python and platform of the workers that are used."""
+        used = (info for info in list(self._infos.values()) if info.torch == self.torch_version)
+        return next((info.environment for info in used), {})
+
+    def turn_on_its_machine(self, address: str) -> int:
+        """Numbers the workers of one machine, so that each can take another of its GPUs."""
+        machine = address.rpartition(":")[0]
+        return sum(a < address for a in list(self._infos) if a.rpartition(":")[0] == machine)
+
     def offered(self) -> tuple[tuple[str, str], ...]:
         return tuple((name, f"{name} (cluster)") for name in list(self._devices))
 
@@ -115,6 +129,10 @@ class WorkerRegistry:
 
     def _ask(self, address: str) -> None:
         if address not in self._asked:
+            # Functions travel as bytecode, which another version of Python cannot run.
+            if (python := self.rpc.python_at(address)) not in ("", _PYTHON):
+                self._infos[address] = _WorkerInfo(problem=f"has Python {python}, not {_PYTHON}")
+                return
             self._asked[address] = self.rpc.send(address, "describe")
         if not self._asked[address].done():
             return
@@ -128,7 +146,7 @@ class WorkerRegistry:
         else:
             is_same = len({found["version"], our_version()} - {""}) < 2
             self._infos[address] = (
-                _WorkerInfo(found["torch"], found["devices"])
+                _WorkerInfo(found["torch"], found["devices"], "", found["environment"])
                 if is_same
                 else _WorkerInfo(problem=f"has graphmin-widget {found['version']}")
             )

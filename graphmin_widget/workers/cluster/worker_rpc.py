@@ -61,6 +61,18 @@ class WorkerRpc:
         with self._translated():
             return self._client.submit(call, name, *arguments, key=key, workers=address)
 
+    def backlog(self, count: int) -> list[Any]:
+        """Submits tasks that wait for a resource which no worker has."""
+        keys = [f"graphmin-demand-{uuid.uuid4().hex}" for _ in range(count)]
+        with self._translated():
+            return self._client.map(int, range(count), key=keys, resources={"graphmin-demand": 1})
+
+    def python_at(self, address: str) -> str:
+        """The worker's version, such as "3.11". Asking for it sends none of our code."""
+        with self._translated():
+            workers = self._client.get_versions()["workers"]
+        return ".".join(workers.get(address, {}).get("host", {}).get("python", "").split(".")[:2])
+
     def scatter(self, address: str, content: bytes) -> Any:
         with self._translated():
             return self._client.scatter(content, [address], hash=False, timeout=_TIME_TO_ANSWER)

@@ -1,5 +1,6 @@
 // Messages on a widget's comm wait behind a busy cell. In JupyterLab a second comm can have a
-// subshell of its own, so Pause arrives at once. Other hosts offer no kernel to open one on.
+// subshell of its own, so Pause arrives at once. VS Code also lets us open one. Where the host gives
+// no kernel, or opening fails, the widget's own comm is used.
 import type { PageMessage } from "../types";
 
 interface Comm {
