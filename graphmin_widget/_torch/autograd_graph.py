@@ -45,3 +45,8 @@ def without_saved_tensor_hooks() -> contextlib.AbstractContextManager[None]:
     if not torch._C._autograd._top_saved_tensors_default_hooks(True):
         return contextlib.nullcontext()
     return torch.autograd.graph.saved_tensors_hooks(torch.Tensor.detach, lambda tensor: tensor)
+
+
+def never_compiled(function: Any) -> Any:
+    """Like `torch.compiler.disable`, but it imports Dynamo only once the function is called."""
+    return torch._disable_dynamo(function)

@@ -25,6 +25,8 @@ class _Pickler(cloudpickle.Pickler):
     def reducer_override(self, value: Any) -> Any:
         if callable(value) and (path := Function.of(value).path).startswith("torch.ops."):
             return pkgutil.resolve_name, (path.replace(".", ":", 1),)
+        if isinstance(value, types.ModuleType) and value.__name__.startswith("torch.ops"):
+            return pkgutil.resolve_name, (value.__name__.replace(".", ":", 1),)
         return super().reducer_override(value)
 
 

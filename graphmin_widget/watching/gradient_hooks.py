@@ -141,7 +141,7 @@ def _add(totals: dict[int, Any], index: int, gradient: torch.Tensor | None) -> N
         totals[index] = gradient.detach() if so_far is None else so_far + gradient.detach()
 
 
-@torch.compiler.disable
+@autograd_graph.never_compiled
 def _untraced(hook: Callable[..., None], *arguments: Any) -> None:
     """Dynamo would compile a hook when `backward` is called inside a compiled function."""
     hook(*arguments)

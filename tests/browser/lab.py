@@ -68,7 +68,11 @@ class Notebook:
         """The same notebook and kernel, in an ordinary Firefox."""
         launch = {"channel": "moz-firefox", "executable_path": program}
         with self.playwright.firefox.launch(**launch) as browser:
-            page = browser.new_page(viewport={"width": 1280, "height": 800})
+            # An ordinary Firefox cannot emulate these.
+            media = dict.fromkeys(
+                ["color_scheme", "reduced_motion", "forced_colors", "contrast"], "null"
+            )
+            page = browser.new_page(viewport={"width": 1280, "height": 800}, **media)
             other = Notebook(self.playwright, page, self._url, self._token)
             other.go_to("notebooks")
             yield other

@@ -72,12 +72,12 @@ def test_a_path_that_cannot_be_a_file_is_named():
         "export run run/tensors/page.html",
     ],
 )
-def test_a_command_refuses_such_a_path_before_it_does_anything(words, monkeypatch, capsys):
+def test_a_command_refuses_such_a_path_before_it_does_anything(words, monkeypatch, capfd):
     finished("run")
     Path("train.py").write_text("open('ran', 'w')")
     before = contents()
     monkeypatch.setattr(sys, "argv", ["graphmin", *words.split()])
     with pytest.raises(SystemExit) as stop:
         cli.main()
-    assert stop.value.code == 1 and "for itself" in capsys.readouterr().err
+    assert stop.value.code == 1 and "for itself" in capfd.readouterr().err
     assert contents() == before

@@ -4,6 +4,7 @@ import msgspec
 import pytest
 
 import graphmin_widget as gw
+from graphmin_widget.minimizer import session_of
 from graphmin_widget.view import messages
 from graphmin_widget.view.details import detail
 from graphmin_widget.view.recording import recording
@@ -16,7 +17,9 @@ def test_what_is_sent_matches_its_declared_types():
     minimizer = gw.Minimizer(*chain(6), check=has_nodes("sin_3"))
     minimizer.run(until_success=True)
     minimizer.rerun([0])
-    recorded = json.loads(json.dumps(messages.to_json(recording(minimizer, values=False))))
+    recorded = json.loads(
+        json.dumps(messages.to_json(recording(session_of(minimizer), values=False)))
+    )
     decoded = msgspec.json.decode(json.dumps(recorded), type=messages.Recording)
     assert len(decoded.attempts) == len(minimizer.history) > 0
 

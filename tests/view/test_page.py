@@ -125,7 +125,9 @@ def test_a_recording_stores_each_node_once_and_gives_every_checkpoint_back():
 
     assert [a["verdict"] for a in recording["attempts"]] == ["same", "passes"] * 15
     assert all(len(rows) < 400 for rows in recording["tables"].values())
-    own_parts = [attempt | {"lesson": None} for attempt in recording["attempts"]]
+    own_parts = [
+        attempt | {"lesson": None, "conclusion": None} for attempt in recording["attempts"]
+    ]
     assert len(json.dumps(own_parts)) < 500 * 30
     for number, point in enumerate(recording["checkpoints"]):
         for key in ("nodes", "code"):

@@ -51,7 +51,7 @@ def test_a_cell_with_nothing_to_shrink_says_why(shell, capsys):
         shell.run_cell_magic("graphmin", "", "x = 1")
     with pytest.raises(ZeroDivisionError):
         shell.run_cell_magic("graphmin", "", "1 / 0")
-    assert "outside any compiled call" in capsys.readouterr().err
+    assert "outside compiled code" in capsys.readouterr().err
     for line, message in [
         ("chek=1", "Unknown keyword chek"),
         ("nan", "Cannot read"),

@@ -214,7 +214,7 @@ def test_a_caller_that_goes_without_closing_leaves_nothing(client, tmp_path):
     with Keywords(scheduler=client.scheduler.address).resolved()["workers"] as other:
         registry = WorkerRegistry(other)
         locations = TensorLocations(registry.rpc, None, tmp_path)
-        locations.post_at(min(registry.slots("cpu")), lambda: None)
+        locations.lease_at(min(registry.slots("cpu")), lambda: None)
         assert leftovers(client)
     until(lambda: not leftovers(client))
     with pytest.raises(gw.GraphminError, match="client is closed"):

@@ -142,9 +142,9 @@ def test_workers_without_a_context_are_done_without_and_setup_is_not_blamed(tmp_
 
 def from_a_subprocess(place, message):
     return SubprocException(
-        'Traceback (most recent call last):\n  File "/x/_inductor/runtime/compile_tasks.py", '
-        f'line 1, in build\n    go()\n  File "/x/triton/compiler/{place}.py", line 7, in visit\n'
-        f"    raise it\ntriton.compiler.errors.CompilationError: at 3:4:\n  y = x\n  ^\n{message}\n",
+        'Traceback (most recent call last):\n  File "/x/compile_tasks.py", '
+        f'line 1, in build\n    go()\n  File "/triton/compiler/{place}.py", line 7, in visit\n'
+        f"    raise it\ntriton.errors.CompilationError: at 3:4:\n  y = x\n  ^\n{message}\n",
         "triton_poi_fused_add_0",
     )
 
@@ -168,7 +168,7 @@ def test_eager_mode_running_out_of_memory_is_not_shrunk_as_the_bug(monkeypatch):
         gw.minimize(lambda x: x.sin(), torch.ones(2), backend="eager", workers=0)
 
 
-@pytest.mark.parametrize("device", ["mps", "cuda"])
+@pytest.mark.parametrize("device", ["mps", "cuda"], ids=["no float64", "no room"])
 def test_the_float64_run_moves_to_the_cpu_if_the_device_cannot_do_it(device, monkeypatch):
     real, places = rounding._runs, []
 
