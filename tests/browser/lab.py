@@ -52,27 +52,16 @@ class Notebook:
         self.widget = page.locator(".graphmin")
 
     def go_to(self, route):
-        self.page.goto(f"{self._url}{route}/scratch.ipynb?token={self._token}")
+        self.page.goto(self.address(route))
         self.wait_for_kernel()
+
+    def address(self, route):
+        return f"{self._url}{route}/scratch.ipynb?token={self._token}"
 
     @contextlib.contextmanager
     def in_notebook_7(self):
         """The same notebook and kernel, in the other application."""
         with self.page.context.browser.new_page() as page:
-            other = Notebook(self.playwright, page, self._url, self._token)
-            other.go_to("notebooks")
-            yield other
-
-    @contextlib.contextmanager
-    def in_firefox(self, program):
-        """The same notebook and kernel, in an ordinary Firefox."""
-        launch = {"channel": "moz-firefox", "executable_path": program}
-        with self.playwright.firefox.launch(**launch) as browser:
-            # An ordinary Firefox cannot emulate these.
-            media = dict.fromkeys(
-                ["color_scheme", "reduced_motion", "forced_colors", "contrast"], "null"
-            )
-            page = browser.new_page(viewport={"width": 1280, "height": 800}, **media)
             other = Notebook(self.playwright, page, self._url, self._token)
             other.go_to("notebooks")
             yield other

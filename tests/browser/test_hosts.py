@@ -12,6 +12,7 @@ from pathlib import Path
 import pytest
 from playwright.sync_api import expect
 
+from tests.browser.firefox import open_firefox
 from tests.browser.lab import PATIENCE, open_notebook
 
 pytestmark = pytest.mark.browser
@@ -74,13 +75,29 @@ def test_it_works_in_marimos_shadow_root(shared_notebook):
         assert "cumsum" in Path(download.value.path()).read_text()
 
 
-def test_it_works_in_firefox(shared_notebook):
-    firefox = shutil.which("firefox") or shutil.which("firefox-esr")
-    if not firefox:
+def test_it_works_in_firefox(shared_notebook, tmp_path):
+    def shows(selector):
+        firefox.until(f"document.querySelector({selector!r})")
+
+    program = shutil.which("firefox") or shutil.which("firefox-esr")
+    if not program:
         pytest.skip("Firefox is not installed")
-    with shared_notebook.in_firefox(firefox) as notebook:
-        notebook.show(EXAMPLE)
-        step_run_and_see_the_result(notebook.page)
+    with open_firefox(program, tmp_path) as firefox:
+        firefox.go_to(shared_notebook.address("notebooks"))
+        panel = "jupyterapp.shell.currentWidget"
+        firefox.until(f"{panel}.sessionContext.session.kernel.connectionStatus === 'connected'")
+        firefox.until(
+            f"{panel}.content.activeCell.model.sharedModel.setSource({EXAMPLE!r}), "
+            "jupyterapp.commands.execute('notebook:run-cell'), true"
+        )
+        shows(".graphmin[data-status=idle] [data-node]")
+        firefox.click("Step")
+        shows(".graphmin[data-status=idle] [data-verdict]")
+        firefox.click("Run")
+        shows(".graphmin[data-status=done] [aria-label=Result]")
+        firefox.click("Export")
+        firefox.click("Copy the script")
+        firefox.until("document.querySelector('.graphmin').textContent.includes('Copied.')")
 
 
 @pytest.mark.thorough
