@@ -178,6 +178,13 @@ def compile_settings(given: dict[str, Any]) -> dict[str, Any]:
     return {name: readers[name](value) for name, value in given.items()}
 
 
+def dynamic_shapes(value: Any) -> Any:
+    if isinstance(value, dict | tuple | list | None) or hasattr(value, "dynamic_shapes"):
+        return value
+    advice = 'Pass what torch.export.export takes, such as {"x": {0: torch.export.Dim.AUTO}}.'
+    raise BadArgument("dynamic_shapes", value, advice)
+
+
 def _backend(value: Any) -> Any:
     if _can_take(value, 2, inspect.Signature.bind_partial):  # it may also take options or a mode
         return value

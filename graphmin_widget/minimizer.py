@@ -53,6 +53,7 @@ class Minimizer:
         options: dict[str, Any] | None = _AS_COMPILED,
         mode: str | None = _AS_COMPILED,
         dynamic: bool | None = _AS_COMPILED,
+        dynamic_shapes: Any = None,
         backward: bool = _AS_COMPILED,
         device: str | torch.device | None = None,
         check: str | Check | Predicate = "auto",
@@ -92,6 +93,7 @@ class Minimizer:
             None if run_dir is None else arguments.expanded_path("run_dir", run_dir),
             arguments.flag("trust", trust),
             own,
+            arguments.dynamic_shapes(dynamic_shapes),
         )
         if not isinstance(model, str | os.PathLike):
             self._session = starting.from_model(model, inputs, kwargs, request)

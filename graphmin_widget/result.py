@@ -14,7 +14,6 @@ from torch import fx
 from graphmin_widget import arguments
 from graphmin_widget.case.case import Case
 from graphmin_widget.case.moving import moved_to
-from graphmin_widget.case.source import function_source
 from graphmin_widget.case.to_dot import to_dot
 from graphmin_widget.case.to_fx import to_fx
 from graphmin_widget.diagnose import versions
@@ -26,6 +25,7 @@ from graphmin_widget.repro.writer import Repro
 from graphmin_widget.session import output_paths
 from graphmin_widget.session.session import Session
 from graphmin_widget.system.atomic_write import write_whole
+from graphmin_widget.targets import target_of
 from graphmin_widget.workers import devices
 
 if TYPE_CHECKING:
@@ -63,7 +63,7 @@ class Result:
     def source(self) -> str:
         """The smallest failing function, as text."""
         self._checkpoint.require_graph()
-        return function_source(self._checkpoint.case.graph).text
+        return target_of(self.settings).source(self._checkpoint.case).text
 
     @property
     def optimized_graph(self) -> str | None:
@@ -146,7 +146,8 @@ class Result:
             with tempfile.TemporaryDirectory(prefix="graphmin-") as folder:
                 script = result._write(Path(folder, "repro.py"), anonymizer).text
         hide = anonymizer.text if anonymizer else str
-        return bug_report(result.failure, script, explanation, session.executor, hide)
+        target = target_of(self.settings)
+        return bug_report(result.failure, script, explanation, session.executor, target, hide)
 
     def _confirmed(self) -> "Result":
         """A graph loaded from a file is first confirmed by `explain`, in a new checkpoint."""

@@ -31,6 +31,11 @@ def passes_through_compiled_code(trace: TracebackType | None) -> bool:
     )
 
 
+def passes_through_export(trace: TracebackType | None) -> bool:
+    exporters = ("torch.export", "torch._export", "torch.onnx", "torch._inductor", "onnxruntime")
+    return any(_module_of(frame).startswith(exporters) for frame, _ in traceback.walk_tb(trace))
+
+
 def is_inductor_output(frame: FrameType) -> bool:
     """True if the frame runs Python code that Inductor generated."""
     return _module_of(frame).startswith("torch._inductor.runtime.compile_tasks.")

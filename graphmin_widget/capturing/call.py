@@ -23,6 +23,7 @@ class Call:
     seen_shapes: Any = None  # Dynamo's memory of earlier calls, which makes a recompile dynamic
     # The model is called as it is, since the user compiled parts of it and not the whole.
     in_parts: bool = False
+    dynamic_shapes: Any = None  # as `torch.export.export` takes them
 
     def with_settings(self, given: dict[str, Any]) -> "Call":
         return replace(self, settings=overridden(self.settings, given))
@@ -76,6 +77,13 @@ def calls_to_try(call: Call, given: dict[str, Any]) -> list[Call]:
     # A model that uses a compiled helper, such as flex_attention, may be meant to be compiled too.
     is_default = all(target_of(part.settings).uses_inductor for part in parts)
     return [each.with_settings(given) for each in ([in_parts, call] if is_default else [in_parts])]
+
+
+def for_export(call: Call, dynamic_shapes: Any) -> Call:
+    """An exporter takes a module, so a program that was exported already becomes one again."""
+    is_program = type(call.model).__name__ == "ExportedProgram"
+    model = call.model.module(check_guards=False) if is_program else call.model
+    return replace(call, model=model, dynamic_shapes=dynamic_shapes)
 
 
 def _arguments(inputs: Any, kwargs: Mapping[str, Any]) -> tuple[tuple[Any, ...], dict[str, Any]]:

@@ -57,7 +57,7 @@ class RaisedAt:
 
 def capture(source: Call | PackedCall, folder: Path | None, timeout: float, emit: Emit) -> None:
     """Runs the call under Dynamo with no backend, and emits each graph as it runs."""
-    with opened(source) as (call, watch), config.patched(_CAPTURING), _reporting_users_line(emit):
+    with opened(source) as (call, watch), config.patched(_CAPTURING), reporting_users_line(emit):
 
         def capturing(own: dict[str, Any]) -> dict[str, Any]:
             """The keywords that capture the graphs of code which was compiled with `own`."""
@@ -101,14 +101,14 @@ def trace(source: Call | PackedCall, folder: Path | None, emit: Emit) -> None:
     with (
         opened(source) as (call, watch),
         compiled.redirected(lambda _: None),
-        _reporting_users_line(emit),
+        reporting_users_line(emit),
         Tracer(folder, emit, watch, call.settings.device),
     ):
         call.model(*call.args, **call.kwargs)
 
 
 @contextlib.contextmanager
-def _reporting_users_line(emit: Emit) -> Iterator[None]:
+def reporting_users_line(emit: Emit) -> Iterator[None]:
     try:
         yield
     except Exception as error:

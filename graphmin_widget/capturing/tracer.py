@@ -21,6 +21,8 @@ from graphmin_widget.case.structure import leaves, map_leaves
 from graphmin_widget.checks.report import Emit, Report
 from graphmin_widget.runtime import accelerators
 
+_HERE = str(Path(__file__).parent)
+
 
 @dataclass(frozen=True)
 class Calling:
@@ -115,7 +117,6 @@ class Tracer(TorchFunctionMode):
             "torch.Tensor."
         ):
             op, target = "call_method", name
-        stack = [frame for frame in traceback.extract_stack(limit=12) if frame.filename != __file__]
         return Node(
             fresh_name(
                 f"{getattr(target, 'label', name).strip('_').replace('.', '_')}_0", self._taken
@@ -125,19 +126,28 @@ class Tracer(TorchFunctionMode):
             args,
             kwargs,
             modes=modes.entered_since(self._modes),
-            facts=Facts(source=users_line("".join(traceback.format_list(stack)))),
+            facts=self._facts(),
         )
+
+    def _facts(self) -> Facts:
+        stack = [f for f in traceback.extract_stack(limit=16) if not f.filename.startswith(_HERE)]
+        return Facts(source=users_line("".join(traceback.format_list(stack))))
+
+    def _record(self, tensor: torch.Tensor) -> tuple[str, Any]:
+        """The name and the value of a new input."""
+        name = fresh_name("weight" if isinstance(tensor, torch.nn.Parameter) else "x", self._taken)
+        return name, self._recorder.record(tensor, name)
 
     def _argument(self, leaf: Any) -> Any:
         if not isinstance(leaf, torch.Tensor):
             return leaf
         if leaf not in self._refs:
-            is_weight = isinstance(leaf, torch.nn.Parameter)
-            name = fresh_name("weight" if is_weight else "x", self._taken)
             self._watch(leaf)
+            name, value = self._record(leaf)
+            is_weight = isinstance(leaf, torch.nn.Parameter)
             self._refs[leaf] = Ref(name)
             node = Node(name, "placeholder", facts=Facts(parameter=is_weight))
-            self._emit(Read(node, self._recorder.record(leaf, name)))
+            self._emit(Read(node, value))
         return self._refs[leaf]
 
 

@@ -19,7 +19,7 @@ from graphmin_widget.runtime.observation import run_backward
 from graphmin_widget.targets import target_of
 
 # Rounding adds up over a whole model, and there is no float64 run to measure it by.
-_ROUNDING = 0.05
+ROUNDING = 0.05
 _TRACED_ONLY = {"backend": "eager", "options": None, "mode": None}
 _NOT_COMPILED = {"disable": True}
 
@@ -39,12 +39,8 @@ class Agrees:
 def compare_traced(source: Call | PackedCall, check: Check, emit: Emit) -> None:
     """Compares Dynamo alone with eager mode, for a model whose graphs are known to be right."""
     if (expected := _reference(source)) is not None:
-        difference = _difference(_outputs(source, _TRACED_ONLY), expected, check, _ROUNDING)
-        emit(
-            Differs(f'mismatch, even with backend="eager": {difference}')
-            if difference
-            else Agrees()
-        )
+        how = difference(_outputs(source, _TRACED_ONLY), expected, check, ROUNDING)
+        emit(Differs(f'mismatch, even with backend="eager": {how}') if how else Agrees())
 
 
 def find_difference(source: Call | PackedCall, check: Check, emit: Emit) -> None:
@@ -52,27 +48,27 @@ def find_difference(source: Call | PackedCall, check: Check, emit: Emit) -> None
     expected = _reference(source) if "mismatch" in check.kinds else None
     # Tracing alone runs the same kernels as eager mode, so it must give the same numbers.
     if expected is not None and (
-        difference := _difference(_outputs(source, _TRACED_ONLY), expected, check)
+        how := difference(_outputs(source, _TRACED_ONLY), expected, check)
     ):
-        emit(Differs(f'mismatch, even with backend="eager": {difference}'))
+        emit(Differs(f'mismatch, even with backend="eager": {how}'))
         return
     actual = _outputs(source, {})
     has_tolerances = check.rtol is not None or check.atol is not None
-    if expected and has_tolerances and (difference := _difference(actual, expected, check)):
-        emit(Differs(f"mismatch: {difference}"))
+    if expected and has_tolerances and (how := difference(actual, expected, check)):
+        emit(Differs(f"mismatch: {how}"))
 
 
 def compare(source: Call | PackedCall, check: Check, emit: Emit) -> None:
     """Emits `Differs` if the compiled model's result is far from eager mode's."""
     expected, actual = _reference(source), _outputs(source, {})
-    if expected is not None and (difference := _difference(actual, expected, check, _ROUNDING)):
-        emit(Differs(difference))
+    if expected is not None and (how := difference(actual, expected, check, ROUNDING)):
+        emit(Differs(how))
 
 
 def _reference(source: Call | PackedCall) -> list[Any] | None:
     """The eager outputs, or None if two eager runs differ because of state or randomness."""
     first, second = _outputs(source, _NOT_COMPILED), _outputs(source, _NOT_COMPILED)
-    return None if _difference(second, first, Check()) else first
+    return None if difference(second, first, Check()) else first
 
 
 def _outputs(source: Call | PackedCall, overrides: dict[str, Any]) -> list[Any]:
@@ -101,10 +97,10 @@ def _has_data(value: Any) -> bool:
     return torch.is_tensor(value) and not value.is_meta
 
 
-def _difference(actual: list[Any], expected: list[Any], check: Check, least: float = 0) -> str:
+def difference(actual: list[Any], expected: list[Any], check: Check, least: float = 0) -> str:
     if len(actual) != len(expected):
         return f"{len(actual)} outputs, expected {len(expected)}"
     for index, pair in enumerate(zip(actual, expected, strict=True)):
-        if difference := plain_difference(*pair, check.rtol, check.atol, least):
-            return f"output {index}: {difference}"
+        if how := plain_difference(*pair, check.rtol, check.atol, least):
+            return f"output {index}: {how}"
     return ""

@@ -87,7 +87,8 @@ def _removable(graph: Graph, removed: set[str]) -> set[str]:
 
 
 def _can_be_input(node: Node) -> bool:
-    return node.facts.runs and not (is_object(node.facts.spec) or node.facts.wrapped)
+    facts = node.facts
+    return facts.runs and not (is_object(facts.spec) or facts.wrapped or facts.symbolic)
 
 
 def _new_outputs(graph: Graph, removed: set[str], outputs: set[str], expose: bool) -> list[str]:

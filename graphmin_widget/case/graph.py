@@ -52,6 +52,7 @@ class Facts:
     effect: bool = False  # it has another side effect, such as an assertion
     random: bool = False  # random or uninitialised: two runs need not agree
     wrapped: bool = False  # its value is only valid inside a transform such as vmap
+    symbolic: bool = False  # a number that export must see computed, so it cannot become an input
     runs: bool = True  # False if it, or something that it needs, fails in eager mode
 
 

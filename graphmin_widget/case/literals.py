@@ -19,21 +19,8 @@ from graphmin_widget.case.graph import fresh_name
 _RESERVED = {
     *dir(builtins),
     *("torch", "operator", "math", "fn", "self", "device"),
-    *(
-        "triton",
-        "_meta",
-        "_step",
-        "_carry",
-        "_x",
-        "_out",
-        "_ys",
-        "_grad",
-        "_score",
-        "_b",
-        "_h",
-        "_q",
-        "_k",
-    ),
+    *("_step", "_carry", "_x", "_out", "_ys", "_grad", "_score", "_b", "_h", "_q", "_k"),
+    *("triton", "_meta", "functools", "exported", "_model", "_deploy"),
     *("copy", "faulthandler", "pathlib", "re", "sys", "warnings", "caught", "warning"),
     *("outputs", "seeds", "saved", "stored", "compiled_fn", "run", "main", "expected", "actual"),
 }

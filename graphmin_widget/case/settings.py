@@ -5,7 +5,13 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 Backend = str | Callable[..., Any] | None
-_FLAG_DEFAULTS = {"mode": None, "dynamic": None, "fullgraph": False, "backward": False}
+_FLAG_DEFAULTS = {
+    "mode": None,
+    "dynamic": None,
+    "fullgraph": False,
+    "backward": False,
+    "example_scale": 1,
+}
 _TABLES = ("options", "config", "state")
 
 
@@ -20,6 +26,8 @@ class Settings:
     device: str = "cpu"
     config: dict[str, Any] = field(default_factory=dict)  # by full path: torch._dynamo.config.x
     state: dict[str, Any] = field(default_factory=dict)  # by name in `global_state.SWITCHES`
+    # A graph is exported with its dynamic sizes times this, and then run on its own inputs.
+    example_scale: float = 1
 
     @property
     def compile_keywords(self) -> dict[str, Any]:

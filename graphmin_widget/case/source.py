@@ -1,8 +1,11 @@
 """Prints a graph as a Python function. Workers compile this text, and repro scripts contain it."""
 
 import itertools
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
+
+import torch
 
 from graphmin_widget.case import modes, numpy_calls
 from graphmin_widget.case.functions import Function
@@ -12,6 +15,7 @@ from graphmin_widget.case.literals import Printer, identifier, is_plain_name
 from graphmin_widget.case.operators import AUGMENTED, BINARY, UNARY
 
 _INDENT = "    "
+_MODULE = torch.nn.Module()
 CHECKPOINT = "torch.ops.higher_order.tag_activation_checkpoint"
 AUTOGRAD_FUNCTION = "torch.ops.higher_order.autograd_function_apply"
 _DATA = "torch._C._autograd._get_data_attr"  # Dynamo emits it for `x.data` but cannot trace it
@@ -47,12 +51,39 @@ def function_source(graph: Graph, types: dict[str, str] | None = None) -> Functi
     printer, helpers = Printer(), list[Line]()
     writer = _Writer(graph, printer, helpers)
     body = writer.function("fn", types or {}, top=True)
-    lines = [*helpers, *body]
+    return _source([*helpers, *body], writer)
+
+
+def module_source(graph: Graph, held: Mapping[str, str]) -> tuple[FunctionSource, str]:
+    """Prints the graph as a module, and returns that with the name of its class.
+
+    `held` gives the role of each input that the module holds. It takes those in `__init__`.
+    """
+    printer, helpers = Printer(), list[Line]()
+    writer = _Writer(graph, printer, helpers)
+    kind, state = fresh_name("Model", printer.taken), writer.hold(held)
+    header, *body = writer.function("forward", {}, top=True)
+    passed = [name for name in writer.parameters if name not in state]
+    making = [f"def __init__({', '.join(['self', *state])}):", f"{_INDENT}super().__init__()"]
+    for name, role in state.items():
+        kept = (
+            f'self.register_buffer("{name}", {name})'
+            if role == "buffer"
+            else f"self.{name} = {name}"
+        )
+        making.append(_INDENT + kept)
+    members: list[Line] = [(text, None) for text in [*making, ""] if state]
+    members += [(f"def forward({', '.join(['self', *passed])}):", header[1]), *body]
+    indented = [(text and _INDENT + text, node) for text, node in members]
+    return _source([*helpers, (f"class {kind}(torch.nn.Module):", None), *indented], writer), kind
+
+
+def _source(lines: list[Line], writer: "_Writer") -> FunctionSource:
     return FunctionSource(
         "".join(f"{text}\n" for text, _ in lines),
         {number: name for number, (_, name) in enumerate(lines, 1) if name},
         writer.parameters,
-        printer,
+        writer.printer,
     )
 
 
@@ -69,6 +100,21 @@ class _Writer:
         self._wrappers: dict[str, str] = {}
         self._regions: dict[tuple[str, str], str] = {}
         self.parameters = {self._names[name]: graph[name] for name in graph.placeholders}
+
+    @property
+    def printer(self) -> Printer:
+        return self._print
+
+    def hold(self, roles: Mapping[str, str]) -> dict[str, str]:
+        """Makes these inputs attributes of `self`. Returns their roles, by their new names."""
+        held = {}
+        for text, node in list(self.parameters.items()):
+            if node.name in roles:
+                # A module already has members such as `training` and `type`.
+                name = fresh_name(f"{text}_", self._print.taken) if hasattr(_MODULE, text) else text
+                self.parameters = {name if k == text else k: v for k, v in self.parameters.items()}
+                self._names[node.name], held[name] = f"self.{name}", roles[node.name]
+        return held
 
     def function(self, name: str, types: dict[str, str], top: bool = False) -> list[Line]:
         for node in self._graph.nodes:

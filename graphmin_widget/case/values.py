@@ -17,15 +17,29 @@ MOST_IN_A_LITERAL = 16  # a script writes out the elements of a tensor this smal
 
 
 @dataclass(frozen=True)
+class ExportDim:
+    """How one dimension appears in `dynamic_shapes`: as `scale * Dim(name, min, max) + offset`."""
+
+    dim: int
+    size: int  # in the user's example
+    name: str = "AUTO"  # or "DYNAMIC", or the user's name for it
+    min: int | None = None
+    max: int | None = None
+    scale: int = 1
+    offset: int = 0
+
+
+@dataclass(frozen=True)
 class TensorValue:
     spec: TensorSpec
     owner: str  # values with the same owner and content share a storage
     content: Blob | Fill
     offset: int = 0
-    role: Literal["plain", "parameter", "buffer", "activation"] = "plain"
+    role: Literal["plain", "parameter", "buffer", "attribute", "activation"] = "plain"
     flags: tuple[Literal["conj", "neg", "zero"], ...] = ()
     dynamic_dims: tuple[int, ...] = ()
     must_stay_dynamic: bool = False  # the user's own `mark_dynamic`
+    export_dims: tuple[ExportDim, ...] = ()  # each counts only while it is in `dynamic_dims`
 
     def __hash__(self) -> int:
         return hash((self.owner, self.offset, self.spec.shape))  # hashing every field is slow

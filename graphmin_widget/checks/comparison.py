@@ -33,9 +33,14 @@ _EXAMPLES = 3
 Key = tuple[Place, str]
 
 
-def find(case: Case, expected: Observation, actual: Observation, check: Check) -> list[Failure]:
-    """The first mismatch of each class: dtype, shape, nan and values."""
-    precise = functools.cache(lambda: precise_runs(case))
+def find(
+    case: Case, expected: Observation, actual: Observation, check: Check, runs: int = 1
+) -> list[Failure]:
+    """The first mismatch of each class: dtype, shape, nan and values.
+
+    `runs` is how many times the graph was run on the same tensors.
+    """
+    precise = functools.cache(lambda: precise_runs(case, runs))
     tolerances, random = _tolerances_by_node(case), _random_keys(case, expected)
     gradients = [
         t.to_dense() for (place, _), ts in expected.items() if place == "gradient" for t in ts

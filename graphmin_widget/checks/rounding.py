@@ -25,13 +25,13 @@ _SAMPLES = 3
 _NARROWING_METHODS = ("half", "bfloat16", "float")
 
 
-def precise_runs(case: Case) -> tuple[list[Observation], str]:
+def precise_runs(case: Case, times: int = 1) -> tuple[list[Observation], str]:
     """The float64 reference, then the perturbed runs. If there are none, the text says why."""
     device, why = case.settings.device, ""
     # MPS has no float64, and any device can be too small for it.
     for place in dict.fromkeys(["cpu"] if device.startswith("mps") else [device, "cpu"]):
         try:
-            return _runs(moved_to(case, place)), ""
+            return _runs(moved_to(case, place), times), ""
         except Exception as error:
             why = f"{type(error).__name__}: {error}".partition("\n")[0][:200]
             if not isinstance(error, torch.OutOfMemoryError):
@@ -39,13 +39,13 @@ def precise_runs(case: Case) -> tuple[list[Observation], str]:
     return [], why
 
 
-def _runs(case: Case) -> list[Observation]:
+def _runs(case: Case, times: int) -> list[Observation]:
     with contextlib.ExitStack() as stack:
         stack.enter_context(torch.set_grad_enabled(case.settings.backward))
         stack.enter_context(functorch.restoring_state())
         if case.settings.backward and is_accelerator(case.settings.device):
             stack.enter_context(torch.autograd.graph.save_on_cpu())
-        return [_run(case, None), *(_run(case, seed) for seed in range(_SAMPLES))]
+        return [_run(case, seed, times) for seed in (None, *range(_SAMPLES))]
 
 
 class _Widening(Interpreter):
@@ -69,11 +69,11 @@ def _widened_up_front(case: Case) -> set[TensorValue]:
     }
 
 
-def _run(case: Case, seed: int | None) -> Observation:
+def _run(case: Case, seed: int | None, times: int) -> Observation:
     restorer = Restorer(case.values, case.written, widen=_widened_up_front(case))
     interpreter = _Widening(case, restorer)
     generator = torch.Generator().manual_seed(seed or 0)
-    for node in interpreter.nodes():
+    for node in (node for _ in range(times) for node in interpreter.nodes()):
         value = interpreter.run(_in_float64(node))
         spec = node.facts.spec
         is_new = node.is_call and node.facts.aliases == {node.name} and not node.facts.writes

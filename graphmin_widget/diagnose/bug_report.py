@@ -1,6 +1,7 @@
-"""Writes a bug report under the headings of PyTorch's issue form for torch.compile."""
+"""Writes a bug report under the headings of PyTorch's matching issue form."""
 
 import contextlib
+import importlib.metadata
 import os
 import platform
 import subprocess
@@ -11,6 +12,7 @@ import torch
 from graphmin_widget.checks.failure import Failure, shortened, writable
 from graphmin_widget.history.explanation import Explanation
 from graphmin_widget.system.markdown import as_code, fenced
+from graphmin_widget.targets.target import Target
 from graphmin_widget.workers.executor import Executor
 
 # GitHub refuses an issue of more than 65,536 characters.
@@ -22,10 +24,12 @@ def bug_report(
     script: str,
     explanation: Explanation,
     executor: Executor,
+    target: Target,
     hide: Callable[[str], str] = str,
 ) -> str:
     """`hide` removes the user's names from a text. The script has had them removed already."""
-    parts = ["### 🐛 Describe the bug", as_code(hide(failure.title)), hide(explanation.lead)]
+    tag = target.issue_tag and f"[{target.issue_tag}] "
+    parts = ["### 🐛 Describe the bug", as_code(tag + hide(failure.title)), hide(explanation.lead)]
     parts.append(fenced(script, "python"))
     if "_inputs.pt" in script:
         parts.append(
@@ -33,12 +37,12 @@ def bug_report(
             "widget's Download give both files."
         )
     log = shortened(hide(failure.text), _LONGEST_LOG)
-    parts += [hide(explanation.details), "### Error logs", fenced(log)]
-    parts += ["### Versions", fenced(_versions(executor))]
+    parts += [hide(explanation.details), "" if tag else "### Error logs", fenced(log)]
+    parts += ["### Versions", fenced(_versions(executor, target))]
     return writable("\n\n".join(filter(None, parts))) + "\n"
 
 
-def _versions(executor: Executor) -> str:
+def _versions(executor: Executor, target: Target) -> str:
     """Avoids `torch.utils.collect_env`, which takes seconds and starts CUDA in this process."""
     site = executor.site
     lines = {
@@ -53,6 +57,9 @@ def _versions(executor: Executor) -> str:
             "Python version": platform.python_version(),
             "Python platform": platform.platform(),
         }
+        for name in target.packages:
+            with contextlib.suppress(importlib.metadata.PackageNotFoundError):
+                lines[name] = importlib.metadata.version(name)
     return "\n".join(f"{name}: {value}" for name, value in lines.items())
 
 

@@ -29,8 +29,11 @@ from graphmin_widget.reduce import flakiness, gate
 from graphmin_widget.reduce.oracle import Oracle
 from graphmin_widget.strategies.inputs import tensor_inputs
 from graphmin_widget.targets import target_of
+from graphmin_widget.targets.exporter import Exporter
 
 _MOST_SECONDS = 180
+# Doing without a backward pass, or without other sizes, is no workaround.
+_NEEDED = {("backward", "backward"), ("example_scale", "example_scale")}
 
 
 class Experiments:
@@ -65,13 +68,13 @@ class Experiments:
             self._untested,
             blame.culprit if blame else None,
             listings_of(blame, self._point) if blame else (),
-            steps_were_tried=blame is not None,
+            steps_were_tried=blame is not None and self._target.uses_dynamo,
         )
 
     def _blame(self, stage: str | None) -> Blame | None:
-        if not self._target.uses_dynamo:
-            return None
         search = CulpritSearch(self._point, self._oracle, self._rate, self._announce)
+        if not self._target.uses_dynamo:  # an exporter only shows its output
+            return search.blame(()) if isinstance(self._target, Exporter) else None
         earlier = next((s for s in self._target.earlier_stages() if s.name == stage), None)
         # Inductor's steps can hide a fault that is there without them, but cannot be its cause.
         return search.blame(earlier.step_kinds) if earlier else search.blame()
@@ -80,8 +83,11 @@ class Experiments:
         self, tried: list[Option], backends: list[Option], call: Call | None
     ) -> Workaround | None:
         self._announce("Trying workarounds on the whole model")
-        # Turning off the backward pass is no workaround for someone who is training.
-        tried = [option for option in tried if ("backward", "backward") not in option.dropped]
+        tried = [option for option in tried if _NEEDED.isdisjoint(option.dropped)]
+        if isinstance(self._target, Exporter):
+            tried, backends = (
+                [replace(o, verb="Export") for o in each] for each in (tried, backends)
+            )
         original = self._point.first_with_this_failure()
         return workarounds.first_that_works(
             tried, backends, original, call, self._oracle, self._rate
@@ -93,13 +99,20 @@ class Experiments:
         tried = [self._variation(replace(o, change=s.name), "stage") for s, o in stages.items()]
         passed = self._try("earlier stages", tried)
         self._findings.append(Finding("stage", self._target.name, "same"))
-        failing = (f.change for f in self._findings if f.verdict != "passes")
+        partial = {stage.name for stage in stages if stage.is_partial}
+        failing = (
+            f.change
+            for f in self._findings
+            if f.verdict == "same" or (f.verdict == "other" and f.change not in partial)
+        )
         usable = [o for stage, o in stages.items() if stage.name in passed and stage.is_usable]
         return next(failing), usable[::-1]
 
     def _helpful_switches(self) -> list[Option]:
         if not (switches := options.of_the_compiler(self._target)):
             return []
+        if len(switches) == 1:
+            return self._try_options(switches)
         # If it still fails with all of them off, trying each would be a waste.
         self._try_options([options.together(switches)])
         return [] if self._findings[-1].verdict == "same" else self._try_options(switches)

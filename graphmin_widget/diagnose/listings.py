@@ -9,6 +9,7 @@ from graphmin_widget.diagnose.culprit import Blame
 from graphmin_widget.history.attempts import Checkpoint
 from graphmin_widget.history.culprit import Listing, ListingLine, Role
 from graphmin_widget.runtime.program import Program
+from graphmin_widget.targets import target_of
 
 _MOST_LINES = 600
 # GCC and Clang quote the line after the message.
@@ -27,7 +28,7 @@ def listings_of(blame: Blame, point: Checkpoint) -> tuple[Listing, ...]:
     for ran in report.all(StepRan):
         if ran.step == blame.step and ran.before:
             found |= {"before": ran.before, "after": ran.after}
-    program = Program(point.case)
+    program = Program(point.case, target_of(point.case.settings).source(point.case))
     error = _CPP_ERROR.search(report.failure.text) if report.failure else None
     return tuple(
         _listing(role, lines, program, error if role == "generated" else None)

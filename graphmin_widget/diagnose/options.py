@@ -21,13 +21,14 @@ class Option:
     flags: dict[str, Any] = field(default_factory=dict)
     patch: str = ""  # Python that changes the compiler
     step: str = ""  # the step that it turns off, if it is that narrow
+    verb: str = "Compile"
 
     @property
     def advice(self) -> str:
         if self.step:
             return f"Turn off {self.step}: run these lines before compiling."
         entries = " and ".join(f"`{path} = {value}`" for path, value in self.config.items())
-        return f"Set {entries} before compiling." if entries else f"Compile {self.change}."
+        return f"Set {entries} before compiling." if entries else f"{self.verb} {self.change}."
 
     @property
     def code(self) -> str:
@@ -48,8 +49,8 @@ def without_step(step: Step, subject: str) -> list[Option]:
 
 
 def of_stage(stage: Stage) -> Option:
-    change = f"with {as_code(f'backend={stage.backend!r}')}"
-    return Option(change, flags={"backend": stage.backend, "options": {}, "mode": None})
+    change = stage.advice or f"with {as_code(f'backend={stage.backend!r}')}"
+    return Option(change, flags={"backend": stage.backend, "options": stage.options, "mode": None})
 
 
 def listed(settings: Settings) -> dict[tuple[str, str], str]:
@@ -74,6 +75,10 @@ def of_the_user(settings: Settings) -> Iterator[Option]:
 def of_the_compiler(target: Target) -> list[Option]:
     return [
         Option(f"with `{config.split(path)[1]}={value}`", config={path: value})
+        if path.startswith("torch.")
+        else Option(
+            f"with `{path}={value}`", flags={"options": target.settings.options | {path: value}}
+        )
         for path, value in target.switches().items()
     ]
 

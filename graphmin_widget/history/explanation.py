@@ -78,14 +78,14 @@ class Explanation:
 
     @property
     def generated_code(self) -> str | None:
-        """The C++ or Triton that Inductor wrote for the graph, and the code that calls it."""
+        """The C++ or Triton that Inductor wrote for the graph, or its ONNX nodes."""
         listing = self._listing("generated")
         return listing.text if listing else None
 
     @property
     def lead(self) -> str:
         """The cause, and what the culprit changed, as Markdown."""
-        if not (self.culprit or self.steps_were_tried):
+        if not (self.culprit or self.steps_were_tried or self.listings):
             return ""
         parts = [f"**Cause.** {self.cause}"]
         before, after = self._listing("before"), self._listing("after")
@@ -99,6 +99,8 @@ class Explanation:
             ]
         elif without and code:
             parts += ["The code without (-) and with (+) that step:", _diff(without, code)]
+        elif code and not self.steps_were_tried and len(code.text) < _LONGEST_LISTING:
+            parts += ["The remaining calls became:", fenced(code.text)]
         return "\n\n".join(parts)
 
     def summaries(self) -> dict[Topic, str]:

@@ -4,10 +4,11 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
-from graphmin_widget._torch import compiler_output, compiler_steps, step_switches
+from graphmin_widget._torch import step_switches
 from graphmin_widget._torch.compiler_steps import Step
 from graphmin_widget.checks.report import Emit
 from graphmin_widget.jobs.query import Query
+from graphmin_widget.targets import target_of
 
 
 @dataclass(frozen=True)
@@ -17,7 +18,7 @@ class StepQuery(Query):
     off: frozenset[Step] = frozenset()
 
     def __call__(self, emit: Emit) -> None:
-        with compiler_steps.observed(self.off, emit), compiler_output.collected(emit):
+        with target_of(self.case.settings, self.check).observed(self.off, emit):
             super().__call__(emit)
 
 

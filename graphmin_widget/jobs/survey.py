@@ -11,7 +11,7 @@ import torch
 
 from graphmin_widget._torch import functorch
 from graphmin_widget._torch.tensors import is_zero_tensor, version
-from graphmin_widget.case import transforms
+from graphmin_widget.case import export_dims, transforms
 from graphmin_widget.case.case import Case
 from graphmin_widget.case.graph import Facts, Node
 from graphmin_widget.case.liveness import needed_for
@@ -86,7 +86,7 @@ def record(case: Case, names: Collection[str], folder: Path | None) -> dict[str,
             value, _ = _run(case, node, interpreter, owners)
             if node.name in wanted:
                 values = recorder.record(value, node.name)
-                recorded[node.name] = _kept_dynamic(values, node, dynamic)
+                recorded[node.name] = _kept_dynamic(values, node, case if dynamic else None)
     return recorded
 
 
@@ -155,11 +155,11 @@ def _dynamic_sizes(case: Case) -> bool:
     return any(value.dynamic_dims for value in tensors) or bool(leaves(case.values, DynamicInt))
 
 
-def _kept_dynamic(values: Any, node: Node, dynamic: bool) -> Any:
+def _kept_dynamic(values: Any, node: Node, case: Case | None) -> Any:
     """Keeps a size dynamic when its node becomes an input."""
-    if not dynamic or not node.facts.dynamic_dims:
+    if not case or not node.facts.dynamic_dims:
         return values
     if isinstance(values, TensorValue):
         dims = tuple(dim for dim in node.facts.dynamic_dims if dim < len(values.spec.shape))
-        return replace(values, dynamic_dims=dims)
+        return export_dims.inherited(replace(values, dynamic_dims=dims), tensor_values(case.values))
     return map_leaves(lambda leaf: DynamicInt(leaf) if type(leaf) is int else leaf, values)

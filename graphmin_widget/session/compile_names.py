@@ -12,6 +12,7 @@ from graphmin_widget.case.settings import Settings
 from graphmin_widget.checks.report import Emit
 from graphmin_widget.reduce.oracle import Oracle
 from graphmin_widget.targets import target_of
+from graphmin_widget.targets.exporter import Exporter
 from graphmin_widget.workers.pool import CannotSend
 
 # Asking for the whole list imports Dynamo, which takes seconds.
@@ -30,6 +31,12 @@ def require_known(given: dict[str, Any], settings: Settings, oracle: Oracle, ask
     this may start a worker to see which backends `setup` registers.
     """
     backend, target = settings.backend, target_of(settings, oracle.check)
+    for name in ("backward", "mode", "dynamic") if isinstance(target, Exporter) else ():
+        if given.get(name):
+            advice = (
+                f"backend={backend!r} has no such setting. It takes dynamic_shapes and options."
+            )
+            raise arguments.BadArgument(name, given[name], advice)
     # A cluster has its own torch and packages, so names cannot be checked here.
     if not target.uses_dynamo or oracle.executor.cluster:
         return
@@ -55,7 +62,7 @@ def _require_backend(name: str, oracle: Oracle, ask: bool) -> None:
             "Check the backend's name against torch.compiler.list_backends(exclude_tags=()), or "
             "register your own first."
         )
-        arguments.one_of("backend", name, [*known, "torchscript"], advice)
+        arguments.one_of("backend", name, [*known, "torchscript", "export", "aoti", "onnx"], advice)
 
 
 def _backends_after_setup(oracle: Oracle) -> list[str] | None:

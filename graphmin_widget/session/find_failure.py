@@ -3,7 +3,13 @@
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 
-from graphmin_widget.capturing import graph_capture, tracer, whole_model
+from graphmin_widget.capturing import (
+    export_capture,
+    graph_capture,
+    other_sizes,
+    tracer,
+    whole_model,
+)
 from graphmin_widget.capturing.call import Call
 from graphmin_widget.capturing.user_call import Subject, UserCall
 from graphmin_widget.case.case import Case
@@ -31,6 +37,7 @@ from graphmin_widget.session.not_found import (
     WorkerLacks,
 )
 from graphmin_widget.targets import target_of
+from graphmin_widget.targets.exporter import Exporter
 from graphmin_widget.targets.running import NotCompared
 from graphmin_widget.workers.pool import CannotSend
 
@@ -131,7 +138,8 @@ class _Search:
             yield from self._retry_for_flakiness(self._tried[start:])
             return
         note = f"The model was captured in this process, because {subject.why_not_packed}."
-        for found in self._in_call(subject, start):
+        is_exported = isinstance(target_of(subject.call.settings, self._oracle.check), Exporter)
+        for found in self._in_export(subject) if is_exported else self._in_call(subject, start):
             found = replace(found, call=subject.call)
             yield found.noting(note) if subject.why_not_packed else found
 
@@ -167,6 +175,40 @@ class _Search:
         if is_healthy and self._tries_whole and not self.substitute:
             self._announce("No graph fails alone; running the whole model")
             self._tried += self._as_a_whole(user)
+
+    def _in_export(self, user: UserCall) -> Iterator[Found]:
+        """Export may raise before it has a graph, so the calls of eager mode are tried first."""
+        executor, start = self._oracle.executor, len(self._tried)
+        if not executor.cluster:
+            target_of(user.call.settings).require_installed()
+        self._announce("Recording the model's calls")
+        report = user.run(executor, export_capture.trace, executor.folder, False)
+        if _stopped(report):
+            yield from self._in_trace(user, None)
+            return
+        for ran in report.all(graph_capture.GraphRan):
+            yield from self._in_exported_case(ran.case)
+        if self.substitute or not all(isinstance(each, Passed) for each in self._tried[start:]):
+            return
+        self._announce("No call fails; exporting the whole model")
+        report = user.run(executor, export_capture.compare, self._oracle.check)
+        stopped, differs = _stopped(report), report.last(whole_model.Differs)
+        self._tried += filter(None, [stopped, differs and FailedAsAWhole(differs.message)])
+        if stopped or differs:  # the model may take another path while it is exported
+            report = user.run(executor, export_capture.trace, executor.folder, True)
+            for ran in report.all(graph_capture.GraphRan):
+                yield from self._in_exported_case(ran.case)
+
+    def _in_exported_case(self, case: Case) -> Iterator[Found]:
+        yield from self._in_case(case)
+        for is_larger in (True, False):
+            if other := other_sizes.resized(case, is_larger):
+                # Export's own guards say whether that size is allowed.
+                guarded = replace(other, settings=replace(other.settings, backend="export"))
+                failure = self._oracle.ask(self._oracle.query(guarded)).failure
+                if not failure or failure.kind == "mismatch":
+                    yield from self._in_case(other, " at another size")
+                    return
 
     def _in_trace(self, user: UserCall, by_dynamo: Stopped | None) -> Iterator[Found]:
         """Looks in a trace of the calls that eager mode makes, which works without Dynamo."""

@@ -8,6 +8,8 @@ from graphmin_widget.checks.check import Check
 from graphmin_widget.checks.failure import Failure
 from graphmin_widget.errors import GraphminError, NothingFails
 from graphmin_widget.jobs.query import Query
+from graphmin_widget.targets import target_of
+from graphmin_widget.targets.exporter import Exporter
 from graphmin_widget.targets.running import NotCompared
 
 Kind = TypeVar("Kind")
@@ -145,9 +147,14 @@ class NotFound:
                 f'{other.title}. Pass check="{other.kind}", with no `match`, to chase it.'
             )
         is_lenient = self.check.rtol is None and self.check.atol is None
+        is_exported = isinstance(target_of(settings), Exporter)
         ideas = [
-            ("backward=True, if it fails in training", not settings.backward),
-            ("dynamic=True, if it fails when a shape changes", not settings.dynamic),
+            ("backward=True, if it fails in training", not (settings.backward or is_exported)),
+            (
+                "dynamic=True, if it fails when a shape changes",
+                not (settings.dynamic or is_exported),
+            ),
+            ("the same dynamic_shapes as the failing export", is_exported),
             ("the same backend, mode, options, device and autocast as the failing call", True),
             ('check="nan", if the result holds NaN or infinity', "nan" not in self.check.kinds),
             ("gw.checks.mismatch(rtol=..., atol=...), for a small difference", is_lenient),

@@ -6,6 +6,8 @@ from typing import Any
 from graphmin_widget.checks.check import Check
 from graphmin_widget.errors import GraphminError, NothingFails
 from graphmin_widget.session.not_found import FailedAsAWhole, NotFound
+from graphmin_widget.targets import target_of
+from graphmin_widget.targets.exporter import Exporter
 from graphmin_widget.watching.program_report import ProgramReport
 from graphmin_widget.watching.sighting import Sighting
 from graphmin_widget.watching.tally import counted
@@ -74,7 +76,10 @@ class ProgramSummary:
                 f"that is not compiled, or from the data. {report.nan_arrival}"
             ), True
         if report.error:
-            return "No compiled graph went wrong, so the error below has another cause.", True
+            return (
+                "No compiled or exported graph went wrong, so the error below has another cause.",
+                True,
+            )
         if again and (not report.watched.graphs or self.check.predicate or self._has_another):
             return str(again).partition(" Try:")[0], True
         return f"Nothing fails in {counted(report.watched.calls, 'compiled call')}.", True
@@ -99,7 +104,11 @@ class ProgramSummary:
             graphs = counted(self.random_graphs, "graph")
             lines.append(f"The first run of {graphs} was compared with its random values fixed.")
         if self.last_calls and self.last_calls.has_passed:
-            lines.append("The last call of each function was compiled and run again by itself.")
+            lines.append(
+                "Each export was made again, run, and compared with the model."
+                if isinstance(target_of(self.last_calls.settings), Exporter)
+                else "The last call of each function was compiled and run again by itself."
+            )
         if self.whole_calls:
             functions = counted(self.whole_calls, "function")
             lines.append(f"The last call of {functions} was also compared with eager as a whole.")
@@ -119,8 +128,10 @@ class ProgramSummary:
         if masks and "nan" not in check.kinds:
             hints.append(f'{masks[0]}, perhaps on purpose. Pass check="nan" to shrink that.')
         ran_backward = any(last.call.settings.backward for last in report.last_calls)
-        if not ran_backward and any(
-            "no_grad" not in c.call.settings.state for c in report.last_calls
+        if (
+            not ran_backward
+            and report.watched.graphs
+            and any("no_grad" not in c.call.settings.state for c in report.last_calls)
         ):
             hints.append("No backward pass ran. Pass backward=True to check gradients too.")
         if report.watched.rounding and check.rtol is None and check.atol is None:

@@ -27,6 +27,7 @@ class Request:
     run_dir: Path | None
     trust: bool
     strategies: tuple[Strategy, ...]
+    dynamic_shapes: Any = None
 
     def oracle(self, check: Check, device: str, tensors: Path, totals: Totals) -> Oracle:
         if self.workers == 0 and check.is_fatal:

@@ -7,7 +7,8 @@ from pathlib import Path
 from typing import Any
 
 from graphmin_widget import importers
-from graphmin_widget.capturing.call import call_of, calls_to_try, overridden
+from graphmin_widget.arguments import BadArgument
+from graphmin_widget.capturing.call import call_of, calls_to_try, for_export, overridden
 from graphmin_widget.capturing.user_call import subject_of
 from graphmin_widget.case.case import Case
 from graphmin_widget.case.moving import moved_to
@@ -28,6 +29,8 @@ from graphmin_widget.storage import pickled_objects
 from graphmin_widget.storage.run_folder import RunFolder
 from graphmin_widget.storage.run_store import RunStore, saving
 from graphmin_widget.storage.trust import Trust
+from graphmin_widget.targets import target_of
+from graphmin_widget.targets.exporter import Exporter
 from graphmin_widget.watching.caught import Caught
 
 
@@ -42,6 +45,13 @@ def from_model(
         calls = [call.with_settings(request.settings) for call in model.calls]
     else:
         calls = calls_to_try(call_of(model, inputs, kwargs), request.settings)
+        if isinstance(target_of(calls[0].settings), Exporter):
+            calls = [for_export(calls[0], request.dynamic_shapes)]
+        elif request.dynamic_shapes is not None:
+            advice = (
+                'It needs backend="export", "aoti" or "onnx". torch.compile takes dynamic=True.'
+            )
+            raise BadArgument("dynamic_shapes", request.dynamic_shapes, advice)
     oracle.executor.use_device(request.site.checked(request.device or calls[0].settings.device))
     try:
         compile_names.require_known(request.settings, calls[0].settings, oracle, ask=True)

@@ -10,7 +10,7 @@ from graphmin_widget.case.functions import Function
 from graphmin_widget.case.graph import Facts, Graph, Mode, Node, Ref, Statistics
 from graphmin_widget.case.settings import Settings
 from graphmin_widget.case.specs import OtherSpec, TensorSpec
-from graphmin_widget.case.values import DynamicInt, ObjectValue, TensorValue
+from graphmin_widget.case.values import DynamicInt, ExportDim, ObjectValue, TensorValue
 from graphmin_widget.checks.check import Check
 from graphmin_widget.checks.failure import Difference, Failure
 from graphmin_widget.checks.rate import Rate
@@ -58,6 +58,7 @@ STRUCTURES: dict[str, type] = {
     "TensorSpec": TensorSpec,
     "OtherSpec": OtherSpec,
     "TensorValue": TensorValue,
+    "ExportDim": ExportDim,
     "DynamicInt": DynamicInt,
     "ObjectValue": ObjectValue,
     "Settings": Settings,

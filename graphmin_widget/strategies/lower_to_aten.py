@@ -4,11 +4,14 @@ from collections.abc import Iterator
 
 from graphmin_widget.case.case import Case
 from graphmin_widget.case.graph import Node
+from graphmin_widget.case.values import tensor_values
 from graphmin_widget.jobs.to_aten import lower
 from graphmin_widget.strategies.strategy import Proposal, Strategy
 
 
 def propose(case: Case, granularity: int) -> Iterator[Proposal]:
+    if any(value.export_dims for value in tensor_values(case.values)):
+        return  # tracing would turn each dynamic size into a constant
     if any(map(_may_be_large, map(case.graph.__getitem__, case.graph.calls))):
         yield Proposal(lower, "Open up the remaining calls into ATen operators.")
 

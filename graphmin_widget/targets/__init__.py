@@ -2,9 +2,12 @@
 
 from graphmin_widget.case.settings import Settings
 from graphmin_widget.checks.check import Check
+from graphmin_widget.targets.aoti import Aoti
 from graphmin_widget.targets.compile import Compile
 from graphmin_widget.targets.eager import Eager
+from graphmin_widget.targets.export import Export
 from graphmin_widget.targets.inductor import Inductor
+from graphmin_widget.targets.onnx import Onnx
 from graphmin_widget.targets.predicate import Predicate
 from graphmin_widget.targets.target import Target
 from graphmin_widget.targets.torchscript import TorchScript
@@ -14,6 +17,9 @@ TARGETS: tuple[type[Target], ...] = (
     Predicate,
     Eager,
     TorchScript,
+    Export,
+    Aoti,
+    Onnx,
     Inductor,
     Compile,
 )

@@ -1,12 +1,13 @@
 """`torch.compile`, with any backend."""
 
 import contextlib
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from dataclasses import dataclass
 
 import torch
 
-from graphmin_widget._torch import config, graph_breaks
+from graphmin_widget._torch import compiler_output, compiler_steps, config, graph_breaks
+from graphmin_widget._torch.compiler_steps import Step
 from graphmin_widget.case.literals import Printer
 from graphmin_widget.case.settings import Settings
 from graphmin_widget.checks.check import Check
@@ -77,6 +78,11 @@ class Compile(Target):
             config.patched(config.ALWAYS_COMPILE),
             graph_breaks.noticed(lambda reason: emit(GraphBroke(reason))),
         ):
+            yield
+
+    @contextlib.contextmanager
+    def observed(self, off: Collection[Step], emit: Emit) -> Iterator[None]:
+        with compiler_steps.observed(off, emit), compiler_output.collected(emit):
             yield
 
     def earlier_stages(self) -> list[Stage]:

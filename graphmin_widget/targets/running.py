@@ -100,7 +100,10 @@ class CaseRun:
                 self._emit(Disqualified(why))
             return found
         if "mismatch" in kinds and self._expected is not None:
-            return comparison.find(program.case, self._expected, actual, self._target.check)
+            case, target = program.case, self._target
+            return comparison.find(
+                case, self._expected, actual, target.check, target.runs_per_call(case)
+            )
         return found
 
     def _reference(self) -> Observation | None:

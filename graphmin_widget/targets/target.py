@@ -4,11 +4,11 @@ Both use `expression`, so the script always compiles the case the way the search
 """
 
 import contextlib
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Collection
+from dataclasses import dataclass, field
 from typing import Any, Protocol
 
-from graphmin_widget._torch.compiler_steps import StepKind
+from graphmin_widget._torch.compiler_steps import Step, StepKind
 from graphmin_widget.case.case import Case
 from graphmin_widget.case.literals import Printer
 from graphmin_widget.case.settings import Settings
@@ -29,6 +29,9 @@ class Stage:
     backend: str | None
     is_usable: bool = False  # it is worth recommending as a workaround
     step_kinds: tuple[StepKind, ...] = ()  # the kinds of step that it shares with the target
+    options: dict[str, Any] = field(default_factory=dict, compare=False)
+    advice: str = ""  # how a user chooses it, if not by `backend`
+    is_partial: bool = False  # it does not support everything, so another error says nothing
 
 
 EAGER_STAGE = Stage("eager mode", None)
@@ -59,6 +62,8 @@ class Target:
     uses_inductor = False
     takes_modules = True  # as arguments of `fn`
     compares_devices = False  # its reference is the CPU, and not eager mode
+    packages: tuple[str, ...] = ()  # besides torch, that it needs
+    issue_tag = ""  # PyTorch's general issue form is used if there is one
     calls = 1  # how often the compiled function is called before its result counts
 
     def __init__(self, settings: Settings, check: Check) -> None:
@@ -95,6 +100,10 @@ class Target:
         enter("run")
         return contextlib.nullcontext()
 
+    def runs_per_call(self, case: Case) -> int:
+        """How many times one call of `fn` runs the graph."""
+        return 1
+
     def with_evidence(self, failure: Failure) -> Failure:
         """Adds what only this compiler can say about a failure that has just happened."""
         return failure
@@ -104,8 +113,14 @@ class Target:
     def earlier_stages(self) -> list[Stage]:
         return [EAGER_STAGE]
 
+    def observed(
+        self, off: Collection[Step], emit: Emit
+    ) -> contextlib.AbstractContextManager[None]:
+        """A block in which the compiler reports its steps and output, and skips those in `off`."""
+        return contextlib.nullcontext()
+
     def switches(self) -> dict[str, Any]:
-        """Config entries, by full path, that each turn off one optimisation. Cheapest first."""
+        """Options or config entries that each turn off one optimisation. Cheapest first."""
         return {}
 
     # Printing.

@@ -41,6 +41,7 @@ class Caught:
         del self._watcher
         in_backward = bool(watcher.in_backward) and tracebacks.passes_through_backward(trace)
         is_compiled = in_backward or tracebacks.passes_through_compiled_code(trace)
+        is_compiled |= watcher.exports.has_seen_one and tracebacks.passes_through_export(trace)
         if isinstance(error, Exception) and is_compiled and watcher.tally.calls:
             self.error = error
         self._report = report = _report_of(watcher, error, self.error is not None)
@@ -68,7 +69,7 @@ class Caught:
     def report(self) -> ProgramReport:
         if not (self._report and self.has_calls):
             raise GraphminError(
-                "Nothing that torch.compile returned was called inside the `with capture()` block. "
+                "Nothing was compiled or exported inside the `with capture()` block. "
                 "Put the failing step inside it, or pass the model and its inputs to debug()."
             )
         return self._report

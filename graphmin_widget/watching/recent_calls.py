@@ -12,6 +12,7 @@ from graphmin_widget.case.structure import leaves, map_leaves
 from graphmin_widget.history.watched import Moment
 from graphmin_widget.runtime import global_state
 from graphmin_widget.watching.copies import copied
+from graphmin_widget.watching.exports import ExportCall
 from graphmin_widget.watching.watched_graph import is_copyable
 
 _MOST_FUNCTIONS = 8
@@ -38,23 +39,32 @@ class RecentCall:
 
 class RecentCalls:
     def __init__(self) -> None:
-        self._by_function: dict[Any, RecentCall] = {}  # the latest last
+        self._by_function: dict[Any, RecentCall | ExportCall] = {}  # the latest last
 
     @property
-    def latest_first(self) -> list[RecentCall]:
+    def latest_first(self) -> list[RecentCall | ExportCall]:
         return list(reversed(self._by_function.values()))
 
     def add(self, entry: compiled.Entry, number: int) -> RecentCall:
         function = compiled.users_callable(entry.function)
         key = id(getattr(function, "__self__", None)), id(getattr(function, "__func__", function))
         recent = self._by_function.pop(key, None) or RecentCall(function, entry.config())
+        assert isinstance(recent, RecentCall)
         recent.moment = Moment(number, _label(function))
         recent.context, recent.state = entry.context, global_state.read_state()
         recent.arguments = _snapshot((entry.args, entry.kwargs))
+        self._keep(key, recent)
+        return recent
+
+    def add_export(self, export: ExportCall, instead_of: ExportCall | None) -> None:
+        """Testing a later step, such as building a package, tests the export before it too."""
+        self._by_function.pop(id(instead_of), None)
+        self._keep(id(export), export)
+
+    def _keep(self, key: Any, recent: RecentCall | ExportCall) -> None:
         self._by_function[key] = recent
         if len(self._by_function) > _MOST_FUNCTIONS:
             del self._by_function[next(iter(self._by_function))]
-        return recent
 
 
 def _label(function: Any) -> str:

@@ -14,7 +14,7 @@ from torch import fx
 
 from graphmin_widget._torch import autograd_graph, compiled, graph_hooks
 from graphmin_widget._torch.pytree import tree_leaves
-from graphmin_widget.capturing.call import overridden
+from graphmin_widget.capturing.call import Call, overridden
 from graphmin_widget.case.case import Case
 from graphmin_widget.case.settings import Settings
 from graphmin_widget.case.structure import leaves
@@ -23,6 +23,7 @@ from graphmin_widget.checks.check import DEVICE_FAULT, Check
 from graphmin_widget.history.watched import Moment
 from graphmin_widget.runtime import accelerators, global_state
 from graphmin_widget.system.heartbeat import Activity, Beat, Heartbeat
+from graphmin_widget.watching.exports import ExportCall, Exports
 from graphmin_widget.watching.gradient_hooks import Flow, GradientHooks
 from graphmin_widget.watching.inspector import Inspector
 from graphmin_widget.watching.nan_trail import Taint, taint_of
@@ -79,6 +80,12 @@ class Watcher:
         self.has_recompiled = False
         self._thread, self._owner = _ThisThread(), threading.get_ident()
         self._lock = threading.RLock()
+        self.exports = Exports(
+            self._add_export,
+            self._exporting,
+            lambda: self._thread.is_ours,
+            self.tally.count_unchecked,
+        )
         self._events, self._last_begun = 0, Beat(Activity.SCRIPT)
         self._recompiled: weakref.WeakSet[Any] = weakref.WeakSet()
         self._silence, self._reported = _FIRST_REPORT, time.monotonic()
@@ -87,6 +94,7 @@ class Watcher:
     def watching(self) -> Iterator[None]:
         with contextlib.ExitStack() as stack:
             stack.enter_context(compiled.watching(self._enter))
+            stack.enter_context(self.exports.watching())
             if not _watchers:
                 stack.enter_context(graph_hooks.wrapping(_wrap))
             _watchers.append(self)
@@ -139,6 +147,25 @@ class Watcher:
         self._resume()
         if result is not compiled.RAISED:
             self._stop_if_due()
+
+    def _add_export(self, label: str, call: Call, origin: ExportCall | None) -> ExportCall:
+        with self._lock:
+            export = ExportCall(Moment(self.tally.count_call(), label), call)
+            self.recent.add_export(export, origin)
+        if export.moment.call == self.orders.before_call:
+            raise Stop
+        return export
+
+    @contextlib.contextmanager
+    def _exporting(self, export: ExportCall) -> Iterator[None]:
+        """Export uses Dynamo for its own ends, and those graphs are not the user's."""
+        self._begin(Activity.CALL, export.moment, tuple)
+        self._thread.is_ours = True
+        try:
+            yield
+        finally:
+            self._thread.is_ours = False
+            self._resume()
 
     # Graphs.
 

@@ -8,6 +8,7 @@ from pathlib import Path
 
 from graphmin_widget.checks.report import Job, Report
 from graphmin_widget.jobs.query import Query
+from graphmin_widget.targets.exporter import Exporter
 from graphmin_widget.targets.target import Target
 from graphmin_widget.workers import devices, machine_faults
 from graphmin_widget.workers.choice import pool_for
@@ -151,7 +152,7 @@ class Executor:
             return machine_faults.not_judged(str(error))
 
     def warm_up(self, target: Target) -> None:
-        if target.uses_dynamo:
+        if target.uses_dynamo or isinstance(target, Exporter):
             self.pool.warm_up(inductor=target.uses_inductor)
 
     @contextlib.contextmanager

@@ -16,6 +16,8 @@ from graphmin_widget.workers.pool import Cancelled, NeverStarted, Setup, WorkerL
 
 # Other packages may start threads or patch torch as they are imported.
 SAFE_TO_PRELOAD: tuple[str, ...] = ("torch.", "sympy.", "numpy.", "graphmin_widget.")
+# These are slow to import, and are known to do neither.
+SAFE_TO_PRELOAD += ("onnx.", "onnx_ir.", "onnxscript.", "transformers.")
 _TIME_TO_EXIT = 0.5
 # Dynamo starts any GPU that it can see, even for a graph on the CPU, and a fork cannot use it then.
 _NO_GPU = {"CUDA_VISIBLE_DEVICES": ""}

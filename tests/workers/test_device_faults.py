@@ -172,11 +172,11 @@ def test_eager_mode_running_out_of_memory_is_not_shrunk_as_the_bug(monkeypatch):
 def test_the_float64_run_moves_to_the_cpu_if_the_device_cannot_do_it(device, monkeypatch):
     real, places = rounding._runs, []
 
-    def runs(case):
+    def runs(case, times):
         places.append(case.settings.device)
         if case.settings.device != "cpu":
             raise torch.OutOfMemoryError
-        return real(case)
+        return real(case, times)
 
     monkeypatch.setattr(rounding, "_runs", runs)
     case = moved_to(case_of(lambda x: x.sin(), torch.ones(2)), device)
