@@ -178,6 +178,18 @@ def compile_settings(given: dict[str, Any]) -> dict[str, Any]:
     return {name: readers[name](value) for name, value in given.items()}
 
 
+def calls(value: Any, inputs: Any) -> tuple[Any, ...]:
+    if value is None:
+        return ()
+    if inputs is not None:
+        raise BadArgument("calls", value, "Pass inputs or calls, and not both.")
+    if not (isinstance(value, list | tuple) and value):
+        raise BadArgument(
+            "calls", value, "Pass a list with the inputs of each call: [(x, 1), (x, 2)]."
+        )
+    return tuple(value)
+
+
 def dynamic_shapes(value: Any) -> Any:
     if isinstance(value, dict | tuple | list | None) or hasattr(value, "dynamic_shapes"):
         return value

@@ -49,6 +49,7 @@ class Minimizer:
         inputs: Any = None,
         *,
         kwargs: Mapping[str, Any] | None = None,
+        calls: Iterable[Any] | None = None,
         backend: str | Callable[..., Any] | None = _AS_COMPILED,
         options: dict[str, Any] | None = _AS_COMPILED,
         mode: str | None = _AS_COMPILED,
@@ -70,7 +71,10 @@ class Minimizer:
         if isinstance(model, Example):
             backend = model.backend if backend is _AS_COMPILED else backend
             wanted = wanted or (None if model.check == "auto" else Check.of(model.check))
-            model, inputs = model.model, model.inputs if inputs is None else inputs
+            model, inputs = (
+                model.model,
+                model.inputs if inputs is None and calls is None else inputs,
+            )
         given = {
             "backend": backend,
             "options": options,
@@ -94,6 +98,7 @@ class Minimizer:
             arguments.flag("trust", trust),
             own,
             arguments.dynamic_shapes(dynamic_shapes),
+            arguments.calls(calls, inputs),
         )
         if not isinstance(model, str | os.PathLike):
             self._session = starting.from_model(model, inputs, kwargs, request)

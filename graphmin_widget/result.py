@@ -14,6 +14,7 @@ from torch import fx
 from graphmin_widget import arguments
 from graphmin_widget.case.case import Case
 from graphmin_widget.case.moving import moved_to
+from graphmin_widget.case.source import function_source
 from graphmin_widget.case.to_dot import to_dot
 from graphmin_widget.case.to_fx import to_fx
 from graphmin_widget.diagnose import versions
@@ -52,7 +53,8 @@ class Result:
         self.run_dir = store.folder.path
 
     @property
-    def graph_module(self) -> fx.GraphModule:
+    def graph_module(self) -> fx.GraphModule | None:
+        """None if Python source was shrunk."""
         return self._module_and_inputs[0]
 
     @property
@@ -63,7 +65,12 @@ class Result:
     def source(self) -> str:
         """The smallest failing function, as text."""
         self._checkpoint.require_graph()
-        return target_of(self.settings).source(self._checkpoint.case).text
+        case = self._checkpoint.case
+        return (
+            function_source(case.graph)
+            if case.graph.is_source
+            else target_of(self.settings).source(case)
+        ).text
 
     @property
     def optimized_graph(self) -> str | None:
@@ -170,11 +177,19 @@ class Result:
         return writer.write_unchecked(path, case, point.failure, anonymizer)
 
     def _anonymizer(self, anonymize: bool) -> Anonymizer | None:
-        cases = (point.case for point in self._session.checkpoints)
-        return Anonymizer(cases) if arguments.flag("anonymize", anonymize) else None
+        if not arguments.flag("anonymize", anonymize):
+            return None
+        if self._checkpoint.case.graph.is_source:
+            raise GraphminError(
+                "This run shrinks your own Python, where a name can be part of the bug, so it "
+                "cannot be anonymized. Leave out anonymize, and rename what you need to."
+            )
+        return Anonymizer(point.case for point in self._session.checkpoints)
 
     @cached_property
-    def _module_and_inputs(self) -> tuple[fx.GraphModule, list[Any]]:
+    def _module_and_inputs(self) -> tuple[fx.GraphModule | None, list[Any]]:
+        if self._checkpoint.case.graph.is_source:
+            return None, []
         case = self._trusted_case()
         is_present = devices.full_name(case.settings.device)
         return to_fx(case if is_present else moved_to(case, "cpu"))
@@ -185,5 +200,7 @@ class Result:
         return self._checkpoint.case
 
     def __repr__(self) -> str:
-        calls = self._checkpoint.case.size.calls
-        return f"<Result {self.failure.title}: {calls} {'call' if calls == 1 else 'calls'}>"
+        graph = self._checkpoint.case.graph
+        count = len(graph.nodes) if graph.is_source else self._checkpoint.case.size.calls
+        unit = "statement" if graph.is_source else "call"
+        return f"<Result {self.failure.title}: {count} {unit}{'' if count == 1 else 's'}>"

@@ -78,5 +78,18 @@ def exactly(entries: dict[str, Any]) -> contextlib.AbstractContextManager[None]:
     return patched(defaults | entries)
 
 
+@contextlib.contextmanager
+def restored() -> Iterator[None]:
+    """Undoes the changes that the block makes."""
+    before = changes()
+    try:
+        yield
+    finally:
+        for path in changes().keys() | before.keys():
+            name, key = split(path)
+            default = copy.deepcopy(sys.modules[name]._config[key].default)
+            setattr(sys.modules[name], key, before.get(path, default))
+
+
 def _is_container(value: Any) -> bool:
     return isinstance(value, list | set | dict)

@@ -1,6 +1,6 @@
 """The call that the user asks about: a model, its arguments, and the settings around it."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -24,6 +24,11 @@ class Call:
     # The model is called as it is, since the user compiled parts of it and not the whole.
     in_parts: bool = False
     dynamic_shapes: Any = None  # as `torch.export.export` takes them
+    earlier: tuple[tuple[tuple[Any, ...], dict[str, Any]], ...] = ()  # the calls before this one
+
+    @property
+    def sequence(self) -> list[tuple[tuple[Any, ...], dict[str, Any]]]:
+        return [*self.earlier, (self.args, self.kwargs)]
 
     def with_settings(self, given: dict[str, Any]) -> "Call":
         return replace(self, settings=overridden(self.settings, given))
@@ -77,6 +82,11 @@ def calls_to_try(call: Call, given: dict[str, Any]) -> list[Call]:
     # A model that uses a compiled helper, such as flex_attention, may be meant to be compiled too.
     is_default = all(target_of(part.settings).uses_inductor for part in parts)
     return [each.with_settings(given) for each in ([in_parts, call] if is_default else [in_parts])]
+
+
+def call_of_sequence(model: Any, calls: Sequence[Any], kwargs: Mapping[str, Any] | None) -> Call:
+    earlier = tuple(_arguments(inputs, kwargs or {}) for inputs in calls[:-1])
+    return replace(call_of(model, calls[-1], kwargs), earlier=earlier)
 
 
 def for_export(call: Call, dynamic_shapes: Any) -> Call:

@@ -90,11 +90,10 @@ def capture(source: Call | PackedCall, folder: Path | None, timeout: float, emit
             flags = {"dynamic": settings.dynamic, "fullgraph": settings.fullgraph}
             return {"backend": backend, **flags}
 
-        if call.in_parts:
-            with compiled.redirected(capturing):
-                call.model(*call.args, **call.kwargs)
-        else:
-            compiled.compile_apart(call.model, **capturing({}))(*call.args, **call.kwargs)
+        model = call.model if call.in_parts else compiled.compile_apart(call.model, **capturing({}))
+        with compiled.redirected(capturing) if call.in_parts else contextlib.nullcontext():
+            for args, kwargs in call.sequence:
+                model(*args, **kwargs)
 
 
 def trace(source: Call | PackedCall, folder: Path | None, emit: Emit) -> None:

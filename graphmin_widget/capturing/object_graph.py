@@ -12,6 +12,7 @@ from typing import Any
 import torch
 
 from graphmin_widget._torch import optimizers, tensors
+from graphmin_widget.runtime.user_source import is_library
 
 CONTAINERS = (dict, list, set, frozenset, tuple, collections.deque)
 # A container larger than this is a data set, not the state of a model.
@@ -184,7 +185,4 @@ def _is_standard(module: str) -> bool:
 
 
 def _is_library(module: str | None) -> bool:
-    """True for Python's own modules and installed packages, as opposed to the user's code."""
-    top = str(module).partition(".")[0]
-    file = getattr(sys.modules.get(top), "__file__", None) or ""
-    return _is_standard(top) or top in ("torch", "graphmin_widget") or "site-packages" in file
+    return is_library(module) or str(module).startswith("graphmin_widget")

@@ -45,10 +45,12 @@ def opened(source: Call | PackedCall) -> Iterator[tuple[Call, Callable[[Any], No
         if isinstance(source, PackedCall):
             call, watch = stack.enter_context(source.unpacked()), lambda _: None
         else:
-            original = source.model, source.args, source.kwargs
-            model, args, kwargs = copied = original if source.in_parts else private_copy(original)
+            original = source.model, source.args, source.kwargs, source.earlier
+            model, args, kwargs, earlier = copied = (
+                original if source.in_parts else private_copy(original)
+            )
             undo.watch_shared(original, copied)
-            call = replace(source, model=model, args=args, kwargs=kwargs)
+            call = replace(source, model=model, args=args, kwargs=kwargs, earlier=earlier)
         with global_state.applied(call.settings), compiled.remembering(call.seen_shapes):
             yield call, watch
             accelerators.synchronize(call.settings.device)

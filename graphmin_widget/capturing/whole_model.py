@@ -13,13 +13,12 @@ from graphmin_widget.capturing.packed_call import PackedCall, opened
 from graphmin_widget.case.restoring import SEED
 from graphmin_widget.checks.check import Check
 from graphmin_widget.checks.comparison import plain_difference
+from graphmin_widget.checks.python_failures import ROUNDING
 from graphmin_widget.checks.report import Emit
-from graphmin_widget.runtime import global_state
+from graphmin_widget.runtime import global_state, object_state
 from graphmin_widget.runtime.observation import run_backward
 from graphmin_widget.targets import target_of
 
-# Rounding adds up over a whole model, and there is no float64 run to measure it by.
-ROUNDING = 0.05
 _TRACED_ONLY = {"backend": "eager", "options": None, "mode": None}
 _NOT_COMPILED = {"disable": True}
 
@@ -85,12 +84,20 @@ def _outputs(source: Call | PackedCall, overrides: dict[str, Any]) -> list[Any]:
         else:
             model = compiled.compile_apart(model, **call.settings.compile_keywords | overrides)
         global_state.seed(SEED, call.settings.device)
-        for _ in range(target_of(call.settings).calls):
-            returned = tree_leaves(model(*call.args, **call.kwargs))
+        seen: list[Any] = []
+        for args, kwargs in call.sequence * target_of(call.settings).calls:
+            returned = tree_leaves(model(*args, **kwargs))
             if call.settings.backward:
                 run_backward(returned)
-        # Copied here, since an output can be a view of what is put back afterwards.
-        return [v.detach().to("cpu", copy=True) if _has_data(v) else v for v in returned]
+            # Copied here, since an output can be a view of what is put back afterwards.
+            seen += [v.detach().to("cpu", copy=True) if _has_data(v) else v for v in returned]
+            if overrides:  # only tracing is exact enough to compare what the call changed
+                seen += (_Changed(object_state.snapshot((args, kwargs, call.model))),)
+        return seen
+
+
+class _Changed(dict[object_state.Place, Any]):
+    """The state of a call's arguments and of its module, after the call."""
 
 
 def _has_data(value: Any) -> bool:
@@ -98,9 +105,18 @@ def _has_data(value: Any) -> bool:
 
 
 def difference(actual: list[Any], expected: list[Any], check: Check, least: float = 0) -> str:
+    states = [[v for v in each if isinstance(v, _Changed)] for each in (actual, expected)]
+    actual, expected = (
+        [v for v in each if not isinstance(v, _Changed)] for each in (actual, expected)
+    )
     if len(actual) != len(expected):
         return f"{len(actual)} outputs, expected {len(expected)}"
     for index, pair in enumerate(zip(actual, expected, strict=True)):
         if how := plain_difference(*pair, check.rtol, check.atol, least):
             return f"output {index}: {how}"
+    for got, want in zip(*states, strict=False):
+        for place, value in want.items():
+            if how := plain_difference(got.get(place), value, check.rtol, check.atol, least):
+                where = object_state.expression(place, "(args, kwargs, model)")
+                return f"{where} after the call: {how}"
     return ""

@@ -5,7 +5,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from graphmin_widget.case.graph import Graph
+from graphmin_widget.case.graph import Graph, Node
 from graphmin_widget.case.settings import Settings
 from graphmin_widget.case.structure import leaves, map_leaves
 from graphmin_widget.case.values import (
@@ -69,7 +69,7 @@ class Case:
         nodes, tensors = self.graph.walk(), tensor_values(self.values)
         calls = [node for node in nodes if node.is_call]
         return Size(
-            calls=len(calls),
+            calls=_work(nodes) if self.graph.is_source else len(calls),
             nodes=len(nodes) + 1,  # fx counts the output node
             outputs=len(self.graph.outputs),
             settings=len(self.settings.droppable())
@@ -101,6 +101,12 @@ class Case:
         )
         graph = Graph(nodes, self.graph.returns)
         return replace(self, graph=graph, inputs=map_leaves(saved, self.inputs))
+
+
+def _work(statements: list[Node]) -> int:
+    """A program is smaller if it makes fewer compiled calls, or runs less of its libraries."""
+    ran = [node.facts.ran for node in statements if node.facts.ran]
+    return sum(each.compiled_calls + each.weight for each in ran)
 
 
 def _oddities(value: TensorValue) -> int:

@@ -57,6 +57,8 @@ class Edit:
 
     def apply(self, case: Case) -> Case:
         graph = self.applied_to(case.graph)
+        if case.graph.is_source:
+            return Case(graph, {}, self.settings or case.settings, case.revision)
         known = case.inputs | self.values
         inputs = {name: known.get(name, Pending()) for name in graph.placeholders}
         if not self.is_cut:
@@ -70,6 +72,8 @@ class Edit:
 
 def fingerprint(case: Case) -> int:
     """Equal for cases that differ at most in unused inputs."""
+    if case.graph.is_source:
+        return digest([(node.args, node.target) for node in case.graph.nodes])
     return digest(case.revision, case.graph.calls, case.graph.outputs)
 
 

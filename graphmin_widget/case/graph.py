@@ -1,6 +1,7 @@
 """The immutable graph. It uses torch.fx's terms, and a node keeps its name for a whole run."""
 
 import copy
+import re
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, Literal, NamedTuple
@@ -9,7 +10,8 @@ from graphmin_widget.case.functions import Function
 from graphmin_widget.case.specs import Spec
 from graphmin_widget.case.structure import leaves, map_leaves
 
-Op = Literal["placeholder", "get_attr", "call_function", "call_method", "call_module"]
+Op = Literal["placeholder", "get_attr", "call_function", "call_method", "call_module", "statement"]
+_TOKEN = re.compile(r"\w+|\S")
 
 
 @dataclass(frozen=True)
@@ -38,6 +40,22 @@ class Statistics(NamedTuple):
 
 
 @dataclass(frozen=True)
+class Ran:
+    """What a statement of Python did when its program ran without the compiler."""
+
+    times: int = 0
+    values: tuple[tuple[str, str], ...] = ()  # an expression for each name that it first bound
+    items: tuple[str, ...] = ()  # for a loop, an expression for each item, if all have one
+    compiled_calls: int = 0  # that it made
+    weight: int = 0  # what those calls hide from a reader: a backend, and libraries' functions
+    uses_backend: bool = False  # other than "eager"
+    callees: tuple[tuple[int, str], ...] = ()  # the functions under those calls, with their depth
+    is_compiled: bool = False  # it ran inside a compiled call
+    is_unread: bool = False  # it sets an attribute that no library's code names
+    actions: tuple[str, ...] = ()  # what it did outside its process and its scratch folder
+
+
+@dataclass(frozen=True)
 class Facts:
     """What is known about a node from capture and from running the graph once."""
 
@@ -53,6 +71,7 @@ class Facts:
     random: bool = False  # random or uninitialised: two runs need not agree
     wrapped: bool = False  # its value is only valid inside a transform such as vmap
     symbolic: bool = False  # a number that export must see computed, so it cannot become an input
+    ran: Ran | None = None  # of a statement
     runs: bool = True  # False if it, or something that it needs, fails in eager mode
 
 
@@ -70,14 +89,14 @@ class Node:
     # Derived, and stored because every pass over the graph reads them.
     is_call: bool = field(init=False)
     operands: tuple[str, ...] = field(init=False)
-    arity: int = field(init=False)  # how many times it reads a node
+    arity: int = field(init=False)  # how many times it reads a node, or a statement's tokens
 
     def __post_init__(self) -> None:
         names = [ref.name for ref in leaves((self.args, self.kwargs), Ref)]
         vars(self).update(
-            is_call=self.op.startswith("call"),
+            is_call=self.op.startswith("call") or self.op == "statement",
             operands=tuple(dict.fromkeys(names)),
-            arity=len(names),
+            arity=len(_TOKEN.findall(self.target) if self.op == "statement" else names),
         )
 
     @property
@@ -91,6 +110,8 @@ class Node:
 
     @property
     def operator(self) -> str:
+        if self.op == "statement":
+            return self.op
         if self.op == "placeholder":
             return "input"
         if self.op == "get_attr":
@@ -157,6 +178,11 @@ class Graph:
         """Placeholders and attributes that nothing reads."""
         used = {operand for node in self.nodes for operand in node.operands}.union(self.outputs)
         return tuple(n.name for n in self.nodes if not n.is_call and n.name not in used)
+
+    @cached_property
+    def is_source(self) -> bool:
+        """True if its nodes are statements of Python. See `statements.py`."""
+        return any(node.op == "statement" for node in self.nodes[:1])
 
     def walk(self) -> list[Node]:
         """Every node, including those in subgraphs."""

@@ -28,6 +28,7 @@ class Settings:
     state: dict[str, Any] = field(default_factory=dict)  # by name in `global_state.SWITCHES`
     # A graph is exported with its dynamic sizes times this, and then run on its own inputs.
     example_scale: float = 1
+    most_calls: int = 0  # a Python program is ended after this many compiled calls
 
     @property
     def compile_keywords(self) -> dict[str, Any]:

@@ -7,7 +7,7 @@ from typing import Any
 
 import torch
 
-from graphmin_widget.case import modes, numpy_calls
+from graphmin_widget.case import modes, numpy_calls, statements
 from graphmin_widget.case.functions import Function
 from graphmin_widget.case.graph import Graph, Node, Ref, fresh_name
 from graphmin_widget.case.higher_order_ops import REGION, WRITERS
@@ -48,10 +48,12 @@ class FunctionSource:
 
 def function_source(graph: Graph, types: dict[str, str] | None = None) -> FunctionSource:
     """`types` annotates parameters, by node name."""
+    if graph.is_source:
+        return source_of_lines(statements.lines_of(graph.nodes), {}, Printer())
     printer, helpers = Printer(), list[Line]()
     writer = _Writer(graph, printer, helpers)
     body = writer.function("fn", types or {}, top=True)
-    return _source([*helpers, *body], writer)
+    return source_of_lines([*helpers, *body], writer.parameters, printer)
 
 
 def module_source(graph: Graph, held: Mapping[str, str]) -> tuple[FunctionSource, str]:
@@ -75,15 +77,19 @@ def module_source(graph: Graph, held: Mapping[str, str]) -> tuple[FunctionSource
     members: list[Line] = [(text, None) for text in [*making, ""] if state]
     members += [(f"def forward({', '.join(['self', *passed])}):", header[1]), *body]
     indented = [(text and _INDENT + text, node) for text, node in members]
-    return _source([*helpers, (f"class {kind}(torch.nn.Module):", None), *indented], writer), kind
+    return source_of_lines(
+        [*helpers, (f"class {kind}(torch.nn.Module):", None), *indented], writer.parameters, printer
+    ), kind
 
 
-def _source(lines: list[Line], writer: "_Writer") -> FunctionSource:
+def source_of_lines(
+    lines: list[Line], parameters: dict[str, Node], printer: Printer
+) -> FunctionSource:
     return FunctionSource(
         "".join(f"{text}\n" for text, _ in lines),
         {number: name for number, (_, name) in enumerate(lines, 1) if name},
-        writer.parameters,
-        writer.printer,
+        parameters,
+        printer,
     )
 
 
@@ -100,10 +106,6 @@ class _Writer:
         self._wrappers: dict[str, str] = {}
         self._regions: dict[tuple[str, str], str] = {}
         self.parameters = {self._names[name]: graph[name] for name in graph.placeholders}
-
-    @property
-    def printer(self) -> Printer:
-        return self._print
 
     def hold(self, roles: Mapping[str, str]) -> dict[str, str]:
         """Makes these inputs attributes of `self`. Returns their roles, by their new names."""

@@ -1,5 +1,14 @@
 """What counts as failing. Pass one of these as `check=`."""
 
-from graphmin_widget.checks.check import crash, exception, hang, mismatch, nan, warning
+from graphmin_widget.checks.check import (
+    crash,
+    exception,
+    graph_break,
+    hang,
+    mismatch,
+    nan,
+    recompile,
+    warning,
+)
 
-__all__ = ["crash", "exception", "hang", "mismatch", "nan", "warning"]
+__all__ = ["crash", "exception", "graph_break", "hang", "mismatch", "nan", "recompile", "warning"]

@@ -53,6 +53,11 @@ class Check:
         """True if it only looks for failures that end, block or spoil the process."""
         return set(self.kinds) <= {"crash", "hang"} or self == DEVICE_FAULT
 
+    @property
+    def is_about_python(self) -> bool:
+        """True if no graph can show what it looks for."""
+        return self.kinds in (("graph_break",), ("recompile",))
+
     def wants(self, failure: Failure) -> bool:
         # Unprintable characters are escaped in the failure's text, so escape them here too.
         match = UNWRITABLE.sub(lambda found: re.escape(writable(found[0])), self.match or "")
@@ -118,6 +123,17 @@ def warning(match: str | None = None) -> Check:
     return Check(("warning",), arguments.pattern("match", match))
 
 
+def graph_break(match: str | None = None) -> Check:
+    """Looks for the first graph break, and shrinks the Python to the lines that cause it."""
+    return Check(("graph_break",), arguments.pattern("match", match))
+
+
+def recompile(match: str | None = None) -> Check:
+    """Looks for the first recompile: `gw.minimize(model, calls=[...], check=recompile())`."""
+    return Check(("recompile",), arguments.pattern("match", match))
+
+
 _BY_NAME: dict[str, Callable[[], Check]] = {
-    make.__name__: make for make in (exception, mismatch, nan, crash, hang, warning)
+    make.__name__: make
+    for make in (exception, mismatch, nan, crash, hang, warning, graph_break, recompile)
 }

@@ -105,12 +105,9 @@ def plain_difference(
         return f"{tensor_spec(got)}, expected {tensor_spec(want)}"
     if got.is_floating_point() and got.element_size() > 1 and torch.equal(got, want):
         return ""
-    own = 0.0
-    if _is_inexact(want):
-        own = max(tolerance_of(want.dtype), least)
+    rtol, atol = plain_tolerances(want, rtol, atol, least)
     got, want = _wide(got), _wide(want)
-    atol = own * _typical(want) if atol is None else atol
-    bad = ~torch.isclose(got, want, own if rtol is None else rtol, atol, equal_nan=True)
+    bad = ~torch.isclose(got, want, rtol, atol, equal_nan=True)
     if not bad.any():
         return ""
     index = tuple(first_indices(bad, 1)[0])
@@ -118,6 +115,13 @@ def plain_difference(
         f"{int(bad.sum())} of {bad.numel()} elements differ; at {list(index)}: "
         f"expected {_number(want[index].item())}, got {_number(got[index].item())}"
     )
+
+
+def plain_tolerances(
+    want: torch.Tensor, rtol: float | None, atol: float | None, least: float
+) -> tuple[float, float]:
+    own = max(tolerance_of(want.dtype), least) if _is_inexact(want) else 0.0
+    return own if rtol is None else rtol, own * _typical(want) if atol is None else atol
 
 
 def _compare_form(

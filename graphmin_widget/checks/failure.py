@@ -6,7 +6,9 @@ from typing import Literal, get_args
 
 from graphmin_widget.checks import device_faults
 
-Kind = Literal["exception", "mismatch", "nan", "crash", "hang", "warning", "custom"]
+Kind = Literal[
+    "exception", "mismatch", "nan", "crash", "hang", "warning", "graph_break", "recompile", "custom"
+]
 Verdict = Literal["same", "passes", "other", "invalid"]
 # When it happened, in order. "compile" covers everything before code generation, and "run"
 # includes building the generated code.

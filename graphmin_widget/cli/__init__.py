@@ -102,6 +102,9 @@ def run(
         int | None,
         _option("Stop the script just before its Nth compiled call, and shrink that.", "N", min=1),
     ] = None,
+    once: Annotated[
+        bool, _option("Do not run the script again to compare or shrink it.", None, "--once")
+    ] = False,
     device: Device = None,
     workers: Workers = None,
     scheduler: Scheduler = None,
@@ -140,6 +143,7 @@ def run(
             Copy(copy, anonymize),
             report,
             supervision,
+            once,
         )
 
 

@@ -14,12 +14,14 @@ import numpy as np
 import torch
 
 from graphmin_widget.checks.check import DEVICE_FAULT, Check
+from graphmin_widget.cli import ranks
 from graphmin_widget.cli.output import say
 from graphmin_widget.cli.supervisor import DEVICE_FAILED, Supervision
 from graphmin_widget.errors import GraphminError, NothingFails
 from graphmin_widget.system.heartbeat import Activity, Beat, Heartbeat
 from graphmin_widget.system.user_traceback import print_from
 from graphmin_widget.watching.caught import Caught
+from graphmin_widget.watching.program_report import UserScript
 from graphmin_widget.watching.watcher import Orders
 
 # The user's own NaN may be harmless, so the script goes on for a while in case a compiler is wrong.
@@ -34,6 +36,7 @@ def capture(
     stops: bool,
     before_call: int | None,
     supervision: Supervision,
+    once: bool,
 ) -> Caught:
     """With `before_call`, the script ends just before that compiled call runs."""
     heartbeat = Heartbeat(Path(supervision.heartbeat))
@@ -41,6 +44,8 @@ def capture(
         check, stops, _CALLS_AFTER_NAN, before_call or 0, supervision.stop_before, heartbeat
     )
     orders = replace(orders, on_device_fault=partial(_leave_to_supervisor, path))
+    if not (once or before_call or ranks.is_distributed()):
+        orders = replace(orders, script=UserScript(path.absolute(), tuple(arguments), say))
     if supervision.status == DEVICE_FAILED:
         orders = replace(orders, what_ended_it=DEVICE_FAULT)
     caught, ending, has_failed = Caught(False, orders), "finished", False
@@ -61,7 +66,7 @@ def capture(
         raise GraphminError(f"{path} {ending} before it called anything compiled. Fix that first.")
     if not caught.has_calls:
         raise NothingFails(
-            f"Nothing fails: {path} {ending} without calling anything that torch.compile returned. "
+            f"Nothing fails: {path} {ending} without compiling or exporting anything. "
             "Give it the arguments that make it fail. Calls in its subprocesses are not seen."
         )
     report = caught.report

@@ -26,6 +26,7 @@ def run(
     copy: Copy,
     report: Report,
     supervision: Supervision | None,
+    once: bool,
 ) -> None:
     is_python = path.is_file() and path.suffix == ".py"
     if not is_python or RunFolder.holding(path) or importers.recognises(path):
@@ -54,7 +55,7 @@ def run(
         # With other settings, a failure under the script's own settings may not be the one meant.
         stops = not given.keys() & {"backend", "dynamic"} and given.get("backward") is not False
         try:
-            caught = script.capture(path, arguments, check, stops, call, supervision)
+            caught = script.capture(path, arguments, check, stops, call, supervision, once)
         finally:
             report.stopper.listen()
         if report.stopper.reason:

@@ -30,7 +30,7 @@ def facts(minimizer: Minimizer) -> dict[str, Any]:
     scripts = [folder.repro] if progress.done else []
     if script := folder.checkpoint_script(point, minimizer.history):
         scripts.append(script)
-    is_small = point.has_graph and point.size.calls <= _MOST_CALLS_SHOWN
+    is_small = point.has_graph and len(graph.calls) <= _MOST_CALLS_SHOWN
     is_known = point.confirmed or not point.has_graph
     return {
         "state": _state(minimizer, point),

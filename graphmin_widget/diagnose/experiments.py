@@ -50,6 +50,10 @@ class Experiments:
         """Runs every experiment. Workarounds are tried on the user's `call`, if it is given."""
         case, has_stages = self._point.case, bool(self._target.name)
         stage, fallback = self._first_failing_stage() if has_stages else (None, [])
+        if case.graph.is_source:  # it has no tensors, options or compiler steps of its own
+            return Explanation(
+                stage, tuple(self._findings), None, self._workaround([], fallback, None)
+            )
         blame = self._blame(stage)
         self._try("other graphs", list(variations.of_graph(case)))
         self._try("other inputs", list(variations.of_inputs(case, self._point.failure.kind)))

@@ -33,12 +33,13 @@ def first_that_works(
     is_here = call and executor.site.full_name(call.settings.device) == executor.device
     if call and (call.in_parts or not (uses_dynamo and is_here)):
         call = None
+    subject = "program" if original.case.graph.is_source else "graph"
     for option in [*options[:_MOST_OPTIONS], *backends]:
         if not _fixes_graph(option, original, oracle, rate):
             continue
         fixes_model = call and _fixes_model(option, call, original, oracle)
         if fixes_model is not False:
-            seen_on = "the whole model" if fixes_model else "the original graph"
+            seen_on = "the whole model" if fixes_model else f"the original {subject}"
             return Workaround(option.advice, seen_on, option.code)
     return None
 

@@ -16,7 +16,7 @@ from graphmin_widget.runtime import global_state
 from graphmin_widget.runtime.program import Program
 from graphmin_widget.targets import target_of
 from graphmin_widget.targets.compile import GraphBroke
-from graphmin_widget.targets.running import Disqualified, Plan, RanAgain
+from graphmin_widget.targets.running import Disqualified, Plan, RanAgain, Resurveyed
 from graphmin_widget.targets.target import Target
 
 
@@ -25,13 +25,6 @@ class Recorded:
     """The values of the nodes that were cut, and are inputs now."""
 
     values: dict[str, Any]
-
-
-@dataclass(frozen=True)
-class Resurveyed:
-    """The facts about the nodes of an edited graph."""
-
-    facts: dict[str, Facts]
 
 
 @dataclass(frozen=True)

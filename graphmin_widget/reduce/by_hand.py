@@ -3,7 +3,9 @@
 from collections.abc import Callable
 from dataclasses import replace
 
+from graphmin_widget.case import statements
 from graphmin_widget.case.cuts import cut
+from graphmin_widget.case.draft import Draft, edit_to
 from graphmin_widget.case.edit import Edit
 from graphmin_widget.case.graph import Graph
 from graphmin_widget.errors import GraphminError
@@ -30,7 +32,8 @@ def removing(graph: Graph, chosen: frozenset[str], pinned: frozenset[str]) -> Mo
 
 
 def keeping(graph: Graph, chosen: frozenset[str], pinned: frozenset[str]) -> Move:
-    others = [name for name in graph.calls if name not in chosen | pinned]
+    needed = statements.with_headers(graph, chosen | pinned) if graph.is_source else chosen | pinned
+    others = [name for name in graph.calls if name not in needed]
     kept = naming(graph, [name for name in graph.calls if name in chosen]) or "inputs"
     sentence = f"Keep only {kept}, as you chose{_pins(graph, pinned - chosen)}."
     return _move(others, _cut(graph, others, pinned), sentence)
@@ -42,12 +45,22 @@ def _cut(graph: Graph, calls: list[str], pinned: frozenset[str]) -> Edit:
             "That would remove no call. Select at least one call that is not pinned. An input is "
             "removed only once nothing reads it."
         )
-    edit = cut(graph, calls)
+    edit = _without_statements(graph, calls) if graph.is_source else cut(graph, calls)
     if lost := [name for name in graph.calls if name in edit.remove and name in pinned]:
         raise GraphminError(
             f"That would also remove {naming(graph, lost)}, which you pinned. Unpin that first."
         )
     return replace(edit, remove=edit.remove - pinned)
+
+
+def _without_statements(graph: Graph, names: list[str]) -> Edit:
+    draft = Draft(graph)
+    draft.remove(draft[name] for name in names if name in draft)
+    if edit := edit_to(graph, draft.tree):
+        return edit
+    raise GraphminError(
+        "That would not be valid Python, or would change a statement that acts outside the process."
+    )
 
 
 def _pins(graph: Graph, pinned: frozenset[str]) -> str:

@@ -61,6 +61,8 @@ class Oracle:
 
     def surveyed(self, case: Case, statistics: bool = True) -> Case:
         """Runs `case` eagerly to record facts about each node. A node that crashes is skipped."""
+        if case.graph.is_source:  # each query records them
+            return case
         fatal: set[str] = set()
         while True:
             report = self.executor.run(partial(survey.survey, case, fatal, statistics))

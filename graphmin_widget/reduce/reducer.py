@@ -17,6 +17,7 @@ from graphmin_widget.reduce.moves import Move
 from graphmin_widget.reduce.oracle import Oracle
 from graphmin_widget.strategies import CLASSIC, STRATEGIES
 from graphmin_widget.strategies.own import OwnStrategy, StrategyFailed, strategy_of
+from graphmin_widget.strategies.source import SOURCE_STRATEGIES
 from graphmin_widget.strategies.strategy import Strategy
 
 _SCHEDULES = ("automatic", "classic")
@@ -42,7 +43,7 @@ class Choice:
         if callable(strategy):
             made = strategy_of(strategy)
             return Choice(made.name, granularity, own=made)
-        listed = (*STRATEGIES, *own)
+        listed = (*STRATEGIES, *SOURCE_STRATEGIES, *own)
         names = {name.lower(): name for name in (*_SCHEDULES, *(s.name for s in listed))}
         titles = {s.title.lower(): s.name for s in listed}
         name = (titles | names).get(str(strategy or "automatic").lower())
@@ -117,6 +118,8 @@ class Reducer:
         trial, base = admitted.trial, admitted.trial.base
         # A node may have been pinned while the query ran.
         follows = verdict == "same" and state.pinned.isdisjoint(trial.removed)
+        if base.case.graph.is_source:  # its size is known only once it has run
+            follows &= outcome.case.size < base.case.size
         attempt = Attempt(
             **vars(replace(trial, size=outcome.case.size)),
             number=len(state.attempts) + 1,
@@ -182,9 +185,20 @@ class Reducer:
         if choice.is_automatic:
             schedule = state.schedule_states.get(state.current, ScheduleState())
             schedule = replace(schedule, needed=schedule.needed | state.pinned)
+            if case.graph.is_source:
+                return schedules.of_source(case, schedule)
             return self._automatic(case, failure, schedule)
         listed = [choice.own] if choice.own else self._strategies
-        chosen = [s for s in listed if s.name == choice.strategy] or CLASSIC
+        listed = SOURCE_STRATEGIES if case.graph.is_source else listed
+        chosen: Sequence[Strategy] = [s for s in listed if s.name == choice.strategy]
+        if choice.strategy == "classic":
+            chosen = listed if case.graph.is_source else CLASSIC
+        elif not chosen:
+            subject = "Python source" if case.graph.is_source else "a graph"
+            raise GraphminError(
+                f"This run shrinks {subject}, which {choice.strategy} does not work on. Use one "
+                f"of: {', '.join(s.name for s in listed)}."
+            )
         levels = (
             [choice.granularity]
             if choice.granularity

@@ -11,6 +11,11 @@ from graphmin_widget.reduce import bisection
 from graphmin_widget.reduce.moves import Move, power_of_two_within
 from graphmin_widget.reduce.tactics import POLISH
 from graphmin_widget.strategies import CLASSIC, lower_to_aten, truncate_suffix
+from graphmin_widget.strategies.source import (
+    SOURCE_STRATEGIES,
+    remove_statements,
+    simplify_expressions,
+)
 from graphmin_widget.strategies.strategy import Strategy
 
 
@@ -71,12 +76,24 @@ def automatic(
 def _polish(
     case: Case, schedule: ScheduleState, strategies: list[Strategy], own: Sequence[Strategy]
 ) -> Iterator[Move]:
-    """Tries every pass once, starting from the one that last succeeded."""
     # Nearly every truncation is rejected at this point, so truncations come after the other edits.
     passes = [(strategy, 1) for strategy in strategies if strategy is not truncate_suffix.STRATEGY]
     passes += [(truncate_suffix.STRATEGY, 1)]
     passes += [(s, level) for level in granularities(case)[::-1][1:] for s in CLASSIC]
     passes += [(s, level) for level in granularities(case) for s in own]
+    return _in_turn(case, schedule, passes)
+
+
+def of_source(case: Case, schedule: ScheduleState) -> Iterator[Move]:
+    levels = (16, 8, 4, 2, 1)
+    passes = [(s, level) for s in SOURCE_STRATEGIES for level in (levels if s.granular else (1,))]
+    return _in_turn(case, schedule, passes)
+
+
+def _in_turn(
+    case: Case, schedule: ScheduleState, passes: list[tuple[Strategy, int]]
+) -> Iterator[Move]:
+    """Tries every pass once, starting from the one that last succeeded."""
     first, skipped = schedule.turn or (0, 0)
     first = min(first, len(passes) - 1)
 
@@ -92,4 +109,4 @@ def _polish(
     yield from moves(first, 0, skipped)
 
 
-_RESUMED = {strategy.name for strategy in CLASSIC}
+_RESUMED = {s.name for s in (*CLASSIC, remove_statements.STRATEGY, simplify_expressions.STRATEGY)}

@@ -3,13 +3,14 @@
 import ast
 import inspect
 import sys
-import textwrap
 import types
 from typing import Any
 
 from graphmin_widget._torch import name_tables, triton_kernels
 from graphmin_widget._torch.custom_ops import CustomOp
+from graphmin_widget.case import syntax_names
 from graphmin_widget.case.literals import Printer, identifier, quoted
+from graphmin_widget.runtime.user_source import definition_of, is_library
 
 _PACKAGE = __name__.partition(".")[0]
 
@@ -110,7 +111,7 @@ class UserCode:
         elif triton_kernels.as_source(value):
             self._imports.add("triton")
             self.blocks.append(f"{name} = {triton_kernels.as_source(value)}")
-        elif _is_library(home) and not is_example(value) and (statement := _import_of(name, value)):
+        elif is_library(home) and not is_example(value) and (statement := _import_of(name, value)):
             self.blocks.append(statement)
         elif isinstance(value, types.FunctionType | type):
             self._embed_source(name, value, rename=False)
@@ -137,7 +138,7 @@ class UserCode:
 
     def _embed_source(self, name: str, value: Any, rename: bool) -> None:
         """`rename` also drops decorators, for functions that the caller registers itself."""
-        tree = _definition(value)
+        tree = definition_of(value)
         if isinstance(tree, ast.FunctionDef) and (rename or _only_registers(tree)):
             tree.decorator_list = []
             tree.name = name if rename else tree.name
@@ -157,22 +158,6 @@ def is_example(value: Any) -> bool:
     return str(getattr(value, "__module__", "")).startswith(f"{_PACKAGE}.examples.")
 
 
-def _definition(value: Any) -> ast.AST:
-    if value.__name__ != "<lambda>":
-        return ast.parse(textwrap.dedent(inspect.getsource(value))).body[0]
-    code = value.__code__
-    found = [
-        node
-        for node in ast.walk(ast.parse("".join(inspect.findsource(value)[0])))
-        if isinstance(node, ast.Lambda)
-        and node.lineno == code.co_firstlineno
-        and tuple(arg.arg for arg in node.args.args) == code.co_varnames[: code.co_argcount]
-    ]
-    if len(found) != 1:
-        raise _CannotEmbed
-    return found[0]
-
-
 def _only_registers(tree: ast.FunctionDef) -> bool:
     return all("register_backend" in ast.unparse(decorator) for decorator in tree.decorator_list)
 
@@ -187,25 +172,9 @@ def _scope_of(value: Any) -> dict[str, Any]:
 
 
 def _free_names(tree: ast.AST) -> list[str]:
-    loaded, bound = [], set()
-    for node in ast.walk(tree):
-        if isinstance(node, ast.Nonlocal | ast.Global):
-            raise _CannotEmbed
-        if isinstance(node, ast.Name) and isinstance(node.ctx, ast.Load):
-            loaded.append(node.id)
-        elif isinstance(node, ast.Name):
-            bound.add(node.id)
-        elif isinstance(node, ast.arg):
-            bound.add(node.arg)
-        elif isinstance(node, ast.alias):
-            bound.add(node.asname or node.name.partition(".")[0])
-    return [name for name in dict.fromkeys(loaded) if name not in bound]
-
-
-def _is_library(module: str | None) -> bool:
-    top = (module or "").partition(".")[0]
-    file = getattr(sys.modules.get(top), "__file__", None) or ""
-    return top in sys.stdlib_module_names or top == "torch" or "site-packages" in file
+    if any(isinstance(part, ast.Nonlocal | ast.Global) for part in ast.walk(tree)):
+        raise _CannotEmbed
+    return syntax_names.free(tree)
 
 
 def _import_of(name: str, value: Any) -> str | None:

@@ -2,6 +2,7 @@
 
 import itertools
 import re
+import sys
 import textwrap
 from collections.abc import Callable
 from dataclasses import dataclass, replace
@@ -12,7 +13,7 @@ import torch
 from graphmin_widget._torch import config, custom_ops
 from graphmin_widget.case.case import Case
 from graphmin_widget.case.graph import Ref, fresh_name
-from graphmin_widget.case.literals import quoted
+from graphmin_widget.case.literals import Printer, quoted
 from graphmin_widget.case.restoring import SEED
 from graphmin_widget.case.specs import TensorSpec, is_accelerator
 from graphmin_widget.case.values import ObjectValue, TensorValue, tensor_values
@@ -25,6 +26,7 @@ from graphmin_widget.repro.repro_data import ReproData
 from graphmin_widget.repro.script_inputs import InputWriter
 from graphmin_widget.runtime import global_state
 from graphmin_widget.targets import target_of
+from graphmin_widget.targets.python import Python
 from graphmin_widget.targets.target import indented
 
 # A new process imports and warms up the compiler, which a worker had already done.
@@ -64,10 +66,26 @@ class Script:
 
 
 def script_for(case: Case, failure: Failure, recipe: Recipe, data: ReproData) -> Script:
+    if case.graph.is_source:
+        return _python_script(case, failure, recipe, data)
     if recipe.anonymizer:
         case, failure = recipe.anonymizer.for_script(case, failure)
     case, failure = with_names(case, failure, plain_inputs(case, failure))
     return _Composer(case, failure, recipe, data).script()
+
+
+def _python_script(case: Case, failure: Failure, recipe: Recipe, data: ReproData) -> Script:
+    body, printer = Python(case.settings, recipe.check).script(case, failure), Printer()
+    own = UserCode(printer.imports)
+    if recipe.setup:
+        call = f"{printer(recipe.setup)}()"
+        for name, value in printer.foreign.items():
+            own.bind(name, value)
+        imports = "\n".join(f"import {name}" for name in sorted({"torch", *printer.imports}))
+        body = "\n\n\n".join([imports, *own.blocks, call, body])
+    packages = set(re.findall(r"^\s*(?:import|from) (\w+)", body, re.MULTILINE))
+    is_pure = not recipe.setup and packages <= {"torch", "numpy", *sys.stdlib_module_names}
+    return Script(failure.title, body, data, own.missing, is_pure, recipe.torch_version, True)
 
 
 class _Composer:

@@ -1,6 +1,5 @@
 """The lines of a script that make its inputs, exactly as `Restorer` makes them."""
 
-import ast
 from dataclasses import replace
 from typing import Any
 
@@ -161,23 +160,10 @@ def _wrapped(statement: str) -> list[str]:
 
 
 def _constructor(value: ObjectValue) -> str | None:
-    """Returns the call that builds a torch.nn layer, if its repr is a valid one."""
-    kind = type(value.skeleton)
-    if getattr(torch.nn, kind.__name__, None) is not kind or layer_state.has_children_or_hooks(
-        value.skeleton
-    ):
+    if not isinstance(value.skeleton, torch.nn.Module):
         return None
     on_meta = [replace(t.on("meta"), content="zeros") for t in value.tensors]
-    text = repr(Restorer(()).restore(value.with_tensors(on_meta)))
-    try:
-        call = ast.parse(text, mode="eval").body
-        assert isinstance(call, ast.Call)
-        for argument in (*call.args, *(keyword.value for keyword in call.keywords)):
-            ast.literal_eval(argument)
-    except (SyntaxError, ValueError):
-        return None
-    keys = layer_state.own_tensors(value.skeleton)
-    return f"torch.nn.{text}" if all(key.isidentifier() for key in keys) else None
+    return layer_state.constructor(Restorer(()).restore(value.with_tensors(on_meta)))
 
 
 def _shortest(tensor: torch.Tensor) -> Any:

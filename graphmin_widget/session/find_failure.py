@@ -90,13 +90,6 @@ def find_failure(
     return _completed(first.substitute, oracle) if first.substitute else last.result()
 
 
-def require_failure(subjects: Sequence[Subject], oracle: Oracle, announce: Announce) -> Found:
-    found = find_failure(subjects, oracle, announce)
-    if not isinstance(found, Found):
-        raise found.error()
-    return found
-
-
 class _Search:
     """One pass over the subjects, either in workers or in this process."""
 

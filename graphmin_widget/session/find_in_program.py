@@ -1,18 +1,21 @@
 """Chooses the failure to shrink from what was seen while the user's program ran."""
 
+import itertools
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import partial
 from typing import Any
 
-from graphmin_widget.capturing import whole_model
+from graphmin_widget.capturing import source_capture, whole_model
 from graphmin_widget.capturing.call import Call, overridden
 from graphmin_widget.capturing.user_call import Subject, UserCall, subject_of
 from graphmin_widget.case.case import Case
 from graphmin_widget.checks.check import Check
+from graphmin_widget.errors import NothingFails
 from graphmin_widget.history.watched import Moment
 from graphmin_widget.reduce.oracle import Oracle
 from graphmin_widget.session.find_failure import Announce, Found, find_failure
+from graphmin_widget.session.find_in_source import NotInSource, find_in_source, not_seen
 from graphmin_widget.session.not_found import FailedAsAWhole, NotFound
 from graphmin_widget.session.program_summary import ProgramSummary
 from graphmin_widget.watching.program_report import LastCall, ProgramReport
@@ -25,6 +28,13 @@ _USERS_OWN = (
 )
 
 
+_MOST_CALLS_COMPARED = 200
+_RUNNING_AGAIN = (
+    "No graph is at fault. Running copies of the script again, in a scratch folder, with the "
+    "compiler off and on. Pass --once to forbid that."
+)
+
+
 class ProgramSearch:
     def __init__(self, report: ProgramReport, given: dict[str, Any], oracle: Oracle) -> None:
         """Takes a snapshot of the calls that may be needed, so that the user can change them."""
@@ -34,13 +44,21 @@ class ProgramSearch:
         for last in report.last_calls:
             if self._needs_running_again(last) or not self._sightings:
                 check = self._sightings[0].check if self._has_died else self._asked
-                subject = subject_of(last.call.with_settings(given), oracle.executor, check)
+                call = replace(last.call.with_settings(given), earlier=())
+                subject = subject_of(call, oracle.executor, check)
                 self._subjects.append((last, subject))
 
     def find(self, announce: Announce) -> Found:
         summary = ProgramSummary(self._report, self._asked, self._given)
-        for moment, found in self._failures(announce, summary):
-            return replace(found, watched=replace(self._report.watched, failed_at=moment))
+        in_graphs = () if self._asked.is_about_python else self._failures(announce, summary)
+        for moment, found in itertools.chain(in_graphs, self._in_python(announce, summary)):
+            # Shrinking the Python starts from the whole program, and not from one call.
+            failed_at = None if found.case.graph.is_source else moment
+            return replace(found, watched=replace(self._report.watched, failed_at=failed_at))
+        if self._asked.is_about_python:
+            raise not_seen(
+                summary.in_python or NotInSource(), self._oracle, self._report.watched.calls
+            )
         raise summary.error()
 
     def _failures(
@@ -60,7 +78,53 @@ class ProgramSearch:
         yield from self._in_calls(again, announce, summary)
         if "mismatch" in self._asked.kinds and not self._sightings:
             yield from self._in_random_graphs(announce, summary)
-            self._compare_whole_calls(announce, summary)
+            if not (report.script and self._oracle.executor.pool.isolated):
+                self._compare_whole_calls(announce, summary)
+
+    def _in_python(
+        self, announce: Announce, summary: ProgramSummary
+    ) -> Iterator[tuple[Moment, Found]]:
+        report, asked, oracle = self._report, self._asked, self._oracle
+        is_own_error = report.error and not (report.error_is_compiled or report.script)
+        is_wanted = asked.is_about_python or {"exception", "mismatch"} & {*asked.kinds}
+        if (
+            not is_wanted
+            or self._has_died
+            or is_own_error
+            or self._given.keys() & {"backend", "dynamic"}
+        ):
+            return
+        again = summary.last_calls
+        is_suspect = bool(
+            report.error
+            or summary.as_a_whole
+            or summary.not_reproduced
+            or asked.is_about_python
+            or (again and not isinstance(again.error(), NothingFails))
+        )
+        lasts = [last for last in report.last_calls if is_suspect or last.call.earlier]
+        sources = [(last, partial(source_capture.from_call, last.call)) for last in lasts]
+        last, script = report.last_calls[0], report.script
+        if script and oracle.executor.pool.isolated and (is_suspect or report.watched.graphs):
+            script.say(_RUNNING_AGAIN)
+            most = report.watched.calls + 1 if report.error else _MOST_CALLS_COMPARED
+            whole = partial(
+                source_capture.from_script,
+                script.path,
+                script.arguments,
+                oracle.executor.device,
+                most,
+            )
+            sources = [(last, whole), *(sources if is_suspect else [])]
+        caught = report.error if report.error_is_compiled else None
+        for last, make in sources:
+            found = find_in_source(
+                make, oracle, announce, caught, bool(report.error), bool(summary.not_reproduced)
+            )
+            if isinstance(found, Found):
+                yield last.moment, found
+            elif not summary.in_python:
+                summary.in_python = found
 
     @property
     def _has_died(self) -> bool:

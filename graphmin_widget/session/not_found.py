@@ -47,8 +47,8 @@ class FailedAsAWhole:
     def error(self) -> GraphminError:
         return GraphminError(
             "The compiled model fails as a whole, but none of its graphs fails alone. The cause is "
-            "in how Dynamo handles the Python around them. Pass a smaller part of the model, or "
-            "look for side effects and graph breaks with TORCH_LOGS=graph_breaks."
+            "in how the Python around them is traced. Pass a smaller part of the model, or look "
+            "for side effects and graph breaks with TORCH_LOGS=graph_breaks."
             f"\n\n{self.message}"
         )
 

@@ -5,6 +5,7 @@ from typing import Any
 
 from graphmin_widget.checks.check import Check
 from graphmin_widget.errors import GraphminError, NothingFails
+from graphmin_widget.session.find_in_source import NotInSource, with_reason
 from graphmin_widget.session.not_found import FailedAsAWhole, NotFound
 from graphmin_widget.targets import target_of
 from graphmin_widget.targets.exporter import Exporter
@@ -32,9 +33,12 @@ class ProgramSummary:
     as_a_whole: FailedAsAWhole | None = None
     random_graphs: int = 0
     whole_calls: int = 0
+    in_python: NotInSource | None = None
 
     def error(self) -> GraphminError:
         verdict, is_healthy = self._verdict()
+        if self.in_python and not is_healthy:
+            verdict = str(with_reason(GraphminError(verdict), self.in_python))
         parts = [verdict, self._checked(), self._unchecked(), self._hints() if is_healthy else ""]
         error = self.report.error
         if error and error.text not in verdict:
@@ -112,12 +116,19 @@ class ProgramSummary:
         if self.whole_calls:
             functions = counted(self.whole_calls, "function")
             lines.append(f"The last call of {functions} was also compared with eager as a whole.")
+        if self.in_python and self.in_python.calls:
+            calls = counted(self.in_python.calls, "call")
+            lines.append(
+                f"The results and side effects of {calls} were compared with an uncompiled run."
+            )
         if self.report.has_recompiled:
             lines.append("Code that was compiled before the block was compiled again to watch it.")
         return _listed("Checked:", lines)
 
     def _unchecked(self) -> str:
         lines = [*self.report.watched.unchecked, "code that ran uncompiled, and subprocesses"]
+        if self.in_python and self.in_python.why:
+            lines.append(f"how Dynamo handles the Python, because {self.in_python.why}")
         return _listed("Not checked:", lines)
 
     def _hints(self) -> str:

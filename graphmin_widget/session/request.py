@@ -28,6 +28,7 @@ class Request:
     trust: bool
     strategies: tuple[Strategy, ...]
     dynamic_shapes: Any = None
+    calls: tuple[Any, ...] = ()
 
     def oracle(self, check: Check, device: str, tensors: Path, totals: Totals) -> Oracle:
         if self.workers == 0 and check.is_fatal:

@@ -163,6 +163,8 @@ class Session:
     def move_to(self, device: str) -> None:
         with self._changing():
             point = self.state.current
+            if point.case.graph.is_source and device != self.executor.device:
+                raise GraphminError("Python source names its own devices, so it cannot be moved.")
             # An unconfirmed checkpoint needs no check here: it is confirmed before the search
             # continues.
             is_unsure = self.progress.absent_device or confirming.is_needed(point, self.oracle)

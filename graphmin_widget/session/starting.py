@@ -8,7 +8,12 @@ from typing import Any
 
 from graphmin_widget import importers
 from graphmin_widget.arguments import BadArgument
-from graphmin_widget.capturing.call import call_of, calls_to_try, for_export, overridden
+from graphmin_widget.capturing.call import (
+    call_of_sequence,
+    calls_to_try,
+    for_export,
+    overridden,
+)
 from graphmin_widget.capturing.user_call import subject_of
 from graphmin_widget.case.case import Case
 from graphmin_widget.case.moving import moved_to
@@ -21,8 +26,8 @@ from graphmin_widget.history.attempts import RunConditions
 from graphmin_widget.importers import as_events
 from graphmin_widget.runtime import accelerators
 from graphmin_widget.session import compile_names
-from graphmin_widget.session.find_failure import require_failure
 from graphmin_widget.session.find_in_program import ProgramSearch
+from graphmin_widget.session.find_in_source import require_failure
 from graphmin_widget.session.request import Request
 from graphmin_widget.session.session import Session
 from graphmin_widget.storage import pickled_objects
@@ -44,7 +49,8 @@ def from_model(
     if isinstance(model, Caught):
         calls = [call.with_settings(request.settings) for call in model.calls]
     else:
-        calls = calls_to_try(call_of(model, inputs, kwargs), request.settings)
+        call = call_of_sequence(model, request.calls or [inputs], kwargs)
+        calls = calls_to_try(call, request.settings)
         if isinstance(target_of(calls[0].settings), Exporter):
             calls = [for_export(calls[0], request.dynamic_shapes)]
         elif request.dynamic_shapes is not None:

@@ -126,6 +126,8 @@ def _objection_to_target(node: Node) -> str | None:
     target = node.target
     if node.op == "placeholder":
         return None
+    if node.op == "statement":
+        return "it holds Python source, which can do anything"
     if node.op in ("get_attr", "call_module"):
         is_plain = isinstance(target, str) and _DOTTED.fullmatch(target)
         return None if is_plain else f"{target!r} is not a plain name"

@@ -7,7 +7,7 @@ them. To change one, raise `FORMAT` and add a step to `migrations.py`.
 from graphmin_widget.case.case import Size
 from graphmin_widget.case.edit import Edit
 from graphmin_widget.case.functions import Function
-from graphmin_widget.case.graph import Facts, Graph, Mode, Node, Ref, Statistics
+from graphmin_widget.case.graph import Facts, Graph, Mode, Node, Ran, Ref, Statistics
 from graphmin_widget.case.settings import Settings
 from graphmin_widget.case.specs import OtherSpec, TensorSpec
 from graphmin_widget.case.values import DynamicInt, ExportDim, ObjectValue, TensorValue
@@ -53,6 +53,7 @@ STRUCTURES: dict[str, type] = {
     "Ref": Ref,
     "Mode": Mode,
     "Facts": Facts,
+    "Ran": Ran,
     "Statistics": Statistics,
     "Function": Function,
     "TensorSpec": TensorSpec,

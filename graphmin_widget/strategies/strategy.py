@@ -65,11 +65,18 @@ def removal(graph: Graph, edit: Edit) -> str:
     return f"Remove {naming(graph, removed)}, and replace {which} with {values}"
 
 
+def quoting(text: str) -> str:
+    line = text.splitlines()[-1]
+    return f"“{line if len(line) <= 48 else line[:47] + '…'}”"
+
+
 def naming(graph: Graph, names: Sequence[str], plural: str = "nodes") -> str:
     """Names the nodes for a sentence, adding the operator where a node's name does not show it."""
 
     def one(name: str) -> str:
         node = graph[name]
+        if node.op == "statement":
+            return quoting(node.target)
         return f"{node.operator} ({name})" if node.is_call and node.family not in name else name
 
     if len(names) <= 2:

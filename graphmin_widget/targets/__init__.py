@@ -9,11 +9,13 @@ from graphmin_widget.targets.export import Export
 from graphmin_widget.targets.inductor import Inductor
 from graphmin_widget.targets.onnx import Onnx
 from graphmin_widget.targets.predicate import Predicate
+from graphmin_widget.targets.python import Python
 from graphmin_widget.targets.target import Target
 from graphmin_widget.targets.torchscript import TorchScript
 
 # The first one that applies is used.
 TARGETS: tuple[type[Target], ...] = (
+    Python,
     Predicate,
     Eager,
     TorchScript,

@@ -10,6 +10,7 @@ import torch
 
 from graphmin_widget._torch.inductor_progress import PastTheFailure
 from graphmin_widget.case.case import Case
+from graphmin_widget.case.graph import Facts
 from graphmin_widget.checks import comparison, exceptions, nonfinite, warning_capture
 from graphmin_widget.checks.failure import PERIODS, Failure, Kind, Period
 from graphmin_widget.checks.report import Emit, Entered
@@ -30,6 +31,13 @@ class Plan:
     runs: int = 1  # a graph that passes is run again, without compiling, up to this many times
     seconds_to_rerun: float = 0
     repeat: int = 0  # how many times the same case has been tried before
+
+
+@dataclass(frozen=True)
+class Resurveyed:
+    """The facts about the nodes of an edited graph."""
+
+    facts: dict[str, Facts]
 
 
 @dataclass(frozen=True)

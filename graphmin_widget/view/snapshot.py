@@ -9,6 +9,7 @@ from graphmin_widget.history.watched import Watched
 from graphmin_widget.reduce.schedules import largest_granularity
 from graphmin_widget.session.progress import Progress
 from graphmin_widget.strategies import STRATEGIES
+from graphmin_widget.strategies.source import SOURCE_STRATEGIES
 from graphmin_widget.view import messages
 from graphmin_widget.view.best import best_message
 from graphmin_widget.view.details import (
@@ -91,6 +92,7 @@ def snapshot_message(run: Viewed, state: DriverState, revision: int) -> messages
         environment=_environment(run) if progress.opened else "",
         watching=progress.watching,
         has_graph=checkpoint.has_graph if checkpoint else True,
+        is_source=bool(checkpoint and checkpoint.case.graph.is_source),
         absent_device=progress.absent_device,
         checkpoints=_cards(run.checkpoints, history),
         reruns=[_rerun(rerun) for rerun in progress.reruns],
@@ -104,6 +106,8 @@ def snapshot_message(run: Viewed, state: DriverState, revision: int) -> messages
 
 def strategy_options(progress: Progress) -> list[messages.StrategyOption]:
     """The entries of the Strategy menu. The user's own strategies come first."""
+    if progress.checkpoint and progress.checkpoint.case.graph.is_source:
+        return [messages.StrategyOption(s.name, s.title, s.summary) for s in SOURCE_STRATEGIES]
     listed = (*progress.own_strategies, *STRATEGIES)
     return [*(messages.StrategyOption(s.name, s.title, s.summary) for s in listed), _CLASSIC]
 
@@ -195,6 +199,8 @@ def _change(point: Checkpoint, parent: Checkpoint) -> str:
         return f"moved to {point.case.settings.device}"
     if not point.failure.resembles(parent.failure):
         return "another failure"
+    if point.case.graph.is_source:
+        return "fewer calls" if point.size.calls < parent.size.calls else "shorter statements"
     if point.size.calls > parent.size.calls:
         return "calls opened up"
     differences = zip(_SMALLER_BY, point.size, parent.size, strict=True)

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from graphmin_widget.history.attempts import Attempt, Trial
 from graphmin_widget.reduce.tactics import POLISH, TACTICS, Tactic
 from graphmin_widget.strategies import STRATEGIES
+from graphmin_widget.strategies.source import SOURCE_STRATEGIES
 from graphmin_widget.strategies.strategy import Strategy
 from graphmin_widget.view import messages
 
@@ -19,7 +20,9 @@ _TACTICS = {tactic.name: tactic for tactic in (*TACTICS, _BY_HAND)}
 
 def lesson(trial: Trial, own: Sequence[Strategy]) -> messages.Lesson:
     """Labels each line of pseudocode with its step, so that the page can highlight it."""
-    strategy = next((s for s in (*own, *STRATEGIES) if s.name == trial.strategy), None)
+    strategy = next(
+        (s for s in (*own, *STRATEGIES, *SOURCE_STRATEGIES) if s.name == trial.strategy), None
+    )
     # A strategy that is known only by name gets the class's defaults.
     described = strategy or Strategy
     title = strategy.title if strategy else trial.strategy
@@ -39,6 +42,8 @@ def lesson(trial: Trial, own: Sequence[Strategy]) -> messages.Lesson:
         lines.append(("loop", "take the next strategy, until none makes progress"))
     elif halves:
         lines.append(("halve", "when no candidates are left, halve n and repeat"))
+    if trial.base.case.graph.is_source:
+        lines = [(beat, text.replace("the graph", "the program")) for beat, text in lines]
     return messages.Lesson(
         title=f"{tactic.title}: {title}" if tactic is POLISH else tactic.title,
         purpose=tactic.purpose or described.purpose,
@@ -49,6 +54,7 @@ def lesson(trial: Trial, own: Sequence[Strategy]) -> messages.Lesson:
 
 def conclusion(attempt: Attempt) -> str:
     """What follows from the verdict, and no more than that."""
+    subject = "program" if attempt.base.case.graph.is_source else "graph"
     match attempt.verdict:
         case "same":
             return f"it still fails, so {_learnt_from_keeping(attempt)}"
@@ -59,10 +65,18 @@ def conclusion(attempt: Attempt) -> str:
         case "other":
             return "it fails in another way, which may be another bug, so the change is undone"
         case "invalid":
-            return "the graph no longer runs, which says nothing about the bug, so it is put back"
+            return (
+                f"the {subject} no longer runs, which says nothing about the bug, so it is undone"
+            )
 
 
 def _learnt_from_keeping(attempt: Attempt) -> str:
+    if attempt.base.case.graph.is_source and not attempt.edit.is_cut:
+        return (
+            "the search goes on with the new program"
+            if attempt.accepted
+            else "it is undone only because it is no smaller"
+        )
     if attempt.adds_nodes:
         return "the search goes on with the new graph"
     if attempt.new_inputs:

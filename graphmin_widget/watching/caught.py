@@ -109,6 +109,7 @@ def _report_of(watcher: Watcher, error: BaseException | None, is_compiled: bool)
         inspector.nans.arrival,
         isinstance(error, Stop),
         watcher.has_recompiled,
+        watcher.orders.script,
     )
 
 

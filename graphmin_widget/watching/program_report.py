@@ -1,7 +1,9 @@
 """Everything that is kept from a watched block."""
 
 import textwrap
+from collections.abc import Callable
 from dataclasses import dataclass
+from pathlib import Path
 
 from graphmin_widget.capturing.call import Call
 from graphmin_widget.case.case import Case
@@ -21,6 +23,15 @@ class LastCall:
 
 
 @dataclass(frozen=True)
+class UserScript:
+    """A script that may be run again."""
+
+    path: Path
+    arguments: tuple[str, ...]
+    say: Callable[[str], None]
+
+
+@dataclass(frozen=True)
 class ProgramReport:
     watched: Watched
     check: Check  # what the watcher was told to look for
@@ -32,6 +43,7 @@ class ProgramReport:
     nan_arrival: str  # where a NaN first came in from code that is not compiled
     was_stopped: bool
     has_recompiled: bool  # code from before the block was compiled again
+    script: UserScript | None = None
 
     def news(self) -> str:
         """A line on what went wrong, or "" if nothing did."""

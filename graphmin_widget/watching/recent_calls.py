@@ -16,6 +16,7 @@ from graphmin_widget.watching.exports import ExportCall
 from graphmin_widget.watching.watched_graph import is_copyable
 
 _MOST_FUNCTIONS = 8
+_MOST_EARLIER_CALLS, _MOST_EARLIER_BYTES = 12, 1 << 20
 
 
 @dataclass
@@ -29,12 +30,17 @@ class RecentCall:
     ran_backward: bool = False
     is_covered: bool = True  # every graph of every call was watched
 
+    # The first call with each kind of arguments, which a stale guard or a recompile needs.
+    earlier: dict[Any, Any] = field(default_factory=dict)
+
     def call(self, shapes: Any) -> Call:
         call = call_of(self.function, *self.arguments)
         has_grad = not {"no_grad", "inference_mode"} & self.state.keys()
         given: dict[str, Any] = {"config": self.config, "state": self.state}
         given |= compiled.settings_of(self.context) | {"backward": self.ran_backward and has_grad}
-        return replace(call.with_settings(given), seen_shapes=shapes)
+        earlier = tuple(each for each in self.earlier.values() if each is not self.arguments)
+        earlier = earlier if len(self.earlier) > 1 else ()
+        return replace(call.with_settings(given), seen_shapes=shapes, earlier=earlier)
 
 
 class RecentCalls:
@@ -53,6 +59,12 @@ class RecentCalls:
         recent.moment = Moment(number, _label(function))
         recent.context, recent.state = entry.context, global_state.read_state()
         recent.arguments = _snapshot((entry.args, entry.kwargs))
+        given = leaves(recent.arguments)
+        is_small = (
+            sum(getattr(v, "nbytes", 0) for v in given if is_copyable(v)) < _MOST_EARLIER_BYTES
+        )
+        if is_small and len(recent.earlier) < _MOST_EARLIER_CALLS:
+            recent.earlier.setdefault(tuple(map(_kind_of, given)), recent.arguments)
         self._keep(key, recent)
         return recent
 
@@ -65,6 +77,12 @@ class RecentCalls:
         self._by_function[key] = recent
         if len(self._by_function) > _MOST_FUNCTIONS:
             del self._by_function[next(iter(self._by_function))]
+
+
+def _kind_of(value: Any) -> Any:
+    if is_copyable(value):
+        return value.shape, value.dtype
+    return value if type(value) in (bool, int, float, str) else id(value)
 
 
 def _label(function: Any) -> str:

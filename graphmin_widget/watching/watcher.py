@@ -27,6 +27,7 @@ from graphmin_widget.watching.exports import ExportCall, Exports
 from graphmin_widget.watching.gradient_hooks import Flow, GradientHooks
 from graphmin_widget.watching.inspector import Inspector
 from graphmin_widget.watching.nan_trail import Taint, taint_of
+from graphmin_widget.watching.program_report import UserScript
 from graphmin_widget.watching.recent_calls import RecentCall, RecentCalls
 from graphmin_widget.watching.replica import Replica, forward_results
 from graphmin_widget.watching.sighting import Run, Sighting
@@ -52,6 +53,7 @@ class Orders:
     before_event: int = 0  # stop there, because an earlier run of the program ended there
     heartbeat: Heartbeat = field(default_factory=Heartbeat)
     what_ended_it: Check = field(default_factory=lambda: Check(("crash", "hang")))  # at that event
+    script: UserScript | None = None
     on_device_fault: Callable[[Exception], None] | None = None
 
 
