@@ -16,8 +16,8 @@ ENDS = {
 def test_examples_can_be_listed_looked_up_and_imported():
     from graphmin_widget.examples import nan
 
-    assert [example.name for example in gw.examples] == list(ENDS)
-    assert dir(gw.examples) == sorted(ENDS) and len(gw.examples) == len(ENDS)
+    assert [example.name for example in gw.examples] == (names := [*ENDS, "graph_break"])
+    assert dir(gw.examples) == sorted(names) and len(gw.examples) == len(names)
     assert gw.examples["nan"] is nan and "nan" in gw.examples and nan in gw.examples
     assert nan.summary in repr(gw.examples) and "gw.debug(gw.examples.nan)" in repr(nan)
     assert "padding" in nan.__doc__

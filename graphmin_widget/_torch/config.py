@@ -3,6 +3,7 @@
 import contextlib
 import copy
 import importlib
+import secrets
 import sys
 from collections.abc import Iterator
 from typing import Any
@@ -25,6 +26,12 @@ ALWAYS_COMPILE = {
     "torch._dynamo.config.suppress_errors": False,
     "torch._dynamo.config.repro_after": None,
 }
+
+
+def caching_afresh() -> dict[str, Any]:
+    """Like `ALWAYS_COMPILE`, but a program can reuse its own graphs, as some bugs need."""
+    others = {path: value for path, value in ALWAYS_COMPILE.items() if not path.endswith("_cache")}
+    return others | {"torch.compiler.config.cache_key_tag": secrets.token_hex(8)}
 
 
 def changes() -> dict[str, Any]:

@@ -13,12 +13,13 @@ from graphmin_widget.capturing.packed_call import PackedCall, opened
 from graphmin_widget.case.restoring import SEED
 from graphmin_widget.checks.check import Check
 from graphmin_widget.checks.comparison import plain_difference
-from graphmin_widget.checks.python_failures import ROUNDING
 from graphmin_widget.checks.report import Emit
 from graphmin_widget.runtime import global_state, object_state
 from graphmin_widget.runtime.observation import run_backward
 from graphmin_widget.targets import target_of
 
+# Rounding adds up over a whole model, and there is no float64 run to measure it by.
+ROUNDING = 0.05
 _TRACED_ONLY = {"backend": "eager", "options": None, "mode": None}
 _NOT_COMPILED = {"disable": True}
 

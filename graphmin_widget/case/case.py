@@ -104,9 +104,9 @@ class Case:
 
 
 def _work(statements: list[Node]) -> int:
-    """A program is smaller if it makes fewer compiled calls, or runs less of its libraries."""
+    """A program is smaller if it compiles fewer functions, and then if it makes fewer calls."""
     ran = [node.facts.ran for node in statements if node.facts.ran]
-    return sum(each.compiled_calls + each.weight for each in ran)
+    return sum(1000 * each.weight + each.compiled_calls for each in ran)
 
 
 def _oddities(value: TensorValue) -> int:

@@ -47,7 +47,7 @@ class Ran:
     values: tuple[tuple[str, str], ...] = ()  # an expression for each name that it first bound
     items: tuple[str, ...] = ()  # for a loop, an expression for each item, if all have one
     compiled_calls: int = 0  # that it made
-    weight: int = 0  # what those calls hide from a reader: a backend, and libraries' functions
+    weight: int = 0  # how much a reader must look into: a backend, and each function that ran
     uses_backend: bool = False  # other than "eager"
     callees: tuple[tuple[int, str], ...] = ()  # the functions under those calls, with their depth
     is_compiled: bool = False  # it ran inside a compiled call

@@ -19,9 +19,8 @@ def statements_in(tree: ast.Module) -> list[Any]:
     for part in parts:
         ran = _ran(part)
         if part in members and isinstance(part, statements.DEFINITIONS):
-            is_unused = (
-                not any(_ran(inner).times for inner in part.body) and part.name not in attributes
-            )
+            has_run = any(_ran(inner).times for inner in part.body)
+            is_unused = not (has_run or part.name in attributes or is_special(part))
         elif isinstance(part, (*statements.DEFINITIONS, *statements.IMPORTS)):
             inside = Counter(syntax_names.read([part]))
             names = syntax_names.bound([part])
@@ -35,6 +34,13 @@ def statements_in(tree: ast.Module) -> list[Any]:
             is_unused = False
         found += [part] if is_unused else []
     return found + _built_for_nothing(parts, reads)
+
+
+def is_special(part: Any) -> bool:
+    """Dynamo may call a method such as `__iter__` where Python does not."""
+    return (
+        isinstance(part, ast.FunctionDef) and part.name.endswith("__") and part.name != "__init__"
+    )
 
 
 def _ran(part: Any) -> Ran:

@@ -105,7 +105,11 @@ def _is_imported(library: str, tree: ast.Module) -> bool:
 
 def _spaced(part: ast.stmt, nodes: list[Node], indent: int) -> list[Line]:
     gap = _plain([""] * (2 - indent)) if isinstance(part, statements.DEFINITIONS) else []
-    return [*gap, *statements.lines_of(nodes, indent), *gap]
+    lines = statements.lines_of(nodes, indent)
+    starts = (n for n in range(len(lines) - 1, 1, -1) if lines[n][1] != lines[n - 1][1])
+    for index in [n for n in starts if lines[n][0].lstrip().startswith(("def ", "@"))]:
+        lines.insert(index, ("", None))
+    return [*gap, *lines, *gap]
 
 
 def _plain(texts: list[str]) -> list[Line]:

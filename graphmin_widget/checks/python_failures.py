@@ -12,8 +12,6 @@ from graphmin_widget.checks.check import Check
 from graphmin_widget.checks.failure import Difference, Failure, Period, skeleton
 from graphmin_widget.runtime.scratch_program import FILE, ScratchProgram
 
-# A backend's rounding adds up over a program, and there is no float64 run to measure it by.
-ROUNDING = 0.05
 _GUARD = re.compile(r"^\s*- \d+/\d+: (.*?)(?:\s+#.*)?$", re.MULTILINE)
 
 
@@ -53,11 +51,17 @@ def of_error(error: Exception, during: Period, program: ScratchProgram, check: C
     return failure
 
 
+def rounding_of(value: Any) -> float:
+    """A backend's rounding adds up over a program, and there is no float64 run to measure it by."""
+    return 0.1 if isinstance(value, torch.Tensor) and value.element_size() < 4 else 0.01
+
+
 def of_notes(
-    actual: Sequence[Any], expected: Sequence[Any], check: Check, least: float
+    actual: Sequence[Any], expected: Sequence[Any], check: Check, uses_backend: bool
 ) -> Failure | None:
     """Describes the first noted value that differs."""
     for number, (got, want) in enumerate(zip(actual, expected, strict=False), 1):
+        least = rounding_of(want) if uses_backend else 0
         if how := comparison.plain_difference(got, want, check.rtol, check.atol, least):
             where = Difference("output", "")
             if isinstance(want, torch.Tensor):

@@ -60,11 +60,23 @@ changing_error = Example(
     models.Recurrent,
     backends.fuses_tanh,
 )
+graph_break = Example(
+    "graph_break",
+    """A branch on a tensor's value breaks the graph.
 
-_EXAMPLES = {e.name: e for e in (bad_operator, two_operators, nan, wrong_result, changing_error)}
+    No graph is at fault here, so the Python itself is shrunk. It ends at the router's `if`.
+    """,
+    models.Routed,
+    "eager",
+    "graph_break",
+)
+
+_EXAMPLES = {
+    e.name: e for e in (bad_operator, two_operators, nan, wrong_result, changing_error, graph_break)
+}
 __all__ = list(_EXAMPLES)
 # A saved run holds only the name of its backend.
-BACKENDS = {e.backend.__name__: e.backend for e in _EXAMPLES.values() if e.backend}
+BACKENDS = {e.backend.__name__: e.backend for e in _EXAMPLES.values() if callable(e.backend)}
 
 
 class _Collection(types.ModuleType):

@@ -17,7 +17,7 @@ class Example:
         name: str,
         story: str,
         model_class: type[Model],
-        backend: Callable[..., Any] | None,
+        backend: Callable[..., Any] | str | None,
         check: str = "auto",
     ) -> None:
         self.name, self.backend, self.check = name, backend, check

@@ -142,3 +142,28 @@ class Recurrent(Model):
     @staticmethod
     def inputs() -> tuple[Tensor, ...]:
         return torch.randn(2, WIDTH), torch.randn(2, WIDTH)
+
+
+class Router(nn.Module):
+    def __init__(self) -> None:
+        super().__init__()
+        self.score = nn.Linear(WIDTH, 1)
+        self.experts = nn.ModuleList(nn.Linear(WIDTH, WIDTH) for _ in range(2))
+
+    def forward(self, x: Tensor) -> Tensor:
+        scores = self.score(x).sigmoid()
+        mixed = x * scores
+        for expert in self.experts:
+            mixed = mixed + expert(mixed).relu()
+        if scores.mean() > 0.99:
+            mixed = mixed / 2
+        return x + mixed
+
+
+class Routed(Model):
+    def __init__(self) -> None:
+        super().__init__()
+        self.embed, self.router, self.act = nn.Linear(WIDTH, WIDTH), Router(), Gelu()
+
+    def forward(self, x: Tensor) -> Tensor:
+        return self.act(self.router(self.embed(x)))

@@ -118,7 +118,9 @@ class State:
                 if checkpoint:
                     self.schedule_states[checkpoint] = schedule
                     self._go_to(checkpoint, attempt.accepted)
-                elif key is not None and attempt.verdict != "same":
+                elif key is not None and (
+                    attempt.verdict != "same" or attempt.base.case.graph.is_source
+                ):
                     self.rejected.add(key)
                 self.attempts.append(attempt)
             case Moved(number, schedule):

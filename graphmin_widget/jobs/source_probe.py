@@ -26,7 +26,6 @@ from graphmin_widget.runtime.scratch_program import ScratchProgram, in_scratch
 from graphmin_widget.runtime.source_trace import SourceTrace
 from graphmin_widget.targets.python import run_compiled
 
-_GROSS = 0.1  # a share of the result's size
 Site = tuple[str, int | str]  # a statement, and the column where a call ends or a variable
 Notes = list[tuple[int, dict[object_state.Place, Any]]]
 
@@ -133,7 +132,7 @@ def _first_difference(
                 continue  # such as a clock
             if is_exact or _is_gross(got.get(place), want, check):
                 return sites[site], place
-            if comparison.plain_difference(got[place], want, least=python_failures.ROUNDING):
+            if _error(got[place], want) > python_failures.rounding_of(want) / 5:
                 return None  # the runs have drifted apart, so nothing later can be compared
     return None
 
@@ -141,4 +140,8 @@ def _first_difference(
 def _is_gross(got: Any, want: torch.Tensor, check: Check) -> bool:
     if (check.rtol, check.atol) != (None, None) or getattr(got, "shape", None) != want.shape:
         return True
-    return not (got - want).double().norm() <= _GROSS * want.double().norm()
+    return not _error(got, want) <= 2 * python_failures.rounding_of(want)
+
+
+def _error(got: torch.Tensor, want: torch.Tensor) -> float:
+    return float((got - want).double().norm() / want.double().norm())

@@ -186,8 +186,8 @@ class Reducer:
             schedule = state.schedule_states.get(state.current, ScheduleState())
             schedule = replace(schedule, needed=schedule.needed | state.pinned)
             if case.graph.is_source:
-                return schedules.of_source(case, schedule)
-            return self._automatic(case, failure, schedule)
+                return schedules.retries_last(schedules.of_source(case, schedule), state.attempts)
+            return schedules.retries_last(self._automatic(case, failure, schedule), state.attempts)
         listed = [choice.own] if choice.own else self._strategies
         listed = SOURCE_STRATEGIES if case.graph.is_source else listed
         chosen: Sequence[Strategy] = [s for s in listed if s.name == choice.strategy]

@@ -6,6 +6,7 @@ from dataclasses import replace
 
 from graphmin_widget.case.case import Case
 from graphmin_widget.checks.failure import Failure
+from graphmin_widget.history.attempts import Attempt
 from graphmin_widget.history.schedule_state import ScheduleState
 from graphmin_widget.reduce import bisection
 from graphmin_widget.reduce.moves import Move, power_of_two_within
@@ -13,6 +14,7 @@ from graphmin_widget.reduce.tactics import POLISH
 from graphmin_widget.strategies import CLASSIC, lower_to_aten, truncate_suffix
 from graphmin_widget.strategies.source import (
     SOURCE_STRATEGIES,
+    descend,
     remove_statements,
     simplify_expressions,
 )
@@ -90,6 +92,21 @@ def of_source(case: Case, schedule: ScheduleState) -> Iterator[Move]:
     return _in_turn(case, schedule, passes)
 
 
+def retries_last(moves: Iterator[Move], attempts: Sequence[Attempt]) -> Iterator[Move]:
+    """An edit that was rejected seldom works after an unrelated success, so new ones go first."""
+    rejected = {(a.strategy, a.explanation) for a in attempts if a.verdict != "same"}
+    later = []
+    for move in moves:
+        if move.tactic == POLISH.name and (move.strategy, move.proposal.explanation) in rejected:
+            later.append(move)
+            continue
+        if move.strategy == lower_to_aten.STRATEGY.name:  # that ends this search
+            yield from later
+            later = []
+        yield move
+    yield from later
+
+
 def _in_turn(
     case: Case, schedule: ScheduleState, passes: list[tuple[Strategy, int]]
 ) -> Iterator[Move]:
@@ -100,7 +117,8 @@ def _in_turn(
     def moves(number: int, start: int = 0, stop: int | None = None) -> Iterator[Move]:
         for index, move in itertools.islice(enumerate(alone(case, *passes[number])), start, stop):
             resume = index if move.strategy in _RESUMED else 0
-            then = ScheduleState(turn=(number, resume), in_aten=schedule.in_aten)
+            turn = (0, 0) if move.strategy == descend.STRATEGY.name else (number, resume)
+            then = ScheduleState(turn=turn, in_aten=schedule.in_aten)
             yield replace(move, schedule=then, tactic=POLISH.name)
 
     yield from moves(first, skipped)

@@ -111,7 +111,7 @@ class UserCode:
         elif triton_kernels.as_source(value):
             self._imports.add("triton")
             self.blocks.append(f"{name} = {triton_kernels.as_source(value)}")
-        elif is_library(home) and not is_example(value) and (statement := _import_of(name, value)):
+        elif is_library(home) and (statement := _import_of(name, value)):
             self.blocks.append(statement)
         elif isinstance(value, types.FunctionType | type):
             self._embed_source(name, value, rename=False)

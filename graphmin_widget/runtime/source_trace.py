@@ -3,6 +3,7 @@
 import ast
 import contextlib
 import inspect
+import math
 import sys
 import tempfile
 from collections import defaultdict
@@ -23,6 +24,7 @@ from graphmin_widget.runtime.scratch_program import Enough, ScratchProgram
 from graphmin_widget.system import action_guard
 
 _MOST_ITEMS, _LONGEST_VALUE = 64, 400
+_SPARE_STEPS = 50_000  # an edit can make a loop endless
 _WEIGHTS = {"eager": 0, "aot_eager": 1}  # any other backend weighs 2
 # Of these flags, a plain function has only the first.
 _KINDS = (
@@ -37,9 +39,9 @@ class _Record:
     values: dict[str, str] = field(default_factory=dict)
     items: list[str | None] = field(default_factory=list)
     compiled_calls: int = 0
-    backend_weight: int = 0
+    backend_weight: int = 0  # only the first statement to use a backend counts it
+    uses_backend: bool = False
     callees: dict[str, int] = field(default_factory=dict)
-    libraries: int = 0
     is_compiled: bool = False
     actions: dict[str, None] = field(default_factory=dict)
 
@@ -58,6 +60,9 @@ class SourceTrace:
         self._last: dict[FrameType, str] = {}
         known = [node.facts.ran for node in graph.nodes if node.facts.ran]
         self._allowed = {action for ran in known for action in ran.actions} if known else None
+        self._steps_left = (
+            20 * sum(ran.times for ran in known) + _SPARE_STEPS if known else math.inf
+        )
         self.sites: set[tuple[str, int | None]] = (
             set()
         )  # a statement, and the column of its call's end
@@ -88,8 +93,8 @@ class SourceTrace:
                 tuple(record.values.items()),
                 () if None in record.items else tuple(filter(None, record.items)),
                 record.compiled_calls,
-                record.backend_weight + record.libraries,
-                bool(record.backend_weight),
+                record.backend_weight + len(record.callees),
+                record.uses_backend,
                 tuple((depth, name) for name, depth in record.callees.items()),
                 record.is_compiled,
                 not any(getattr(target, "attr", None) in self._named for target in targets),
@@ -119,7 +124,9 @@ class SourceTrace:
         self.sites.add((name, column if is_direct else None))
         self._caller = record = self._records[name]
         record.compiled_calls += 1
-        record.backend_weight = max(record.backend_weight, weight)
+        counted = sum(each.backend_weight for each in self._records.values())
+        record.backend_weight += max(weight - counted, 0)
+        record.uses_backend |= bool(weight)
         self._entry = frame
         return lambda _: setattr(self, "_caller", None)
 
@@ -148,9 +155,11 @@ class SourceTrace:
                 )
             )
             caller.callees[_label(frame)] = depth
-            caller.libraries += not is_own
 
     def _on_line(self, frame: FrameType, event: str, _: Any) -> Any:
+        self._steps_left -= 1
+        if self._steps_left < 0:
+            raise RuntimeError("The program runs for far longer than the original did.")
         if event == "exception":
             self._last.pop(frame, None)
             return self._on_line

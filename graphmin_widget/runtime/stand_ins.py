@@ -60,7 +60,9 @@ def _tensor(tensor: torch.Tensor) -> str:
             .nan_to_num(0, 0, 0)
             .std()
         )
-        text = f"torch.randn({shape}{keywords})" + ("" if 0.25 < spread < 4 else f" * {spread:.1g}")
+        text = f"torch.randn({shape[1:-1].rstrip(',') or shape}{keywords})" + (
+            "" if 0.25 < spread < 4 else f" * {spread:.1g}"
+        )
     else:
         text = f"torch.randint({int(data.min())}, {int(data.max()) + 1}, {shape}{keywords})"
     if isinstance(tensor, torch.nn.Parameter):

@@ -30,6 +30,8 @@ def definition_of(value: Any) -> Any:
 
 def is_library(module: str | None) -> bool:
     """True for Python's own modules and installed packages, as opposed to the user's code."""
+    if str(module).startswith("graphmin_widget.examples."):  # they stand for the user's code
+        return False
     top = (module or "").partition(".")[0]
     file = getattr(sys.modules.get(top), "__file__", None) or ""
     return top in sys.stdlib_module_names or top == "torch" or "site-packages" in file

@@ -161,9 +161,9 @@ class _Search:
             yield from self._in_trace(user, stopped)
         # The trace is of the same model, so it is tried again only if there are no graphs.
         was_traced = len(self._tried) > start + len(graphs)
-        yield from self._retry_for_flakiness(
-            graphs or self._tried[start:], 1 + bool(graphs and was_traced)
-        )
+        if not any(isinstance(each, Stopped) for each in self._tried[start:]):
+            spent = 1 + bool(graphs and was_traced)
+            yield from self._retry_for_flakiness(graphs or self._tried[start:], spent)
         is_healthy = all(isinstance(each, Passed) for each in self._tried[start:])
         if is_healthy and self._tries_whole and not self.substitute:
             self._announce("No graph fails alone; running the whole model")
@@ -389,6 +389,9 @@ def _is_worth_trying_here(result: NotFound, oracle: Oracle, may_be_patched: bool
     failures = [e.failure for e in result.tried if isinstance(e, FailedOtherwise | Stopped)]
     could_kill = oracle.check.is_fatal or any(failure.is_fatal for failure in failures)
     is_settled = any(isinstance(each, FailedAsAWhole | NotReproduced) for each in result.tried)
+    is_settled |= any(
+        result.caught and s.failure.has_same_cause(result.caught) for s in result.all(Stopped)
+    )
     has_reason = may_be_patched or bool(result.all(WorkerLacks))
     return oracle.executor.could_run_here and has_reason and not (could_kill or is_settled)
 

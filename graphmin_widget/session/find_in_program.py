@@ -78,7 +78,7 @@ class ProgramSearch:
         yield from self._in_calls(again, announce, summary)
         if "mismatch" in self._asked.kinds and not self._sightings:
             yield from self._in_random_graphs(announce, summary)
-            if not (report.script and self._oracle.executor.pool.isolated):
+            if not report.script:
                 self._compare_whole_calls(announce, summary)
 
     def _in_python(
@@ -105,7 +105,7 @@ class ProgramSearch:
         lasts = [last for last in report.last_calls if is_suspect or last.call.earlier]
         sources = [(last, partial(source_capture.from_call, last.call)) for last in lasts]
         last, script = report.last_calls[0], report.script
-        if script and oracle.executor.pool.isolated and (is_suspect or report.watched.graphs):
+        if script and (is_suspect or report.watched.graphs):
             script.say(_RUNNING_AGAIN)
             most = report.watched.calls + 1 if report.error else _MOST_CALLS_COMPARED
             whole = partial(

@@ -68,12 +68,11 @@ def find_in_source(
 ) -> Found | NotInSource:
     """`uses_backend` is False if the backend's results are known to be right."""
     check, executor = oracle.check, oracle.executor
-    if not executor.pool.isolated:
-        return NotInSource("that needs worker processes. Leave out workers=0")
     try:
         case = make()
     except NotShrinkable as error:
         return NotInSource(str(error))
+    executor.leave_this_process()
     executor.warm_up(target_of(case.settings))
     if may_raise or check.is_about_python:
         announce("Running the Python with the compiler off, and then on")
@@ -112,7 +111,7 @@ def find_in_source(
 def with_reason(error: GraphminError, missing: NotInSource) -> GraphminError:
     """Adds to the error's first paragraph why its Python was not shrunk."""
     first, *rest = str(error).split("\n\n")
-    why = missing.why or "a copy of it, with random values in its large tensors, does not fail"
+    why = missing.why or "its copy does not fail"
     return GraphminError(
         "\n\n".join([f"{first}\nThe Python could not be shrunk either, because {why}.", *rest])
     )

@@ -8,6 +8,7 @@ from functools import partial
 from pathlib import Path
 
 from graphmin_widget.capturing.call import Call
+from graphmin_widget.case.whole_script import has_backend
 from graphmin_widget.diagnose.experiments import Experiments
 from graphmin_widget.errors import GraphminError
 from graphmin_widget.history.attempts import (
@@ -318,6 +319,8 @@ class Session:
         self.store.trust.require_runnable()
         if self.progress.absent_device:
             executor.site.checked(executor.device)
+        if state.current.case.graph.is_source and not has_backend(state.current.case.graph):
+            executor.expect_hangs()
         executor.await_site()
         self._claim()
         self._record_site()

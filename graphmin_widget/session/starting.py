@@ -147,4 +147,6 @@ def _opened(store: RunStore, check: Check, request: Request) -> Session:
     device = store.state.current.case.settings.device
     device = request.site.full_name(device) or device
     oracle = request.oracle(check, device, store.folder.tensors, store.totals)
+    if store.state.current.case.graph.is_source:
+        oracle.executor.leave_this_process()
     return Session(store, oracle, request.strategies)

@@ -3,6 +3,8 @@
 import contextlib
 from typing import Any
 
+import torch
+
 from graphmin_widget._torch import compiled, config, dynamo_errors
 from graphmin_widget.case import statements
 from graphmin_widget.case.case import Case
@@ -72,10 +74,10 @@ class Python(Target):
                 actual = run_compiled(program, self.settings.options.get("backend"))
             except Exception as error:
                 return [python_failures.of_error(error, "run", program, self.check)]
-            least = python_failures.ROUNDING if has_backend(case.graph.with_facts(facts)) else 0
-            failure = python_failures.of_notes(actual, expected, self.check, least)
+            is_loose = has_backend(case.graph.with_facts(facts))
+            failure = python_failures.of_notes(actual, expected, self.check, is_loose)
             if failure and python_failures.of_notes(
-                SourceTrace(program).run(), expected, self.check, least
+                SourceTrace(program).run(), expected, self.check, is_loose
             ):
                 emit(Disqualified("its results differ between two runs without the compiler too"))
                 return []
@@ -102,8 +104,9 @@ def run_compiled(program: ScratchProgram, backend: str | None = None) -> list[An
     def replaced(own: dict[str, Any]) -> dict[str, Any]:
         return own | {"backend": backend, "options": None, "mode": None}
 
+    torch.compiler.reset()  # this is a worker, and an earlier run must teach Dynamo nothing
     with (
-        config.patched(config.ALWAYS_COMPILE | {"torch._inductor.config.fallback_random": True}),
+        config.patched(config.caching_afresh() | {"torch._inductor.config.fallback_random": True}),
         compiled.redirected(replaced) if backend else contextlib.nullcontext(),
     ):
         return program.run()

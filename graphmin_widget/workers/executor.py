@@ -43,7 +43,7 @@ class Executor:
         self.cluster: Cluster | None = None
         if isinstance(site, WorkerRegistry) and folder:
             self.cluster = Cluster(site, setup, folder)
-        self._workers, self._slowest = workers, 0.0
+        self._workers, self._slowest, self._shortest = workers, 0.0, _SHORTEST_TIMEOUT
         self._pool: Pool | None = self.cluster
         self._retries = Retries(lambda: self._stopping.is_set(), self._free_memory)
 
@@ -56,7 +56,7 @@ class Executor:
     def timeout(self) -> float:
         if self.given_timeout is not None or not self._slowest:
             return self.given_timeout or _FIRST_TIMEOUT
-        return max(_SHORTEST_TIMEOUT, _TIMES_THE_SLOWEST * self._slowest)
+        return max(self._shortest, _TIMES_THE_SLOWEST * self._slowest)
 
     @property
     def notes(self) -> tuple[str, ...]:
@@ -117,6 +117,12 @@ class Executor:
             self._pool = None
         self.device = device
 
+    def leave_this_process(self) -> None:
+        """Python source can do anything, so it runs in a worker even after `workers=0`."""
+        if not self.pool.isolated:
+            self.close()
+            self._workers, self._pool, self.is_patched = 1, None, False
+
     def stay_in_process(self) -> None:
         """Runs all later jobs in this process. `setup` is meant for workers and is not run."""
         self.close()
@@ -150,6 +156,10 @@ class Executor:
             return self.run(job, ticket, extra_time)
         except CannotRun as error:
             return machine_faults.not_judged(str(error))
+
+    def expect_hangs(self) -> None:
+        """Removing a statement often makes a loop endless, so waiting must not cost a minute."""
+        self._shortest = _SHORTEST_TIMEOUT / 6
 
     def warm_up(self, target: Target) -> None:
         if target.uses_dynamo or isinstance(target, Exporter):

@@ -11,6 +11,7 @@ import { Header } from "./Header";
 import { History } from "./history/History";
 import { Notices, Splash } from "./Notices";
 import { Panel, type Tab } from "./panel/Panel";
+import { SourcePane } from "./panel/SourcePane";
 import { ReplayControls } from "./replay/ReplayControls";
 import { useScene } from "./scene";
 import type { Session } from "./session";
@@ -41,9 +42,9 @@ export function App({ session, children }: Props) {
   }, [session]);
 
   const { nodes, showCheckpoints, showDevices, teaching } = session.selection;
-  const { phase, hasGraph, program } = session.snapshot;
+  const { phase, hasGraph, isSource, program } = session.snapshot;
   const { scene, loading } = useScene(session);
-  const picture = usePicture(session, hasGraph ? scene : undefined, nodes);
+  const picture = usePicture(session, hasGraph && !isSource ? scene : undefined, nodes);
   const busy = session.awaitingCommand || ["starting", "working", "running"].includes(phase);
   const done = phase === "done";
   const status = busy || loading || picture.stale ? "busy" : done ? "done" : "idle";
@@ -52,7 +53,7 @@ export function App({ session, children }: Props) {
   const [chosen, choose] = useState<Tab | null>(null);
   const showsResult = done && !scene?.trial && !scene?.browsing;
   const tab = chosen ?? (showsResult ? "Result" : "Exception");
-  const followsSelection = chosen !== "Code" && chosen !== "Compiler";
+  const followsSelection = !isSource && chosen !== "Code" && chosen !== "Compiler";
   useEffect(() => {
     if (showsResult || chosen === "Result") choose(null);
   }, [showsResult]);
@@ -87,7 +88,8 @@ export function App({ session, children }: Props) {
               {showCheckpoints && <Checkpoints {...controls} />}
               {teaching && hasGraph && <Teacher {...controls} scene={scene} />}
               <div class="gm-body" data-graph={hasGraph} data-tab={tab}>
-                {hasGraph && (
+                {isSource && <SourcePane session={session} scene={scene} />}
+                {hasGraph && !isSource && (
                   <GraphPane
                     picture={picture}
                     finished={done}

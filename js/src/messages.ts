@@ -292,6 +292,7 @@ export interface Snapshot {
   environment: string;
   watching: boolean;
   hasGraph: boolean;
+  isSource: boolean;
   absentDevice: string;
   checkpoints: CheckpointCard[];
   reruns: Rerun[];

@@ -39,7 +39,9 @@ def _acting(draft: Draft) -> list[Any]:
 
 def _never_ran(draft: Draft) -> list[Any]:
     declarations = ast.Global | ast.Nonlocal | ast.AnnAssign | ast.ExceptHandler
-    return [p for p in draft.statements() if not ran(p).times and not isinstance(p, declarations)]
+    spared = set(syntax_names.walk(filter(unused.is_special, draft.statements())))
+    idle = (part for part in draft.statements() if not ran(part).times and part not in spared)
+    return [part for part in idle if not isinstance(part, declarations)]
 
 
 def _unread(draft: Draft) -> list[Any]:

@@ -15,7 +15,9 @@ def propose(case: Case, granularity: int) -> Iterator[Proposal]:
     base = Draft(case.graph)
     # What runs compiled comes first, since removing it leaves most of the rest unused.
     blocks = sorted(base.blocks(), key=lambda pair: not any(ran(p).is_compiled for p in pair[1]))
-    for _, block in blocks:
+    for holder, block in blocks:
+        if isinstance(holder, ast.FunctionDef) and ran(block[-1]).is_compiled:
+            yield from _returning_early(case, holder, granularity)
         parts = [part for part in block if hasattr(part, "node") and _is_removable(part)]
         for window in windows(parts, granularity) if 2 * len(parts) > granularity else ():
             names = [part.node.name for part in window]
@@ -26,9 +28,23 @@ def propose(case: Case, granularity: int) -> Iterator[Proposal]:
                     yield from proposed(draft, f"Remove {naming(window)}{values}.")
 
 
+def _returning_early(case: Case, function: Any, count: int) -> Iterator[Proposal]:
+    """Ends the function `count` statements sooner, with the last value that it has by then."""
+    kept, gone = function.body[: -count - 1], function.body[-count - 1 :]
+    if isinstance(gone[-1], ast.Return) and len(gone) > count:
+        parameters = [arg.arg for arg in function.args.args if arg.arg != "self"]
+        for name in [*parameters[:1], *syntax_names.bound(kept)][-1:]:
+            draft = Draft(case.graph)
+            draft.remove(draft[part.node.name] for part in gone[:-1])
+            draft[gone[-1].node.name].value = ast.Name(name, ast.Load())
+            yield from proposed(draft, f"Remove {naming(gone[:-1])}, and return {name}.")
+
+
 def _is_removable(part: Any) -> bool:
     """A definition goes with its last use."""
-    is_method = isinstance(part, ast.FunctionDef) and part.col_offset > 0
+    is_method = isinstance(part, ast.FunctionDef) and part.col_offset > 0 and part.name != "forward"
+    if ".__init__(" in part.node.target.replace("super().__init__(", ""):
+        return False  # it goes with the object that it sets up
     return is_method or not isinstance(
         part, (*statements.DEFINITIONS, *statements.IMPORTS, ast.Return)
     )
@@ -76,6 +92,8 @@ def _without(draft: Draft, names: list[str], keeps_values: bool) -> Draft | None
         if name in syntax_names.read(later)
     ]
     values = dict(pair for part in syntax_names.in_scope(window) for pair in ran(part).values)
+    if _makes_every_call(window, draft):
+        return None
     if not keeps_values:
         return draft if known.issuperset(needed) else None
     if not needed or not all(name in values or name in known for name in needed):
@@ -85,6 +103,11 @@ def _without(draft: Draft, names: list[str], keeps_values: bool) -> Draft | None
         [p for n in needed if n in values for p in _stand_in(draft, scope, n, values[n], known)],
     )
     return draft
+
+
+def _makes_every_call(window: list[Any], rest: Draft) -> bool:
+    is_calling = any(ran(part).compiled_calls for part in syntax_names.walk(window))
+    return is_calling and not any(ran(part).compiled_calls for part in rest.statements())
 
 
 def _stored(tree: ast.AST) -> set[str]:

@@ -6,12 +6,12 @@ from typing import Any
 
 from graphmin_widget.case import compile_calls, syntax_names
 from graphmin_widget.case.case import Case
-from graphmin_widget.case.draft import Draft, parsed
+from graphmin_widget.case.draft import Draft, parsed, ran
 from graphmin_widget.case.whole_script import NOTE
 from graphmin_widget.strategies.source.proposing import naming, proposed
 from graphmin_widget.strategies.strategy import Proposal, Strategy, quoting
 
-_LISTS = ("keywords", "decorator_list", "bases", "elts", "values")
+_LISTS = ("keywords", "decorator_list", "elts", "values")
 
 
 def propose(case: Case, granularity: int) -> Iterator[Proposal]:
@@ -19,12 +19,7 @@ def propose(case: Case, granularity: int) -> Iterator[Proposal]:
         for number, (expression, key, index) in enumerate(_changes(part)):
             draft = Draft(case.graph)
             _change(*_changes(draft[part.node.name])[number])
-            member = (
-                getattr(expression, key)
-                if index is None
-                else getattr(expression, key)[abs(index) - 1]
-            )
-            what = quoting(ast.unparse(member.value if key == "func" else member))
+            what = quoting(ast.unparse(_operand(expression, key, index)))
             if index is not None and index < 0:
                 yield from proposed(draft, f"Drop {what} from {naming([part])}.")
             else:
@@ -59,16 +54,32 @@ def _changes(statement: Any) -> list[tuple[Any, str, int | None]]:
     is_unpacking = isinstance(getattr(statement, "targets", [None])[0], ast.Tuple)
     for part in [statement, *syntax_names.walk(syntax_names.own_parts(statement))]:
         if isinstance(part, ast.expr) and not _is_needed(part):
-            changes += [(part, key, index) for key, index in _operands(part)]
+            # A statement that is only a call, or makes a compiled one, must keep a call.
+            is_whole = isinstance(statement, ast.Expr) and part is statement.value
+            needs_call = is_whole or ran(statement).compiled_calls
+            options = ((part, key, index) for key, index in _operands(part))
+            changes += [each for each in options if not needs_call or _has_call(_operand(*each))]
         is_shape = isinstance(part, ast.Tuple) and (
             is_unpacking or all(isinstance(p, ast.Constant) for p in part.elts)
         )
         for key in () if is_shape or isinstance(part, ast.JoinedStr) else _LISTS:
-            members = enumerate(getattr(part, key, ()), 1)
+            held = getattr(part, key, ())
+            members = enumerate(
+                held if len(held) > 1 or key in ("keywords", "decorator_list") else (), 1
+            )
             changes += [
                 (part, key, -n) for n, member in members if getattr(member, "arg", "") != "backend"
             ]
     return changes
+
+
+def _has_call(part: ast.AST) -> bool:
+    return any(isinstance(inner, ast.Call) for inner in ast.walk(part))
+
+
+def _operand(part: Any, key: str, index: int | None) -> Any:
+    member = getattr(part, key) if index is None else getattr(part, key)[abs(index) - 1]
+    return member.value if key == "func" else member
 
 
 def _is_needed(part: ast.expr) -> bool:
@@ -104,8 +115,7 @@ def _change(part: Any, key: str, index: int | None) -> None:
         if isinstance(part, ast.Dict):
             del part.keys[-index - 1]
         return
-    other = getattr(part, key) if index is None else getattr(part, key)[index - 1]
-    other = other.value if key == "func" else other
+    other = _operand(part, key, index)
     part.__class__, part.__dict__ = type(other), dict(vars(other))
 
 

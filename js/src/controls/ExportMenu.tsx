@@ -24,7 +24,9 @@ function Entries({ session }: { session: Session }) {
   const status = useRef<HTMLElement>(null);
   const { outcome, reporting } = useOutcome();
   const report = useContext(BugReportContext);
-  const { hasGraph, best } = session.snapshot;
+  const { hasGraph, isSource, best } = session.snapshot;
+
+  const [subject, unit] = isSource ? ["program", "statement"] : ["graph", "node"];
 
   const savePage = (values: boolean) => async () => {
     download("replay.html", "text/html", (await session.page?.(values)) ?? "");
@@ -44,7 +46,7 @@ function Entries({ session }: { session: Session }) {
     "Download repro.py": hasGraph && (() => downloadScript(session)),
     "Copy the script": hasGraph && (() => copyScript(session)),
     "Copy a bug report": hasGraph && report.copy && copyReport,
-    "Save the picture as SVG": hasGraph && savePicture,
+    "Save the picture as SVG": hasGraph && !isSource && savePicture,
     "Download a replay as HTML": session.page && savePage(false),
     "The same, with tensor values": session.page && savePage(true),
   };
@@ -61,7 +63,7 @@ function Entries({ session }: { session: Session }) {
       <small role="status" ref={status}>
         {outcome ||
           report.status ||
-          `The smallest failing graph so far has ${count(best?.size.nodes ?? 0, "node")}.`}
+          `The smallest failing ${subject} so far has ${count(best?.size.nodes ?? 0, unit)}.`}
       </small>
     </>
   );

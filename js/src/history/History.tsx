@@ -29,8 +29,8 @@ function caption(scene: Scene, { snapshot, replay }: Session): string {
   if (snapshot.phase === "done") {
     return `Down to ${count(checkpoint.size.calls, "call")}, and the search found nothing more to remove.`;
   }
-  if (replay) return "Each attempt removes some nodes, and is kept if the graph still fails.";
-  return "Step removes some nodes and keeps the result if it still fails. Run repeats that.";
+  if (replay) return "Each attempt removes something, and is kept if the rest still fails.";
+  return "Step removes something and keeps the result if it still fails. Run repeats that.";
 }
 
 export function History(props: ControlProps & { scene: Scene }) {

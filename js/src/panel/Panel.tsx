@@ -12,6 +12,8 @@ import { SelectionBar } from "./SelectionBar";
 const TABS = ["Result", "Exception", "Code", "Node", "Compiler", "Explain", "Others"] as const;
 export type Tab = (typeof TABS)[number];
 
+const ABOUT_GRAPHS: Tab[] = ["Code", "Node", "Compiler"];
+
 interface Props extends ControlProps {
   scene: Scene;
   tab: Tab;
@@ -21,7 +23,10 @@ interface Props extends ControlProps {
 export function Panel({ scene, tab, onTab, ...controls }: Props) {
   const { session } = controls;
   const others = session.snapshot.others.length;
-  const tabs = TABS.filter((name) =>
+  const offered = TABS.filter(
+    (name) => !(session.snapshot.isSource && ABOUT_GRAPHS.includes(name)),
+  );
+  const tabs = offered.filter((name) =>
     session.snapshot.hasGraph ? name !== "Others" || others || tab === name : name === "Exception",
   );
   const moveWithArrows = (event: KeyboardEvent, from: number) => {

@@ -38,3 +38,16 @@ export function diffCode(
   const rest = after?.slice(next).filter(({ text }) => !old.has(text)) ?? [];
   return [...lines, ...rest.map((line): Changed => ({ ...line, change: "added" }))];
 }
+
+/** Statements often have the same text, so a line is known by its statement and its text. */
+export function diffSource(
+  before: CodeLine[],
+  after: CodeLine[] | undefined,
+  states: Map<string, NodeState>,
+): Changed[] {
+  const keyed = (line: CodeLine) => ({ ...line, text: `${line.node}\n${line.text}` });
+  return diffCode(before.map(keyed), after?.map(keyed), states).map((line) => ({
+    ...line,
+    text: line.text.slice(line.text.indexOf("\n") + 1),
+  }));
+}

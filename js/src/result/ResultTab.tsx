@@ -25,8 +25,11 @@ export function ResultTab(props: ControlProps) {
     <div class="gm-result">
       {phase !== "done" && (
         <small>
-          The search has not finished. This is the smallest failing graph so far, with{" "}
-          {count(best.size.calls, "call")}.
+          The search has not finished. This is the smallest failing case so far, with{" "}
+          {session.snapshot.isSource
+            ? count(best.size.nodes, "statement")
+            : count(best.size.calls, "call")}
+          .
         </small>
       )}
       <YourCode session={session} best={best} />

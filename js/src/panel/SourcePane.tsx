@@ -1,0 +1,54 @@
+import { useLayoutEffect, useRef } from "preact/hooks";
+import { nodeStates, type Scene } from "../scene";
+import type { Session } from "../session";
+import { diffSource } from "./code-diff";
+
+const SIGNS = { kept: "", removed: "−", input: "→", added: "+" };
+
+/** Takes the graph's place when the Python itself is being shrunk. */
+export function SourcePane({ session, scene }: { session: Session; scene: Scene }) {
+  const { trial, attempt, checkpoint, comparison } = scene;
+  const after = attempt && trial === attempt ? session.detail("code", attempt.index) : undefined;
+  const lines = comparison
+    ? diffSource(comparison.before.code, comparison.after.code, comparison.states)
+    : diffSource(checkpoint.code, after, nodeStates(scene));
+  const { nodes: selected } = session.selection;
+  const { pinned } = session.snapshot;
+
+  const pane = useRef<HTMLElement>(null);
+  useLayoutEffect(() => {
+    // scrollIntoView would scroll the notebook as well.
+    const first = pane.current?.querySelector<HTMLElement>("button:not([data-state=kept])");
+    if (first && pane.current) pane.current.scrollTop = first.offsetTop - 60;
+  }, [trial, after]);
+
+  const select = (node: string, adds: boolean) => {
+    const others = adds ? selected.filter((name) => name !== node) : [];
+    session.select({ nodes: adds && selected.includes(node) ? others : [...others, node] });
+  };
+  return (
+    <section class="gm-source gm-listing gm-code" aria-label="Source" ref={pane}>
+      {lines.map(({ text, node, change }, at) => {
+        const marks = { class: "gm-line", "data-change": change, "data-sign": SIGNS[change] };
+        return node === null ? (
+          <div key={at} {...marks}>
+            {text}
+          </div>
+        ) : (
+          <button
+            key={at}
+            {...marks}
+            type="button"
+            data-node={node}
+            data-state={change}
+            aria-current={selected.includes(node)}
+            onClick={(event) => select(node, event.shiftKey)}
+          >
+            {text}
+            {pinned.includes(node) && <small> pinned</small>}
+          </button>
+        );
+      })}
+    </section>
+  );
+}

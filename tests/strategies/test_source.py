@@ -1,0 +1,116 @@
+"""The strategies for Python source, on random programs and with no compiler."""
+
+import ast
+import contextlib
+import io
+import random
+from pathlib import Path
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from graphmin_widget.case import statements
+from graphmin_widget.case.case import Case
+from graphmin_widget.case.edit import Edit
+from graphmin_widget.case.settings import Settings
+from graphmin_widget.case.source import function_source
+from graphmin_widget.case.whole_script import whole_script
+from graphmin_widget.checks.check import Check
+from graphmin_widget.checks.failure import Failure
+from graphmin_widget.reduce.oracle import Oracle
+from graphmin_widget.reduce.reducer import Choice, Reducer
+from graphmin_widget.runtime.scratch_program import in_scratch
+from graphmin_widget.runtime.source_trace import SourceTrace
+from graphmin_widget.strategies.source import SOURCE_STRATEGIES
+from graphmin_widget.targets import python
+
+PIECES = [
+    "x = x + {n}",
+    "y = helper(x, {n})",
+    "if x > {n}:\n    x = x * 2\nelif x < 0:\n    y = 1\nelse:\n    y = x",
+    "for i in range({n}):\n    x += i\n    if i == 2:\n        break",
+    "try:\n    y = x // ({n} - 1)\nexcept ZeroDivisionError:\n    y = 0\nfinally:\n    x += 1",
+    "while x < {n}:\n    x += 1",
+    "x, y = y, [x for _ in range(2)][0]",
+    "with torch.no_grad():\n    y = len({{'a': x, 'b': f'{{y:3}}'}})",
+]
+
+
+def case_of(text):
+    return Case(statements.graph_of(ast.parse(text)), {}, Settings(statements.BACKEND))
+
+
+def traced(case):
+    with in_scratch(case, whole_script(case.graph, [])) as program:
+        (trace := SourceTrace(program)).run()
+    return Case(case.graph.with_facts(trace.facts()), {}, case.settings)
+
+
+def program(seed):
+    draw = random.Random(seed)
+    body = [draw.choice(PIECES).format(n=draw.randint(1, 4)) for _ in range(draw.randint(2, 6))]
+    body.insert(draw.randrange(len(body)), "print('bug')")
+    lines = "\n".join(["y = 0", *body, "return x + y"]).replace("\n", "\n    ")
+    return (
+        f"import torch, math\ndef helper(a, b):\n    return a - b\ndef f(x):\n    {lines}\n"
+        "g = torch.compile(f, backend='eager')\nfor k in range(3):\n    g(k)\n"
+    )
+
+
+def fails_if_it_prints(program, backend=None):
+    with contextlib.redirect_stdout(printed := io.StringIO()):
+        SourceTrace(program).run()
+    if "bug" in printed.getvalue():
+        raise KeyError("bug")
+    return []
+
+
+@settings(max_examples=8)
+@given(st.integers(0, 10_000))
+def test_every_candidate_parses_every_accepted_one_is_smaller_and_the_search_ends(seed):
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(python, "run_compiled", fails_if_it_prints)
+        oracle = Oracle(Check())
+        outcome = oracle.ask(oracle.query(case_of(program(seed))))
+        assert isinstance(outcome.failure, Failure)
+        reducer = Reducer.unsaved(outcome.case, outcome.failure, oracle, ())
+        while attempt := reducer.step(Choice()):
+            ast.parse(function_source(attempt.candidate().graph).text)
+            assert not attempt.accepted or attempt.size < attempt.base.size
+            assert attempt.number < 500
+    assert len(reducer.state.best.case.graph.nodes) <= 6
+
+
+def candidates(case):
+    proposals = (p for strategy in SOURCE_STRATEGIES for p in strategy.propose(case, 1))
+    edits = (p.edit for p in proposals if isinstance(p.edit, Edit))
+    return [function_source(edit.apply(case).graph).text for edit in edits]
+
+
+def test_a_statement_that_acts_outside_is_removed_or_left_whole_with_what_it_reads(tmp_path):
+    needed = [
+        f"path = {str(tmp_path)!r}",
+        "path = path + '/sub'",
+        "os.makedirs(path, exist_ok=True)",
+    ]
+    text = "\n".join(
+        ["import os, shutil", *needed, "if not path:\n    shutil.rmtree(path)", "n = 1"]
+    )
+    texts = candidates(traced(case_of(text)))
+    assert any("makedirs" in each for each in texts) and not all(
+        "makedirs" in each for each in texts
+    )
+    for each in texts:
+        assert "rmtree" not in each
+        assert "makedirs" not in each or all(line in each for line in needed)
+
+
+def test_an_action_that_the_original_did_not_take_is_refused(tmp_path):
+    (kept := Path(tmp_path, "kept")).touch()
+    case = traced(case_of(f"import os\nact = os.path.exists\nact({str(kept)!r})"))
+    nodes = case.graph.nodes
+    changed = Edit(rewrite={nodes[1].name: case_of("\nact = os.remove").graph.nodes}).apply(case)
+    with pytest.raises(PermissionError, match="refused"):
+        traced(changed)
+    assert kept.exists()
