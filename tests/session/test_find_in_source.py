@@ -30,11 +30,12 @@ def drops_appends():
 class Inner(nn.Module):
     def __init__(self):
         super().__init__()
-        self.layer, self.seen = nn.Linear(4, 4), []
+        self.layer, self.seen = nn.Linear(4, 4), None
 
     def forward(self, h, mode):
         h = self.layer(h).tanh()
-        self.seen.append(mode)
+        if self.seen is not None:
+            self.seen.append(mode)
         if mode == "double":
             h = h * 2
         return h.erf()
@@ -67,7 +68,9 @@ def test_a_sequence_of_calls_is_shrunk_to_the_two_that_show_a_stale_guard():
 
 
 def test_a_dropped_side_effect_on_the_module_is_found():
-    result = gw.minimize(Outer(), torch.randn(3, 4), backend="eager", setup=drops_appends)
+    model = Outer()
+    model.inner.seen = []
+    result = gw.minimize(model, torch.randn(3, 4), backend="eager", setup=drops_appends)
     assert "seen.append" in result.source and "tanh" not in result.source
 
 
@@ -85,9 +88,7 @@ def test_a_graph_break_is_shrunk_to_its_line_with_dynamos_reason():
 
 def test_a_recompile_is_shrunk_to_two_calls_with_the_failed_guard():
     calls = [(torch.randn(3, 4), mode) for mode in ("plain", "plain", "other")]
-    model = Outer()
-    model.inner.seen = type("Sink", (), {"append": staticmethod(len)})
-    result = gw.minimize(model, calls=calls, backend="eager", check="recompile")
+    result = gw.minimize(Outer(), calls=calls, backend="eager", check="recompile")
     assert "mode == " in result.failure.title and result.source.count("compiled(") == 2
     assert result.write_repro().verified
     with pytest.raises(gw.NothingFails, match="pass calls="):

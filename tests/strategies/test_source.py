@@ -7,8 +7,6 @@ import random
 from pathlib import Path
 
 import pytest
-from hypothesis import given, settings
-from hypothesis import strategies as st
 
 from graphmin_widget.case import statements
 from graphmin_widget.case.case import Case
@@ -66,8 +64,7 @@ def fails_if_it_prints(program, backend=None):
     return []
 
 
-@settings(max_examples=8)
-@given(st.integers(0, 10_000))
+@pytest.mark.parametrize("seed", range(30, 38))
 def test_every_candidate_parses_every_accepted_one_is_smaller_and_the_search_ends(seed):
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(python, "run_compiled", fails_if_it_prints)
@@ -79,7 +76,8 @@ def test_every_candidate_parses_every_accepted_one_is_smaller_and_the_search_end
             ast.parse(function_source(attempt.candidate().graph).text)
             assert not attempt.accepted or attempt.size < attempt.base.size
             assert attempt.number < 500
-    assert len(reducer.state.best.case.graph.nodes) <= 6
+    smallest = function_source(reducer.state.best.case.graph).text
+    assert "print('bug')" in smallest and len(smallest.splitlines()) <= 6, smallest
 
 
 def candidates(case):

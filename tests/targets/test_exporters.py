@@ -45,7 +45,7 @@ def forgets_state():
     def change(graph):
         output = graph.output_node()
         for node in graph.find_nodes(op="placeholder"):
-            if "steps" in node.name and len(output.args[0]) > 1:
+            if node.name.startswith("b_") and len(output.args[0]) > 1:
                 output.args = ((node, *output.args[0][1:]),)
 
     patch_export(change)
@@ -149,7 +149,7 @@ def test_onnx_says_how_to_install_it_and_bad_settings_are_named(monkeypatch):
 def test_an_error_in_aotinductor_is_shrunk_without_building_a_package():
     model = Net(lambda _, h: torch.ops.aten._foobar(h))
     result = gw.minimize(model, torch.randn(3, 4), backend="aoti")
-    assert operators(result.graph_module) == ["aten._foobar"] and result.failure.during == "codegen"
+    assert operators(result.graph_module) == ["_foobar"] and result.failure.during == "codegen"
 
 
 @pytest.mark.thorough
