@@ -96,3 +96,39 @@ def dynamic_grad_of_deconv() -> Needle:
 
     args = torch.randn(2, 3, 4, 5), torch.randn(3, 2, 3, 3, requires_grad=True)
     return lambda x, weight: torch.func.grad(energy)(x, weight), args
+
+
+@bug(3, r"Invalid ranges \[0:-", host="resnet", url=f"{TRACKER}/issues/194558")
+def negative_pad_matmul() -> Needle:
+    def fn(x: Tensor, weight: Tensor) -> Tensor:
+        return F.pad(x.tanh(), (0, -3, 0, 0)).mm(weight)
+
+    return fn, (torch.randn(4, 11), torch.randn(8, 5))
+
+
+@bug(2, "IndexError: list index out of range", url=f"{TRACKER}/pull/190423")
+def scaled_scalar_softmax() -> Needle:
+    return lambda logit, gain: (logit * gain).softmax(-1), (torch.randn(()), torch.rand(()))
+
+
+@bug(2, "Not all inputs to pattern found", host="recurrent", url=f"{TRACKER}/issues/183988")
+def shuffle_rows() -> Needle:
+    return lambda rows: rows[torch.randperm(5)], (torch.randn(5, 3),)
+
+
+@bug(2, WRONG, url=f"{TRACKER}/issues/193751")
+def channels_last_argmin() -> Needle:
+    images = torch.randn(3, 5, 4, 6).to(memory_format=torch.channels_last)
+    return lambda x: x.amax(-1).argmin(), (images,)
+
+
+# The width stays 5. Eager leaves the columns alone; compiled code resamples them.
+@bug(1, WRONG, host="resnet", url=f"{TRACKER}/issues/198201")
+def nearest_same_width() -> Needle:
+    return lambda x: F.interpolate(x, scale_factor=(2.0, 1.15)), (torch.randn(2, 3, 4, 5),)
+
+
+# The window is small enough that the compiled code reads no memory out of bounds.
+@bug(3, WRONG, host="recurrent", url=f"{TRACKER}/issues/197431")
+def as_strided_of_slice() -> Needle:
+    return lambda x: x.sin()[:, ::2].as_strided((2, 3), (6, 1)), (torch.randn(4, 6),)
