@@ -15,7 +15,8 @@ def main() -> None:
     ours, stock = (dict(real.scores(engine, real.RACED)) for engine in ("graphmin", "stock"))
     for name in real.RACED:
         print(f"{name}: graphmin {ours[name]}, stock {stock[name]}")
-    speed = geometric_mean(stock[name].seconds / ours[name].seconds for name in real.RACED)
+    solved = [name for name in real.RACED if stock[name].reproduces]
+    speed = geometric_mean(stock[name].seconds / ours[name].seconds for name in solved)
     print(f"failing model to checked script: {speed:.1f}x as fast", flush=True)
 
     results = list(planted.rows(SEEDS, list(planted.ENGINES)))

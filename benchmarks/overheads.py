@@ -176,11 +176,11 @@ def _peak_memory(source: str) -> float:
 
 def memory() -> str:
     plain = _peak_memory(_HEAVY + "torch.compile(model, options=options)(x)")
-    ours = _peak_memory(
-        _HEAVY + "import graphmin_widget as gw; gw.minimize(model, x, options=options)"
-    )
+    shrink = _HEAVY + "import graphmin_widget as gw; gw.minimize(model, x, options=options"
+    ours, alone = (_peak_memory(shrink + ending) for ending in (")", ", workers=0)"))
     return (
-        f"a plain run plus {ours - plain:.2f}x the weights ({ours:.2f} GiB against {plain:.2f} GiB)"
+        f"a plain run ({plain:.2f} GiB) plus {ours - plain:.2f}x the weights, "
+        f"or {alone - plain:.2f}x with workers=0"
     )
 
 

@@ -1,10 +1,11 @@
 """From a model that hits a live PyTorch bug to a script that shows the bug, against the clock.
 
-python -m benchmarks.real [--engine graphmin|stock] [BUG ...]
+python -m benchmarks.real [--engine graphmin|stock|plain] [BUG ...]
 
 graphmin is told only the compile settings. PyTorch's minifier is run at its fastest, without
 isolation, after AOTAutograd and told the kind of failure. Each run is timed from the start of its
 first process, and begins with an Inductor cache that holds the precompiled headers alone.
+`plain` times one failing `torch.compile` of the model, which no minifier can beat.
 """
 
 import argparse
@@ -25,8 +26,10 @@ import torch
 from benchmarks.bugs import BUGS
 from benchmarks.hosts import WRONG, bury
 
-# The bugs for which PyTorch's minifier gives a script that reproduces.
+# The search was tuned on the first four, and never on the other six.
 RACED = ("half_twin_sum", "index_put_softmax", "dynamic_adaptive_pool", "uint8_abs_neg")
+RACED += ("negative_pad_matmul", "scaled_scalar_softmax", "shuffle_rows")
+RACED += ("channels_last_argmin", "nearest_same_width", "as_strided_of_slice")
 # Inductor's vectorised code for AVX2 does not have this bug, and its scalar code does.
 _ENVIRONMENTS = {"uint8_abs_neg": {"ATEN_CPU_CAPABILITY": "default"}}
 _ROOT = str(Path(__file__).parents[1])
@@ -56,6 +59,9 @@ def _python(arguments: Sequence[str], folder: Path, **env: str) -> tuple[int, st
 def _score(engine: str, name: str, folder: Path, env: dict[str, str]) -> Score:
     child, shows = ["-m", __spec__.name, "--child", "--engine", engine, name], BUGS[name].shows
     start = time.monotonic()
+    if engine == "plain":
+        _python(child, folder, **env)
+        return Score(False, time.monotonic() - start, "")
     if engine == "graphmin":
         details = "".join(re.findall(r"\d+ calls.*", _python(child, folder, **env)[1])[-1:])
     else:
@@ -95,7 +101,7 @@ def _child(engine: str, name: str) -> None:
     settings = dict(bug.settings)
     torch.set_grad_enabled(settings.get("backward", False))
     model, inputs = bury(bug)
-    if engine == "stock":
+    if engine != "graphmin":
         settings.pop("backward", None)
         torch.compile(model, **settings)(*inputs)
         return
@@ -111,7 +117,7 @@ def _child(engine: str, name: str) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("names", nargs="*", default=list(BUGS))
-    parser.add_argument("--engine", choices=["graphmin", "stock"], default="graphmin")
+    parser.add_argument("--engine", choices=["graphmin", "stock", "plain"], default="graphmin")
     parser.add_argument("--child", action="store_true", help=argparse.SUPPRESS)
     arguments = parser.parse_args()
     if arguments.child:

@@ -80,7 +80,8 @@ def settings_of(context: Any) -> dict[str, Any]:
 def compile_apart(model: Any, **keywords: Any) -> Any:
     """`torch.compile`, without using up the recompiles that Dynamo allows the user's own code."""
     can_isolate = "isolate_recompiles" in inspect.signature(torch.compile).parameters
-    return torch.compile(model, **keywords, **({"isolate_recompiles": True} if can_isolate else {}))
+    keywords |= {"isolate_recompiles": True} if can_isolate else {}
+    return torch.compile(model, **keywords)
 
 
 def seen_shapes() -> dict[tuple[str, int], Any]:

@@ -28,7 +28,7 @@ from graphmin_widget.targets.target import indented
 def trace(source: Call | PackedCall, folder: Path | None, exports: bool, emit: Emit) -> None:
     """Emits the calls that eager mode makes, or with `exports` those that export records."""
     messages: list[object] = []
-    with opened(source) as (call, watch), reporting_users_line(emit):
+    with opened(source, folder) as (call, watch), reporting_users_line(emit):
         if exports:
             keywords = _target(call).export_options | {"dynamic_shapes": call.dynamic_shapes}
             program = torch.export.export(

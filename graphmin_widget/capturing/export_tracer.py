@@ -98,6 +98,7 @@ class ExportTracer(Tracer):
         return replace(super()._facts(), module=self._paths[id(_self_of(frame))] if frame else "")
 
     def _record(self, tensor: torch.Tensor) -> tuple[str, Any]:
+        role: Any
         path, _, role = self._state.get(id(tensor), ("constant", None, "attribute"))
         path, dims = self._inputs.get(id(tensor), (path, None))
         name = fresh_name(identifier(path), self._taken)

@@ -57,7 +57,11 @@ class RaisedAt:
 
 def capture(source: Call | PackedCall, folder: Path | None, timeout: float, emit: Emit) -> None:
     """Runs the call under Dynamo with no backend, and emits each graph as it runs."""
-    with opened(source) as (call, watch), config.patched(_CAPTURING), reporting_users_line(emit):
+    with (
+        opened(source, folder) as (call, watch),
+        config.patched(_CAPTURING),
+        reporting_users_line(emit),
+    ):
 
         def capturing(own: dict[str, Any]) -> dict[str, Any]:
             """The keywords that capture the graphs of code which was compiled with `own`."""
@@ -98,7 +102,7 @@ def capture(source: Call | PackedCall, folder: Path | None, timeout: float, emit
 
 def trace(source: Call | PackedCall, folder: Path | None, emit: Emit) -> None:
     with (
-        opened(source) as (call, watch),
+        opened(source, folder) as (call, watch),
         compiled.redirected(lambda _: None),
         reporting_users_line(emit),
         Tracer(folder, emit, watch, call.settings.device),

@@ -41,7 +41,8 @@ def with_dynamic_facts(case: Case) -> Case:
     graph, now, then = case.graph, _sizes(case), _sizes(other)
     dynamic = {dim.size for value in case.values for dim in getattr(value, "export_dims", ())}
     from_data = downstream(graph, (node.name for node in graph.nodes if node.family == "item"))
-    facts, constants = {}, {}
+    facts = {}
+    constants: dict[str, Any] = {}
     for node in graph.nodes:
         mine, theirs = now.get(node.name), then.get(node.name)
         if isinstance(mine, torch.Size):

@@ -35,7 +35,9 @@ class PackedCall:
 
 
 @contextlib.contextmanager
-def opened(source: Call | PackedCall) -> Iterator[tuple[Call, Callable[[Any], None]]]:
+def opened(
+    source: Call | PackedCall, folder: Path | None = None
+) -> Iterator[tuple[Call, Callable[[Any], None]]]:
     """Yields the call with its global state applied, and a function `watch(tensor)`.
 
     Call `watch` on each tensor that the call may change, so that it is restored afterwards.
@@ -47,7 +49,7 @@ def opened(source: Call | PackedCall) -> Iterator[tuple[Call, Callable[[Any], No
         else:
             original = source.model, source.args, source.kwargs, source.earlier
             model, args, kwargs, earlier = copied = (
-                original if source.in_parts else private_copy(original)
+                original if source.in_parts else private_copy(original, folder)
             )
             undo.watch_shared(original, copied)
             call = replace(source, model=model, args=args, kwargs=kwargs, earlier=earlier)

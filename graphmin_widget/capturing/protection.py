@@ -11,18 +11,20 @@ from graphmin_widget._torch.tensors import preserved_version
 from graphmin_widget.capturing import object_graph
 from graphmin_widget.case.recording import Recorder, is_plain_tensor
 from graphmin_widget.case.restoring import Everything, Restorer
+from graphmin_widget.pathlib import Path
 
 
-def private_copy(tree: Any) -> Any:
+def private_copy(tree: Any, folder: Path | None = None) -> Any:
     """A deep copy that keeps strides, aliasing and gradients.
 
-    Where a copy would not behave like `tree`, this returns `tree` itself.
+    Where a copy would not behave like `tree`, this returns `tree` itself. With `folder`, large
+    tensors are mapped from the run's files, so the copy costs no more memory than the run does.
     """
     objects = object_graph.reachable(tree)
     if object_graph.lost_in_copy(objects):
         return tree
     tensors = [value for value in object_graph.copied(tree) if is_plain_tensor(value)]
-    values = Recorder(None).record(tensors, "value")
+    values = Recorder(folder).record(tensors, "value")
     twins = Restorer(values, Everything()).restore(values)
     memo: dict[int, Any] = dict(zip(map(id, tensors), twins, strict=True))
     try:

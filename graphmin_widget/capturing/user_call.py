@@ -12,6 +12,7 @@ from graphmin_widget.capturing.packed_call import PackedCall
 from graphmin_widget.case.case import Case
 from graphmin_widget.checks.check import Check
 from graphmin_widget.checks.report import Report
+from graphmin_widget.graphmin_widget.targets import target_of
 from graphmin_widget.workers.executor import Executor
 
 _NO_IMPORT = re.compile("ModuleNotFoundError|ImportError|Can't get attribute")
@@ -40,11 +41,15 @@ class UserCall:
 
     def run(self, executor: Executor, job: Callable[..., None], *arguments: Any) -> Report:
         """Runs `job(call, *arguments, emit)` on the copy in a worker, or else in this process."""
+        target = target_of(self.call.settings)
         if not (self.packed and executor.pool.isolated):
+            executor.warm_up(target)
             with executor.in_this_process():
                 return executor.run(partial(job, self.call, *arguments))
         sent = partial(job, self.packed, *arguments)
-        report = executor.run(sent, None, graph_capture.TIME_TO_TRACE)
+        ticket = executor.submit(sent, graph_capture.TIME_TO_TRACE)
+        executor.warm_up(target)  # on another core, while the job runs
+        report = executor.run(sent, ticket, graph_capture.TIME_TO_TRACE)
         error = report.error
         if not (executor.cluster and error and _NO_IMPORT.search(error.text)):
             return report

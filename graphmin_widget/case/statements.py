@@ -28,7 +28,7 @@ class NotShrinkable(GraphminError):
 
 def graph_of(tree: ast.Module, places: dict[str, str] | None = None, path: str = "") -> Graph:
     """`places` gives the origin of a statement by its text. Or else all come from `path`."""
-    nodes, taken = [], set[str]()
+    nodes, taken = list[Node](), set[str]()
     for depth, text, part in flattened(tree):
         line = getattr(part, "lineno", len(nodes) + 1)
         place = (places or {}).get(text) or (f"{path}:{line}" if path else "")

@@ -67,7 +67,7 @@ def _sites(case: Case, seen: set[tuple[str, int | None]]) -> Iterator[Site]:
     earlier: set[str] = set()
     for top in tree.body:
         for part in (p for p in ast.walk(top) if hasattr(p, "node")):
-            name = part.node.name  # type: ignore[attr-defined]
+            name = part.node.name
             columns = {column for each, column in seen if each == name}
             yield from (
                 (name, c.end_col_offset or 0) for c in _calls(part) if c.end_col_offset in columns

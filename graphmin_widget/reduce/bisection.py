@@ -8,14 +8,14 @@ be far apart, the round starts again with whole prefixes of the graph.
 from collections.abc import Generator, Iterable, Iterator
 from dataclasses import replace
 
-from graphmin_widget.case.cuts import keep
+from graphmin_widget.case.cuts import cut, keep
 from graphmin_widget.case.graph import Graph
 from graphmin_widget.history.schedule_state import ScheduleState
 from graphmin_widget.reduce.moves import Move, power_of_two_within
 from graphmin_widget.reduce.neighbours import ancestors, descendants, is_member
 from graphmin_widget.reduce.tactics import ERROR, HALVES, OPERANDS, PREFIXES, REMAINDER, Tactic
 from graphmin_widget.strategies import delta_debugging, truncate_suffix
-from graphmin_widget.strategies.strategy import Proposal, naming
+from graphmin_widget.strategies.strategy import Proposal, naming, removal
 
 # With this few undecided calls, removing them one at a time is as quick as bisecting.
 FEW = 8
@@ -54,6 +54,7 @@ def by_halves(graph: Graph, schedule: ScheduleState) -> Iterator[Move]:
             set(schedule.suspects).intersection(doubtful), key=graph.position.__getitem__
         )
         if not suspects and len(doubtful) <= FEW:
+            yield from _without_first_calls(graph, schedule)
             return
         suspects = suspects or doubtful
         last = (
@@ -114,10 +115,19 @@ def _with_operands(graph: Graph, last: str, schedule: ScheduleState) -> Iterator
     """Tries `last` with more and more of its operands, which it is most likely to need."""
     found = naming(graph, sorted(schedule.needed, key=graph.position.__getitem__))
     yield _keeping(graph, schedule.needed, f"Keep only {found}.", schedule, OPERANDS)
-    for depth in range(1, _REACH + 1):
+    for depth in range(1, _REACH + 1) if len(graph.calls) > FEW else ():
         kept = ancestors(graph, [last], depth) | schedule.needed
         sentence = f"Keep only {found}, with what {last} reads, {depth} deep."
         yield _keeping(graph, kept, sentence, replace(schedule, needed=frozenset(kept)), OPERANDS)
+
+
+def _without_first_calls(graph: Graph, schedule: ScheduleState) -> Iterator[Move]:
+    """Each stretch was kept with the calls just before it, which mostly only make its inputs."""
+    count = power_of_two_within(len(graph.calls) // 2)
+    if 1 < count <= FEW:
+        edit = cut(graph, graph.calls[:count])
+        proposal = Proposal(edit, f"{removal(graph, edit)}.")
+        yield Move(delta_debugging.STRATEGY.name, count, proposal, schedule)
 
 
 def _also_needed(schedule: ScheduleState) -> str:

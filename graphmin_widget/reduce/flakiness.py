@@ -15,7 +15,7 @@ from graphmin_widget.workers.pool import Ticket
 
 TRIES_BEFORE_GIVING_UP = 10
 SECONDS_BEFORE_GIVING_UP = 5
-_CONFIRMING_QUERIES = 5
+_CONFIRMING_QUERIES, _FEWEST_CONFIRMING, _FEW_CALLS = 5, 2, 6
 _ENOUGH_FAILURES, _FEWEST_QUERIES, _MOST_QUERIES = 20, 10, 60
 _SECONDS_TO_MEASURE = 30
 # Another failure may hide the one being shrunk, but it is seldom worth using every try on.
@@ -49,16 +49,21 @@ def confirming_queries(point: Checkpoint, attempts: Sequence[Attempt]) -> int:
     """Returns how many times to rerun the final graph.
 
     The number doubles if a larger graph with all these calls has passed, which suggests flakiness.
+    If none has, and too few calls are left to hide a wrong verdict, the larger graphs that failed
+    count as reruns.
     """
     calls = set(point.case.graph.calls)
-    is_suspect = any(
-        attempt.verdict == "passes"
-        and attempt.edit.is_cut
+    verdicts = [
+        attempt.verdict
+        for attempt in attempts
+        if attempt.edit.is_cut
         and attempt.size.calls > len(calls)
         and calls.isdisjoint(attempt.removed)
-        for attempt in attempts
-    )
-    return _CONFIRMING_QUERIES * (1 + is_suspect)
+    ]
+    if "passes" in verdicts:
+        return 2 * _CONFIRMING_QUERIES
+    seen = verdicts.count("same") if len(calls) <= _FEW_CALLS else 0
+    return max(_CONFIRMING_QUERIES - seen, _FEWEST_CONFIRMING)
 
 
 def measured(oracle: Oracle, query: Query, confirming: int = 0) -> Rate:

@@ -11,7 +11,7 @@ from graphmin_widget.history.schedule_state import ScheduleState
 from graphmin_widget.reduce import bisection
 from graphmin_widget.reduce.moves import Move, power_of_two_within
 from graphmin_widget.reduce.tactics import POLISH
-from graphmin_widget.strategies import CLASSIC, lower_to_aten, truncate_suffix
+from graphmin_widget.strategies import CLASSIC, drop_settings, lower_to_aten, truncate_suffix
 from graphmin_widget.strategies.source import (
     SOURCE_STRATEGIES,
     descend,
@@ -127,4 +127,7 @@ def _in_turn(
     yield from moves(first, 0, skipped)
 
 
-_RESUMED = {s.name for s in (*CLASSIC, remove_statements.STRATEGY, simplify_expressions.STRATEGY)}
+# After a success, these go on from where they were, and try their earlier edits again last.
+_RESUMED = {s.name for s in CLASSIC} | {
+    module.STRATEGY.name for module in (drop_settings, remove_statements, simplify_expressions)
+}

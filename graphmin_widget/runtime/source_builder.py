@@ -115,9 +115,9 @@ class SourceBuilder:
             return export_dims.source_of(ExportDim(0, 0, **fields)) if fields else "None"
         if isinstance(value, tuple) and hasattr(value, "_fields"):
             return f"{self.expression(kind, '')}({self.arguments(tuple(value), {})})"
-        if callable(value) and not (function := Function.of(value)).foreign:
+        if callable(value) and not Function.of(value).foreign:
             printer = Printer()
-            text = printer(function)
+            text = printer(Function.of(value))
             self._imports |= dict.fromkeys(f"import {module}" for module in printer.imports)
             return text
         if kind is object:
@@ -161,9 +161,8 @@ class SourceBuilder:
             raise NoExpression(f"a {kind.__name__}")
         made = self.expression(kind, "")
         if base:
-            members = (
-                dict(base.items(value)) if issubclass(base, dict) else base(base.__iter__(value))
-            )  # type: ignore[call-overload]
+            plain: Any = base  # its methods, since the subclass's own may hide members
+            members = plain(plain.items(value) if issubclass(base, dict) else plain.__iter__(value))
             items = self.expression(members, wanted)
             if kind is base:
                 return self.assigned(value, wanted, f"{made}({items})")
@@ -220,10 +219,8 @@ class SourceBuilder:
 
     def _imported(self, value: Any) -> str | None:
         module, path = value.__module__, value.__qualname__.split(".")
-        if (
-            functools.reduce(lambda at, key: getattr(at, key, None), path, sys.modules.get(module))
-            is not value
-        ):
+        home: Any = sys.modules.get(module)
+        if functools.reduce(lambda at, key: getattr(at, key, None), path, home) is not value:
             return None
         if module == "builtins":
             return value.__name__
@@ -331,7 +328,7 @@ class SourceBuilder:
         lines, body = [f"class {name}({bases}):"], ["pass"]
         if "__dataclass_fields__" in vars(kind):
             lines.insert(0, f"@{self.expression(dataclasses.dataclass, '')}")
-            body += [f"{field.name}: object" for field in dataclasses.fields(kind)]
+            body += [f"{field.name}: object" for field in dataclasses.fields(kind)]  # type: ignore[arg-type]
         for key, member in self._members(kind).items():
             with contextlib.suppress(NoExpression, OSError):  # generated methods have no source
                 if functions := _functions_in(member):

@@ -175,9 +175,7 @@ class SourceTrace:
     def _finished(self, name: str, frame: FrameType, following: str) -> None:
         record, part = self._records[name], self._parts.get(name)
         if isinstance(part, ast.For):
-            is_entered = any(
-                getattr(p, "node", None) and p.node.name == following for p in part.body
-            )  # type: ignore[attr-defined]
+            is_entered = any(hasattr(p, "node") and p.node.name == following for p in part.body)
             if is_entered and len(record.items) <= _MOST_ITEMS:
                 record.items.append(
                     _item(part.target, frame) if len(record.items) < _MOST_ITEMS else None

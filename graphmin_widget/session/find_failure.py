@@ -139,7 +139,6 @@ class _Search:
     def _in_call(self, user: UserCall, start: int) -> Iterator[Found]:
         oracle, settings = self._oracle, user.call.settings
         self._announce("Capturing the graph")
-        self._oracle.executor.warm_up(target_of(settings))
         report = user.run(
             oracle.executor, graph_capture.capture, oracle.executor.folder, oracle.executor.timeout
         )
@@ -186,7 +185,7 @@ class _Search:
         self._announce("No call fails; exporting the whole model")
         report = user.run(executor, export_capture.compare, self._oracle.check)
         stopped, differs = _stopped(report), report.last(whole_model.Differs)
-        self._tried += filter(None, [stopped, differs and FailedAsAWhole(differs.message)])
+        self._tried += filter(None, [stopped, FailedAsAWhole(differs.message) if differs else None])
         if stopped or differs:  # the model may take another path while it is exported
             report = user.run(executor, export_capture.trace, executor.folder, True)
             for ran in report.all(graph_capture.GraphRan):

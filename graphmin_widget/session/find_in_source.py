@@ -42,7 +42,7 @@ def require_failure(subjects: Sequence[Subject], oracle: Oracle, announce: Annou
     missing = find_failure(subjects, oracle, announce)
     if isinstance(missing, Found):
         return missing
-    is_suspect = missing.all(Stopped) or missing.all(FailedAsAWhole)
+    is_suspect = any(isinstance(each, Stopped | FailedAsAWhole) for each in missing.tried)
     target = user and target_of(user.call.settings, oracle.check)
     if (
         user

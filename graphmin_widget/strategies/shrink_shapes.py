@@ -16,6 +16,8 @@ from graphmin_widget.strategies.inputs import contents, holding, tensor_inputs, 
 from graphmin_widget.strategies.strategy import Proposal, Strategy
 from graphmin_widget.system.blobs import Blob
 
+# Halving one dimension alone mostly breaks the graph, and gains little on a tensor this small.
+_SMALL_ENOUGH = 64
 _TAKES_SIZES = {
     "view",
     "reshape",
@@ -47,7 +49,7 @@ def propose(case: Case, granularity: int) -> Iterator[Proposal]:
             yield Proposal(edit, f"Keep the second half of dimensions of {size}.")
     for name, value in inputs.items():
         for dim, size in enumerate(value.spec.shape):
-            if every.count(size) > 1:
+            if every.count(size) > 1 and value.spec.numel > _SMALL_ENOUGH:
                 shape = [n if d != dim else (n + 1) // 2 for d, n in enumerate(value.spec.shape)]
                 edit = with_values(case, {name: _cropped(name, value, shape, False, {})})
                 yield Proposal(edit, f"Halve dimension {dim} of {name}.")

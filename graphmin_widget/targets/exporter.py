@@ -108,7 +108,7 @@ class Exporter(Target):
         with contextlib.ExitStack() as stack:
             stack.enter_context(config.patched(config.ALWAYS_COMPILE))
             for period, hook in self.milestones().items():
-                stack.enter_context(before(hook, lambda *_, period=period: enter(period)))  # type: ignore[misc]
+                stack.enter_context(before(hook, lambda *_, period=period: enter(period)))
             yield
 
     def observed(

@@ -31,7 +31,7 @@ def propose(case: Case, granularity: int) -> Iterator[Proposal]:
 def _returning_early(case: Case, function: Any, count: int) -> Iterator[Proposal]:
     """Ends the function `count` statements sooner, with the last value that it has by then."""
     kept, gone = function.body[: -count - 1], function.body[-count - 1 :]
-    if isinstance(gone[-1], ast.Return) and len(gone) > count:
+    if type(gone[-1]) is ast.Return and len(gone) > count:
         parameters = [arg.arg for arg in function.args.args if arg.arg != "self"]
         for name in [*parameters[:1], *syntax_names.bound(kept)][-1:]:
             draft = Draft(case.graph)
@@ -45,9 +45,9 @@ def _is_removable(part: Any) -> bool:
     is_method = isinstance(part, ast.FunctionDef) and part.col_offset > 0 and part.name != "forward"
     if ".__init__(" in part.node.target.replace("super().__init__(", ""):
         return False  # it goes with the object that it sets up
-    return is_method or not isinstance(
-        part, (*statements.DEFINITIONS, *statements.IMPORTS, ast.Return)
-    )
+    if isinstance(part, ast.Return):  # the caller may well use anything but a plain name
+        return isinstance(part.value, ast.Name | ast.Constant | None)
+    return is_method or not isinstance(part, (*statements.DEFINITIONS, *statements.IMPORTS))
 
 
 def _without(draft: Draft, names: list[str], keeps_values: bool) -> Draft | None:

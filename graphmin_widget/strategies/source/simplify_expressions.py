@@ -26,10 +26,11 @@ def propose(case: Case, granularity: int) -> Iterator[Proposal]:
                 yield from proposed(
                     draft, f"Replace {quoting(ast.unparse(expression))} with {what}."
                 )
+        statement = part.node.name
         match part:
             case ast.Assign([ast.Name(name)], ast.Call(ast.Attribute(ast.Name(kind), "__new__"))):
                 draft = Draft(case.graph)
-                draft[part.node.name].value = parsed(f"{kind}()")[0].value
+                draft[statement].value = parsed(f"{kind}()")[0].value
                 draft.remove(
                     p for p in draft.statements() if p.node.target.endswith(f".__init__({name})")
                 )
@@ -37,7 +38,7 @@ def propose(case: Case, granularity: int) -> Iterator[Proposal]:
             case ast.Assign([ast.Tuple(targets)], ast.Tuple(values)) if len(targets) == len(values):
                 for index, target in enumerate(targets):
                     draft = Draft(case.graph)
-                    own = draft[part.node.name]
+                    own = draft[statement]
                     del own.targets[0].elts[index], own.value.elts[index]
                     if len(own.value.elts) == 1:
                         own.targets, own.value = own.targets[0].elts, own.value.elts[0]
