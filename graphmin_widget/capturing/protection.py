@@ -5,13 +5,13 @@ import copy
 import random
 import types
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any
 
 from graphmin_widget._torch.tensors import preserved_version
 from graphmin_widget.capturing import object_graph
 from graphmin_widget.case.recording import Recorder, is_plain_tensor
 from graphmin_widget.case.restoring import Everything, Restorer
-from graphmin_widget.pathlib import Path
 
 
 def private_copy(tree: Any, folder: Path | None = None) -> Any:

@@ -12,7 +12,7 @@ from graphmin_widget.capturing.packed_call import PackedCall
 from graphmin_widget.case.case import Case
 from graphmin_widget.checks.check import Check
 from graphmin_widget.checks.report import Report
-from graphmin_widget.graphmin_widget.targets import target_of
+from graphmin_widget.targets import target_of
 from graphmin_widget.workers.executor import Executor
 
 _NO_IMPORT = re.compile("ModuleNotFoundError|ImportError|Can't get attribute")
