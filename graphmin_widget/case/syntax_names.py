@@ -22,13 +22,19 @@ def in_scope(parts: Iterable[ast.AST]) -> Iterator[Any]:
 
 
 def read(parts: Iterable[ast.AST]) -> list[str]:
-    """Each use of a name, in any scope. `x += 1` reads `x`."""
+    """Each use of a name, except by a function of its own argument. `x += 1` reads `x`."""
     found = []
-    for part in walk(parts):
+    for part in parts:
         if isinstance(part, ast.Name) and not isinstance(part.ctx, ast.Store):
             found.append(part.id)
         elif isinstance(part, ast.AugAssign) and isinstance(part.target, ast.Name):
             found.append(part.target.id)
+        if isinstance(part, ast.FunctionDef):
+            own = {each.arg for each in ast.walk(part.args) if isinstance(each, ast.arg)}
+            found += read([*part.decorator_list, part.args, *filter(None, [part.returns])])
+            found += [name for name in read(part.body) if name not in own]
+        else:
+            found += read(ast.iter_child_nodes(part))
     return found
 
 

@@ -29,6 +29,7 @@ _MOST_CALLS, _MOST_NOTES = 24, 8
 
 def descend(callee: str, case: Case, folder: Path | None, emit: Emit) -> None:
     """Emits the `Edit`, unless the function or its arguments cannot be written as source."""
+    gc.unfreeze()  # or `get_referrers` would not find the functions that the server imported
     with (
         global_state.applied(case.settings),
         config.restored(),

@@ -21,6 +21,7 @@ from graphmin_widget.case.graph import Facts, Ran
 from graphmin_widget.case.whole_script import NOTE, RUN
 from graphmin_widget.runtime import stand_ins
 from graphmin_widget.runtime.scratch_program import Enough, ScratchProgram
+from graphmin_widget.runtime.user_source import is_library
 from graphmin_widget.system import action_guard
 
 _MOST_ITEMS, _LONGEST_VALUE = 64, 400
@@ -236,6 +237,8 @@ def _is_callee(frame: FrameType) -> bool:
         and not code.co_name.endswith("__")
         and code.co_flags & _KINDS == inspect.CO_OPTIMIZED
     )
+    if "<locals>" in code.co_qualname and is_library(frame.f_globals.get("__name__")):
+        return False  # a decorator's wrapper, which many functions share
     return is_plain and code.co_name not in (NOTE, RUN) and _package(frame) not in _NOT_USERS
 
 

@@ -2,13 +2,14 @@
 
 import ast
 import contextlib
+import gc
 import io
 import random
 from pathlib import Path
 
 import pytest
 
-from graphmin_widget.case import statements
+from graphmin_widget.case import statements, unused
 from graphmin_widget.case.case import Case
 from graphmin_widget.case.edit import Edit
 from graphmin_widget.case.settings import Settings
@@ -20,7 +21,7 @@ from graphmin_widget.reduce.oracle import Oracle
 from graphmin_widget.reduce.reducer import Choice, Reducer
 from graphmin_widget.runtime.scratch_program import in_scratch
 from graphmin_widget.runtime.source_trace import SourceTrace
-from graphmin_widget.strategies.source import SOURCE_STRATEGIES
+from graphmin_widget.strategies.source import SOURCE_STRATEGIES, descend
 from graphmin_widget.targets import python
 
 PIECES = [
@@ -112,3 +113,43 @@ def test_an_action_that_the_original_did_not_take_is_refused(tmp_path):
     with pytest.raises(PermissionError, match="refused"):
         traced(changed)
     assert kept.exists()
+
+
+LIBRARY = """
+import functools, torch
+def logged(f):
+    @functools.wraps(f)
+    def wrapper(*args):
+        return f(*args)
+    return wrapper
+class Leaf(torch.nn.Module):
+    def forward(self, x):
+        return x.sin()
+class Branch(torch.nn.Module):
+    def __init__(self, depth):
+        super().__init__()
+        self.inner = Branch(depth - 1) if depth else Leaf()
+    @logged
+    def forward(self, x):
+        return self.inner(x) + 1
+"""
+
+
+def test_descent_reaches_a_deep_layer_of_a_library_that_the_server_has_frozen(
+    tmp_path, monkeypatch
+):
+    (site := tmp_path / "site-packages").mkdir()
+    (site / "deep_library.py").write_text(LIBRARY)
+    monkeypatch.syspath_prepend(site)
+    text = "import torch, deep_library\ntorch.compile(deep_library.Branch(5))(torch.ones(2))"
+    case, edits = traced(case_of(text)), []
+    proposals = list(descend.propose(case, 1))
+    assert [p.explanation.split()[1] for p in proposals] == ["Leaf.forward", "Branch.forward"]
+    gc.freeze()
+    proposals[0].edit(case, None, edits.append)
+    assert "return x.sin()" in function_source(edits[0].apply(case).graph).text
+
+
+def test_a_global_is_unused_if_only_an_argument_has_its_name():
+    tree = ast.parse("x = 1\ny = 2\ndef f(x, z=y):\n    return x + z\nf(3)")
+    assert [ast.unparse(part) for part in unused.statements_in(tree)] == ["x = 1"]

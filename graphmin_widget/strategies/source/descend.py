@@ -22,7 +22,9 @@ def propose(case: Case, granularity: int) -> Iterator[Proposal]:
         for d, name in callees
         if d > 1 or name.rpartition(".")[2] not in defined or name.partition(".")[0] not in defined
     ]
-    for name in dict.fromkeys(name for depth, name in sorted(inner) if depth <= _DEEPEST):
+    # Layers far down are few and quick to compile, and one of them saves opening all above it.
+    layers = [name for d, name in sorted(inner)[::-1] if d > _DEEPEST and name.endswith(".forward")]
+    for name in dict.fromkeys([*layers, *(name for d, name in sorted(inner) if d <= _DEEPEST)]):
         yield Proposal(
             partial(descend, name), f"Compile {name} alone, on the arguments that it had."
         )

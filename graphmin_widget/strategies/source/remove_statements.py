@@ -31,7 +31,8 @@ def propose(case: Case, granularity: int) -> Iterator[Proposal]:
 def _returning_early(case: Case, function: Any, count: int) -> Iterator[Proposal]:
     """Ends the function `count` statements sooner, with the last value that it has by then."""
     kept, gone = function.body[: -count - 1], function.body[-count - 1 :]
-    if type(gone[-1]) is ast.Return and len(gone) > count:
+    is_returning = isinstance(gone[-1], ast.Return)
+    if is_returning and len(gone) > count:
         parameters = [arg.arg for arg in function.args.args if arg.arg != "self"]
         for name in [*parameters[:1], *syntax_names.bound(kept)][-1:]:
             draft = Draft(case.graph)

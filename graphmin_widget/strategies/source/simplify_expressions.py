@@ -65,6 +65,8 @@ def _changes(statement: Any) -> list[tuple[Any, str, int | None]]:
         )
         for key in () if is_shape or isinstance(part, ast.JoinedStr) else _LISTS:
             held = getattr(part, key, ())
+            if key == "keywords" and _sets_up_a_library(statement, part):
+                continue
             members = enumerate(
                 held if len(held) > 1 or key in ("keywords", "decorator_list") else (), 1
             )
@@ -72,6 +74,12 @@ def _changes(statement: Any) -> list[tuple[Any, str, int | None]]:
                 (part, key, -n) for n, member in members if getattr(member, "arg", "") != "backend"
             ]
     return changes
+
+
+def _sets_up_a_library(statement: Any, call: Any) -> bool:
+    """Without a keyword, such a call may build a far larger model, or write files."""
+    name = ast.unparse(call.func) if isinstance(call, ast.Call) else "torch"
+    return not ran(statement).is_compiled and name.partition(".")[0] not in ("torch", "nn")
 
 
 def _has_call(part: ast.AST) -> bool:
