@@ -246,7 +246,7 @@ def test_under_torchrun_the_rank_that_goes_wrong_writes_its_script():
 @pytest.mark.parametrize(
     ("line", "code", "words"),
     [
-        ("pass", 3, "without calling anything"),
+        ("pass", 3, "without compiling or exporting anything"),
         ("sys.exit('no data')", 1, "no data"),
         ("import absent", 1, "ModuleNotFoundError before"),
         (

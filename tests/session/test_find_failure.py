@@ -24,6 +24,11 @@ def error_from(*args, **keywords):
     return str(raised.value)
 
 
+def opened(*args, **keywords):
+    (minimizer := gw.Minimizer(*args, **keywords)).close()
+    return minimizer.result
+
+
 def adds_in_place(x):
     y = x.sin()
     y += x
@@ -192,9 +197,9 @@ def test_an_exception_that_the_program_handles_is_not_its_failure():
         except IndexError:
             return x
 
-    message = error_from(model, torch.ones(3, 2), backend="eager")
-    assert "Dynamo failed" in message
-    assert "return x.mean(2)" in message
+    result = opened(model, torch.ones(3, 2), backend="eager")
+    assert result.failure.during != "eager" and "return x.mean(2)" in result.failure.message
+    assert "except IndexError" in result.source
 
 
 def caught_once(then):
@@ -231,7 +236,8 @@ def slightly_off(x):
 def test_the_whole_model_is_compared_at_the_given_tolerances(workers):
     arguments = {"backend": "eager", "workers": workers}
     tight, loose = gw.checks.mismatch(rtol=1e-7, atol=0), gw.checks.mismatch(rtol=1e-3, atol=0)
-    assert "fails as a whole" in error_from(slightly_off, torch.ones(3), check=tight, **arguments)
+    result = opened(slightly_off, torch.ones(3), check=tight, **arguments)
+    assert result.failure.kind == "mismatch" and "is_compiling" in result.source
     with pytest.raises(gw.NothingFails):
         gw.Minimizer(slightly_off, torch.ones(3), check=loose, **arguments)
 
@@ -240,7 +246,8 @@ def test_small_values_that_are_wrong_in_the_whole_model_are_noticed():
     def model(x):
         return x * 1e-3 * torch.Tensor(x.shape).numel()
 
-    assert "expected 0.006, got 0.002" in error_from(model, torch.ones(3, 2), backend="eager")
+    failure = opened(model, torch.ones(3, 2), backend="eager").failure
+    assert "expected 0.006, got 0.002" in failure.message
 
 
 def test_edits_that_share_a_sentence_are_both_tried():

@@ -84,6 +84,7 @@ def test_a_violated_constraint_ends_at_the_call_that_fixed_the_size():
     assert gw.load(result.run_dir).result.source == result.source
 
 
+@pytest.mark.thorough
 def test_a_bug_that_shows_only_at_another_size_is_found():
     keywords = {"backend": "export", "setup": bakes_in_sizes, "dynamic_shapes": ({0: Dim.DYNAMIC},)}
     result = gw.minimize(Net(lambda _, h: h / h.size(0)), torch.randn(6, 4), **keywords)

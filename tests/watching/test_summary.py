@@ -48,9 +48,11 @@ def test_a_caught_error_is_shown_with_its_traceback_and_never_as_nothing_fails(c
         for text in ("a", "bb", "ccc"):
             model(torch.ones(1), text)
     assert "Traceback" in capsys.readouterr().err
-    for text in (message(caught, gw.GraphminError), message(caught, check="nan")):
-        assert "FailOnRecompileLimitHit" in text and "Traceback" in text
-        assert "Nothing fails" not in text
+    text = message(caught, check="nan")
+    assert "FailOnRecompileLimitHit" in text and "Traceback" in text
+    assert "Nothing fails" not in text
+    (minimizer := gw.Minimizer(caught)).close()
+    assert "FailOnRecompileLimitHit" in minimizer.result.failure.title
 
 
 def test_an_error_outside_compiled_code_goes_through_and_is_in_the_message():

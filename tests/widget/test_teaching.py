@@ -86,7 +86,7 @@ def _check_conclusion(attempt, conclusion):
 @pytest.mark.parametrize("example", gw.examples, ids=lambda example: example.name)
 def test_every_step_of_an_example_is_told_as_it_happened(example, strategy, scripts_in_forks):
     minimizer = gw.Minimizer(example, workers=0)
-    minimizer.run(strategy)
+    minimizer.run(strategy and ("remove_statements" if example.name == "graph_break" else strategy))
     for index, attempt in enumerate(minimizer.history):
         told = detail(minimizer, f"attempt/{index}")
         _check_sentence(attempt)

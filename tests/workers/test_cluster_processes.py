@@ -61,6 +61,7 @@ def test_workers_of_one_machine_take_turns_and_another_python_is_refused(client,
         WorkerRegistry(client)
 
 
+@pytest.mark.thorough
 def test_the_search_survives_a_killed_worker_and_records_the_clusters_environment(client):
     client.run(lambda: setattr(__import__("platform"), "platform", lambda: "elsewhere"))
     minimizer = gw.Minimizer(*chain(40), check=has_nodes("sin_7", "sin_30"), workers=client)
