@@ -162,7 +162,8 @@ class SourceBuilder:
         made = self.expression(kind, "")
         if base:
             plain: Any = base  # its methods, since the subclass's own may hide members
-            members = plain(plain.items(value) if issubclass(base, dict) else plain.__iter__(value))
+            is_mapping = issubclass(base, dict)
+            members = dict(plain.items(value)) if is_mapping else plain(plain.__iter__(value))
             items = self.expression(members, wanted)
             if kind is base:
                 return self.assigned(value, wanted, f"{made}({items})")
@@ -224,8 +225,8 @@ class SourceBuilder:
             return None
         if module == "builtins":
             return value.__name__
-        if getattr(torch.nn, value.__name__, None) is value:
-            return f"torch.nn.{value.__name__}"
+        if getattr(torch.nn, path[-1], None) is value:
+            return f"torch.nn.{path[-1]}"
         if not (function := Function.of(value)).foreign and function.path.count(".") < 4:
             module, path = function.path.rpartition(".")[0], [function.label]
         if (

@@ -74,11 +74,12 @@ def test_a_check_that_draws_from_torch_gets_new_numbers_each_time():
 
 
 @pytest.mark.usefixtures("scripts_in_forks")
-def test_a_failure_that_always_shows_pays_five_queries_on_the_smallest_graph():
+def test_a_failure_that_always_shows_pays_two_queries_on_the_smallest_graph():
     fails = sometimes(1, random.random)
     minimizer = gw.Minimizer(*chain(16), check=fails)
     assert minimizer.run().failure_rate == 1
-    assert fails.sizes[1 + len(minimizer.history) :] == [2] * 5
+    assert sum(attempt.accepted for attempt in minimizer.history) > 3  # three of them count too
+    assert fails.sizes[1 + len(minimizer.history) :] == [2] * 2
     assert "flaky" not in minimizer.progress.script
 
 

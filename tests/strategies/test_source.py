@@ -1,6 +1,7 @@
 """The strategies for Python source, on random programs and with no compiler."""
 
 import ast
+import collections
 import contextlib
 import gc
 import io
@@ -20,6 +21,7 @@ from graphmin_widget.checks.failure import Failure
 from graphmin_widget.reduce.oracle import Oracle
 from graphmin_widget.reduce.reducer import Choice, Reducer
 from graphmin_widget.runtime.scratch_program import in_scratch
+from graphmin_widget.runtime.source_builder import SourceBuilder
 from graphmin_widget.runtime.source_trace import SourceTrace
 from graphmin_widget.strategies.source import SOURCE_STRATEGIES, descend
 from graphmin_widget.targets import python
@@ -153,3 +155,12 @@ def test_descent_reaches_a_deep_layer_of_a_library_that_the_server_has_frozen(
 def test_a_global_is_unused_if_only_an_argument_has_its_name():
     tree = ast.parse("x = 1\ny = 2\ndef f(x, z=y):\n    return x + z\nf(3)")
     assert [ast.unparse(part) for part in unused.statements_in(tree)] == ["x = 1"]
+
+
+def test_an_ordered_dict_is_rebuilt_in_its_order():
+    value, builder, scope = collections.OrderedDict(old=1, new=2), SourceBuilder(), {}
+    value.move_to_end("old")
+    name = builder.variable(value, "extra")
+    exec(ast.unparse(builder.tree()), scope)
+    assert list(scope[name].items()) == [("new", 2), ("old", 1)]
+    assert type(scope[name]) is collections.OrderedDict

@@ -88,7 +88,7 @@ def _has_call(part: ast.AST) -> bool:
 
 def _operand(part: Any, key: str, index: int | None) -> Any:
     member = getattr(part, key) if index is None else getattr(part, key)[abs(index) - 1]
-    return member.value if key == "func" else member
+    return member.value if key == "func" or isinstance(member, ast.FormattedValue) else member
 
 
 def _is_needed(part: ast.expr) -> bool:
@@ -106,6 +106,11 @@ def _operands(part: Any) -> Iterator[tuple[str, int | None]]:
         ast.Subscript: ("value",),
     }
     yield from ((key, None) for key in fields.get(type(part), ()))
+    if isinstance(part, ast.JoinedStr):
+        fields_in_it = (
+            n for n, p in enumerate(part.values, 1) if isinstance(p, ast.FormattedValue)
+        )
+        yield from (("values", n) for n in fields_in_it)
     if isinstance(part, ast.Call):
         if (
             isinstance(part.func, ast.Attribute)
