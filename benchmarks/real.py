@@ -125,6 +125,7 @@ def main() -> None:
         return
     for name, score in scores(arguments.engine, arguments.names):
         verdict = "reproduces" if score.reproduces else "NO SCRIPT"
+        verdict = "" if arguments.engine == "plain" else verdict
         print(f"{name:32}{verdict:12}{score.seconds:5.0f} s  {score.details}", flush=True)
 
 
