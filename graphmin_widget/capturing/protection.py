@@ -55,6 +55,8 @@ class Undo(contextlib.ExitStack):
             if id(value) in originals:
                 self.watch(value)
                 self._watch_members(value)
+            else:  # it is our own copy, so there is nothing to put back
+                self._watched[id(value)] = value
 
     def watch(self, value: Any) -> None:
         """Watches a tensor's values and its gradient."""

@@ -27,7 +27,7 @@ export function SourcePane({ session, scene }: { session: Session; scene: Scene 
     session.select({ nodes: adds && selected.includes(node) ? others : [...others, node] });
   };
   return (
-    <section class="gm-source gm-listing gm-code" aria-label="Source" ref={pane}>
+    <section class="gm-source-pane gm-listing gm-code" aria-label="Source" ref={pane}>
       {lines.map(({ text, node, change }, at) => {
         const marks = { class: "gm-line", "data-change": change, "data-sign": SIGNS[change] };
         return node === null ? (
