@@ -30,3 +30,8 @@ export function shorten(text: string, length: number): string {
   const head = Math.floor((length - 1) / 2);
   return `${text.slice(0, head)}…${text.slice(head + 1 - length)}`;
 }
+
+/** How much is left of a case. For source, `calls` is only a weight that orders candidates. */
+export function extent(size: { calls: number; nodes: number }, isSource: boolean): string {
+  return isSource ? count(size.nodes, "statement") : count(size.calls, "call");
+}

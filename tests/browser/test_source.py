@@ -1,3 +1,5 @@
+import re
+
 import pytest
 from playwright.sync_api import expect
 
@@ -23,6 +25,7 @@ def test_source_takes_the_graphs_place_and_removed_lines_are_struck_through(note
     notebook.click("Undo")
     notebook.click("Run", until="done")
     expect(source).not_to_contain_text("experts")
+    expect(widget).to_contain_text(re.compile(r"Down to \d+ statements"))
     expect(widget.get_by_label("Result")).to_contain_text("error_on_graph_break")
 
     replay = notebook.value("str(widget.minimizer.result.write_html('source.html').resolve())")

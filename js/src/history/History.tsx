@@ -5,7 +5,7 @@ import type { Scene } from "../scene";
 import type { Session } from "../session";
 import { type ControlProps, isFree } from "../steering";
 import type { HistoryRow } from "../types";
-import { count, verdictOf } from "../words";
+import { extent, verdictOf } from "../words";
 import { SizePlot } from "./SizePlot";
 import { Strip } from "./Strip";
 
@@ -27,7 +27,7 @@ function caption(scene: Scene, { snapshot, replay }: Session): string {
   if (browsing) return `This is checkpoint ${checkpoint.number}. Looking changes nothing.`;
   if (snapshot.watching) return "Attempts appear here as the other process makes them.";
   if (snapshot.phase === "done") {
-    return `Down to ${count(checkpoint.size.calls, "call")}, and the search found nothing more to remove.`;
+    return `Down to ${extent(checkpoint.size, snapshot.isSource)}, and the search found nothing more to remove.`;
   }
   if (replay) return "Each attempt removes something, and is kept if the rest still fails.";
   return "Step removes something and keeps the result if it still fails. Run repeats that.";
@@ -63,7 +63,12 @@ export function History(props: ControlProps & { scene: Scene }) {
 
   return (
     <section class="gm-history" aria-label="History">
-      <SizePlot {...timeline} rows={rows} start={start} />
+      <SizePlot
+        unit={session.snapshot.isSource ? "statement" : "node"}
+        {...timeline}
+        rows={rows}
+        start={start}
+      />
       <Strip
         {...timeline}
         pages={pages}

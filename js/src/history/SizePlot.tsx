@@ -5,12 +5,13 @@ interface Props {
   rows: HistoryRow[];
   start: number;
   largest: number;
+  unit: string;
   shown: number | null;
   onSelect(index: number): void;
 }
 
 /** The whole run at a glance: the size of the failing graph against the queries spent. */
-export function SizePlot({ rows, start, largest, shown, onSelect }: Props) {
+export function SizePlot({ rows, start, largest, unit, shown, onSelect }: Props) {
   const y = (nodes: number) => (1 - Math.log1p(nodes) / Math.log1p(largest)).toFixed(3);
   const steps = rows.map(({ nodes }, at) =>
     nodes === (rows[at - 1]?.nodes ?? start) ? "" : `H${at + 1}V${y(nodes)}`,
@@ -18,7 +19,7 @@ export function SizePlot({ rows, start, largest, shown, onSelect }: Props) {
   const width = rows.length + 1;
   return (
     <div class="gm-plot" title="The size of the failing graph, on a log scale">
-      <small>↑ {count(largest, "node")}</small>
+      <small>↑ {count(largest, unit)}</small>
       {/* biome-ignore lint/a11y/useKeyWithClickEvents: the strip beside it takes the keys */}
       <svg
         role="img"

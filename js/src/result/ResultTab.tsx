@@ -7,7 +7,7 @@ import type { Session } from "../session";
 import { type ControlProps, isSteerable } from "../steering";
 import type { Best } from "../types";
 import { useOutcome } from "../useOutcome";
-import { count } from "../words";
+import { extent } from "../words";
 import { Cause } from "./Cause";
 import { YourCode } from "./YourCode";
 
@@ -26,10 +26,7 @@ export function ResultTab(props: ControlProps) {
       {phase !== "done" && (
         <small>
           The search has not finished. This is the smallest failing case so far, with{" "}
-          {session.snapshot.isSource
-            ? count(best.size.nodes, "statement")
-            : count(best.size.calls, "call")}
-          .
+          {extent(best.size, session.snapshot.isSource)}.
         </small>
       )}
       <YourCode session={session} best={best} />

@@ -1,7 +1,7 @@
 // One sentence for each step, for a reader who has never heard of delta debugging.
 import type { Scene } from "../scene";
 import type { Snapshot, Trial } from "../types";
-import { count } from "../words";
+import { extent } from "../words";
 
 /** Why the trial is made, and what it is. It says nothing of the verdict. */
 export function whatAndWhy({ lesson, explanation }: Trial): string {
@@ -10,10 +10,11 @@ export function whatAndWhy({ lesson, explanation }: Trial): string {
 }
 
 export function betweenSteps({ checkpoint, browsing }: Scene, snapshot: Snapshot): string {
-  const calls = count(checkpoint.size.calls, "call");
-  if (browsing) return `This graph of ${calls} is a checkpoint: a graph that the search kept.`;
+  const calls = extent(checkpoint.size, snapshot.isSource);
+  const kind = snapshot.isSource ? "program" : "graph";
+  if (browsing) return `This ${kind} of ${calls} is a checkpoint: a ${kind} that the search kept.`;
   if (snapshot.phase === "done") {
-    return `No edit that is left keeps the failure, so this graph of ${calls} is as small as the search can make it.`;
+    return `No edit that is left keeps the failure, so this ${kind} of ${calls} is as small as the search can make it.`;
   }
-  return `The bug hides somewhere in ${calls}, so each Step removes some, runs what is left, and keeps the smaller graph only if it still fails.`;
+  return `The bug hides somewhere in ${calls}, so each Step removes some, runs what is left, and keeps the smaller ${kind} only if it still fails.`;
 }
