@@ -1,19 +1,15 @@
 import { useLayoutEffect, useRef } from "preact/hooks";
-import { nodeStates, outermost, type Scene } from "../scene";
+import { outermost, type Scene } from "../scene";
 import type { Session } from "../session";
 import { shorten } from "../words";
 import { diffCode } from "./code-diff";
+import { SIGNS, sceneLines } from "./scene-lines";
 
 // The signature of a real model has hundreds of parameters.
 const MAX_SIGNATURE = 240;
-const SIGNS = { kept: "", removed: "−", input: "→", added: "+" };
 
 export function CodeTab({ session, scene }: { session: Session; scene: Scene }) {
-  const { trial, attempt, checkpoint, comparison } = scene;
-  const after = attempt && trial === attempt ? session.detail("code", attempt.index) : undefined;
-  const lines = comparison
-    ? diffCode(comparison.before.code, comparison.after.code, comparison.states)
-    : diffCode(checkpoint.code, after, nodeStates(scene));
+  const { lines } = sceneLines(session, scene, diffCode);
   const selected = new Set(session.selection.nodes.map(outermost));
   const listing = useRef<HTMLElement>(null);
   useLayoutEffect(() => {

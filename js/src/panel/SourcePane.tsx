@@ -1,17 +1,12 @@
 import { useLayoutEffect, useRef } from "preact/hooks";
-import { nodeStates, type Scene } from "../scene";
+import type { Scene } from "../scene";
 import type { Session } from "../session";
 import { diffSource } from "./code-diff";
-
-const SIGNS = { kept: "", removed: "−", input: "→", added: "+" };
+import { SIGNS, sceneLines } from "./scene-lines";
 
 /** Takes the graph's place when the Python itself is being shrunk. */
 export function SourcePane({ session, scene }: { session: Session; scene: Scene }) {
-  const { trial, attempt, checkpoint, comparison } = scene;
-  const after = attempt && trial === attempt ? session.detail("code", attempt.index) : undefined;
-  const lines = comparison
-    ? diffSource(comparison.before.code, comparison.after.code, comparison.states)
-    : diffSource(checkpoint.code, after, nodeStates(scene));
+  const { lines, after } = sceneLines(session, scene, diffSource);
   const { nodes: selected } = session.selection;
   const { pinned } = session.snapshot;
 
@@ -20,7 +15,7 @@ export function SourcePane({ session, scene }: { session: Session; scene: Scene 
     // scrollIntoView would scroll the notebook as well.
     const first = pane.current?.querySelector<HTMLElement>("button:not([data-state=kept])");
     if (first && pane.current) pane.current.scrollTop = first.offsetTop - 60;
-  }, [trial, after]);
+  }, [scene.trial, after]);
 
   const select = (node: string, adds: boolean) => {
     const others = adds ? selected.filter((name) => name !== node) : [];
