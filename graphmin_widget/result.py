@@ -179,12 +179,10 @@ class Result:
     def _anonymizer(self, anonymize: bool) -> Anonymizer | None:
         if not arguments.flag("anonymize", anonymize):
             return None
-        if self._checkpoint.case.graph.is_source:
-            raise GraphminError(
-                "This run shrinks your own Python, where a name can be part of the bug, so it "
-                "cannot be anonymized. Leave out anonymize, and rename what you need to."
-            )
-        return Anonymizer(point.case for point in self._session.checkpoints)
+        cases = [point.case for point in self._session.checkpoints]
+        # A descent copies functions that no checkpoint has, if it is rejected.
+        cases += [a.candidate() for a in self._session.history if a.strategy == "descend"]
+        return Anonymizer(cases)
 
     @cached_property
     def _module_and_inputs(self) -> tuple[fx.GraphModule | None, list[Any]]:

@@ -5,6 +5,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from graphmin_widget.case import private_values
 from graphmin_widget.case.graph import Graph, Node
 from graphmin_widget.case.settings import Settings
 from graphmin_widget.case.structure import leaves, map_leaves
@@ -28,7 +29,7 @@ class Size(NamedTuple):
     settings: int
     elements: int
     operands: int
-    oddities: int  # what is unusual about the inputs: recorded values, dtypes, strides
+    oddities: int  # what is unusual about the inputs: recorded values, dtypes, strides, literals
     composites: int  # calls that are not ATen operators
 
     @property
@@ -78,7 +79,8 @@ class Case:
             + len(leaves(self.values, DynamicInt)),
             elements=sum(value.spec.numel for value in tensors),
             operands=sum(node.arity for node in calls),
-            oddities=sum(map(_oddities, tensors)),
+            oddities=sum(map(_oddities, tensors))
+            + len(private_values.in_nodes(nodes if self.graph.is_source else ())),
             composites=sum(not node.path.startswith("torch.ops.aten.") for node in calls),
         )
 

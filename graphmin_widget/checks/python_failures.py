@@ -7,7 +7,7 @@ from typing import Any
 
 import torch
 
-from graphmin_widget.checks import comparison, exceptions
+from graphmin_widget.checks import comparison, echoes, exceptions
 from graphmin_widget.checks.check import Check
 from graphmin_widget.checks.failure import Difference, Failure, Period, skeleton
 from graphmin_widget.runtime.scratch_program import FILE, ScratchProgram
@@ -18,6 +18,7 @@ _GUARD = re.compile(r"^\s*- \d+/\d+: (.*?)(?:\s+#.*)?$", re.MULTILINE)
 def of_error(error: Exception, during: Period, program: ScratchProgram, check: Check) -> Failure:
     failure = exceptions.describe(error, during)
     text = failure.text.replace(str(program.path), FILE)
+    text = echoes.without_run_time_strings(text, error, str(program.path), program.source.text)
     numbers = re.findall(rf'{FILE}"?(?:, line |:)(\d+)', text.partition("\n\nTraceback")[0] or text)
     names = (program.source.lines.get(int(number)) for number in reversed(numbers))
     # Dynamo raises many errors from one line, and the program's own lines move.
@@ -42,10 +43,11 @@ def of_error(error: Exception, during: Period, program: ScratchProgram, check: C
         and during != "eager"
     ):
         reason_line = str(error).strip().partition("\n")[0]
+        shown = text.partition(": ")[2].strip().partition("\n")[0]
         return replace(
             failure,
             kind="graph_break",
-            title=f"Graph break: {reason_line[:80]}",
+            title=f"Graph break: {shown[:80]}",
             identity=(skeleton(reason_line),),
         )
     return failure
@@ -68,12 +70,19 @@ def of_notes(
                 where = Difference(
                     "output", "", *comparison.plain_tolerances(want, check.rtol, check.atol, least)
                 )
+            if isinstance(got, str) or isinstance(want, str):  # the `repr` of what was noted
+                how = f"{_shown(got)}, expected {_shown(want)}"
             return _mismatch(f"noted value {number}: {how}", where)
     if len(actual) != len(expected):
         return _mismatch(
             f"{len(actual)} values were noted, expected {len(expected)}", Difference("output", "")
         )
     return None
+
+
+def _shown(noted: Any) -> str:
+    text = noted if isinstance(noted, str) else repr(noted)
+    return re.sub(echoes.QUOTED, echoes.hidden, text)[:80]
 
 
 def _mismatch(how: str, where: Difference) -> Failure:

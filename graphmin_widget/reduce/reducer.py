@@ -14,6 +14,7 @@ from graphmin_widget.history.watched import Watched
 from graphmin_widget.reduce import flakiness, schedules
 from graphmin_widget.reduce.gate import Gate
 from graphmin_widget.reduce.moves import Move
+from graphmin_widget.reduce.neutral_values import with_neutral_values
 from graphmin_widget.reduce.oracle import Oracle
 from graphmin_widget.strategies import CLASSIC, STRATEGIES
 from graphmin_widget.strategies.own import OwnStrategy, StrategyFailed, strategy_of
@@ -119,6 +120,8 @@ class Reducer:
         # A node may have been pinned while the query ran.
         follows = verdict == "same" and state.pinned.isdisjoint(trial.removed)
         if base.case.graph.is_source:  # its size is known only once it has run
+            if follows and outcome.case.size < base.case.size:
+                trial, outcome = with_neutral_values(trial, outcome, self._oracle)
             follows &= outcome.case.size < base.case.size
         attempt = Attempt(
             **vars(replace(trial, size=outcome.case.size)),

@@ -11,6 +11,7 @@ from graphmin_widget.case.case import Case
 from graphmin_widget.case.graph import Node, fresh_name
 from graphmin_widget.case.literals import identifier
 from graphmin_widget.checks.failure import Failure
+from graphmin_widget.repro import source_names
 
 # These say nothing about anyone's model, and are words that messages use too.
 _COMMON = re.compile(r"[a-z]\d*|inputs?|outputs?|out|values?|weight|bias|mask|result|fn|arg\d+")
@@ -45,8 +46,11 @@ class Anonymizer:
 
     def __init__(self, cases: Iterable[Case]) -> None:
         cases = list(cases)
-        nodes = [node for case in cases for node in case.graph.walk()]
-        self.names: dict[str, str] = {}
+        programs = [case.graph for case in cases if case.graph.is_source]
+        nodes = [] if programs else [node for case in cases for node in case.graph.walk()]
+        own = source_names.plain_names(programs)
+        self.names = {name: new for name, new in own.items() if not _COMMON.fullmatch(name)}
+        self._renamed_in = source_names.renamed_in if programs else renaming.renamed_in
         self._taken = {node.name for node in nodes}
         self._modules: dict[str, str] = {}
         seen = set[str]()
@@ -61,7 +65,7 @@ class Anonymizer:
         """Also removes paths, and the frames of a traceback that are not torch's."""
         text = _TORCH_PATH.sub("", text)
         text = _FRAME.sub(lambda frame: frame[0] if frame[2].startswith("torch") else "", text)
-        return renaming.renamed_in(_PATH.sub("<path>", text), self.names)
+        return self._renamed_in(_without_paths(text), self.names)
 
     def module(self, path: str) -> str:
         def part(name: str) -> str:
@@ -71,7 +75,10 @@ class Anonymizer:
         return ".".join(map(part, filter(None, path.split("."))))
 
     def for_script(self, case: Case, failure: Failure) -> tuple[Case, Failure]:
-        case, failure = with_names(case, failure, self.names)
+        if case.graph.is_source:
+            case = replace(case, graph=source_names.renamed(case.graph, self.names, _without_paths))
+        else:
+            case, failure = with_names(case, failure, self.names)
         return case, replace(failure, title=self.text(failure.title))
 
     def _add_node(self, node: Node) -> None:
@@ -85,6 +92,10 @@ class Anonymizer:
     def _add(self, name: str, wanted: str) -> None:
         if name not in self.names and not _COMMON.fullmatch(renaming.stem(name)):
             self.names[name] = fresh_name(wanted, self._taken)
+
+
+def _without_paths(text: str) -> str:
+    return _PATH.sub("<path>", text)
 
 
 def _input_names() -> Iterator[str]:

@@ -66,10 +66,10 @@ class Script:
 
 
 def script_for(case: Case, failure: Failure, recipe: Recipe, data: ReproData) -> Script:
-    if case.graph.is_source:
-        return _python_script(case, failure, recipe, data)
     if recipe.anonymizer:
         case, failure = recipe.anonymizer.for_script(case, failure)
+    if case.graph.is_source:
+        return _python_script(case, failure, recipe, data)
     case, failure = with_names(case, failure, plain_inputs(case, failure))
     return _Composer(case, failure, recipe, data).script()
 
@@ -85,7 +85,9 @@ def _python_script(case: Case, failure: Failure, recipe: Recipe, data: ReproData
         body = "\n\n\n".join([imports, *own.blocks, call, body])
     packages = set(re.findall(r"^\s*(?:import|from) (\w+)", body, re.MULTILINE))
     is_pure = not recipe.setup and packages <= {"torch", "numpy", *sys.stdlib_module_names}
-    return Script(failure.title, body, data, own.missing, is_pure, recipe.torch_version, True)
+    return Script(
+        failure.title, body, data, own.missing, is_pure, recipe.torch_version, not is_pure
+    )
 
 
 class _Composer:

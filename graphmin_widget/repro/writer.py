@@ -9,12 +9,13 @@ from typing import Any
 
 from graphmin_widget.case.case import Case
 from graphmin_widget.case.structure import map_leaves
-from graphmin_widget.case.values import MOST_IN_A_LITERAL, TensorValue, tensor_values
+from graphmin_widget.case.values import INDEX_DTYPES, MOST_IN_A_LITERAL, TensorValue, tensor_values
 from graphmin_widget.checks.failure import Failure
 from graphmin_widget.checks.rate import Rate
 from graphmin_widget.repro.naming import Anonymizer
 from graphmin_widget.repro.repro_data import ReproData
 from graphmin_widget.repro.script import Recipe, Script, script_for
+from graphmin_widget.repro.source_names import renamed_in
 from graphmin_widget.repro.verification import Launcher, in_new_interpreter, reproduces
 from graphmin_widget.system.atomic_write import write_whole
 from graphmin_widget.system.blobs import Blob
@@ -113,11 +114,18 @@ class ReproWriter:
                     break
                 _save(script, path)
                 fresh = self._fresh or partial(in_new_interpreter, recipe.timeout)
-                if reproduces(
-                    path, version.failure, quick if quick and script.is_pure_torch else fresh
-                ):
+                launch = quick if quick and script.is_pure_torch else fresh
+                if recipe.anonymizer and version.case.graph.is_source:
+                    launch = partial(_with_old_names, launch, recipe.anonymizer)
+                if reproduces(path, version.failure, launch):
                     return version
         return _Version(*lineage[0], f"This script is not verified: {reason}.", verified=False)
+
+
+def _with_old_names(launch: Launcher, anonymizer: Anonymizer, path: Path) -> tuple[int, str]:
+    """The message that is looked for may hold one of the user's names."""
+    status, output = launch(path)
+    return status, renamed_in(output, {new: old for old, new in anonymizer.names.items()})
 
 
 def _what_remains(case: Case, script: Script) -> str:
@@ -126,6 +134,8 @@ def _what_remains(case: Case, script: Script) -> str:
         f"Real values remain in {real} of its tensors" if real else "No real tensor values remain"
     )
     said = f"Names and paths were removed. {values}; sizes and constants are kept."
+    if case.graph.is_source:
+        said = "Names and paths were removed. Imports, numbers and needed strings are kept."
     if script.has_own_code or "copy.deepcopy(saved" in script.body:
         return f"{said} It needs code or objects of your own, and those keep their names."
     return said
@@ -134,9 +144,9 @@ def _what_remains(case: Case, script: Script) -> str:
 def _versions(lineage: list[tuple[Case, Failure]]) -> Iterator[_Version]:
     """Yields the scripts to try, from the most readable to the closest to the original."""
     case, failure = lineage[0]
-    if (random := _with_random_inputs(case, failure)) is not case:
-        yield _Version(random, failure)
-    yield _Version(case, failure)
+    random = _with_random_inputs(case, failure)
+    for each in dict.fromkeys([_without_indices(random, failure), random, case]):
+        yield _Version(each, failure)
     # A predicate that rejects the script's graph will reject the earlier ones too.
     earlier = [] if failure.kind == "custom" else lineage[1:]
     for index in sorted({0, len(earlier) // 2, len(earlier) - 1}) if earlier else ():
@@ -158,6 +168,18 @@ def _with_random_inputs(case: Case, failure: Failure) -> Case:
         return value
 
     inputs = map_leaves(random, case.inputs)
+    return case if inputs == case.inputs else replace(case, inputs=inputs)
+
+
+def _without_indices(case: Case, failure: Failure) -> Case:
+    """Recorded integers can be the tokens of a private text."""
+
+    def zeroed(value: Any) -> Any:
+        is_recorded = isinstance(value, TensorValue) and isinstance(value.content, Blob)
+        is_index = is_recorded and value.spec.dtype in INDEX_DTYPES
+        return replace(value, content="zeros") if is_index and not failure.difference else value
+
+    inputs = map_leaves(zeroed, case.inputs)
     return case if inputs == case.inputs else replace(case, inputs=inputs)
 
 

@@ -12,6 +12,7 @@ from graphmin_widget.checks import crashes
 from graphmin_widget.checks.failure import Failure
 from graphmin_widget.errors import GraphminError, NothingFails
 from graphmin_widget.jobs import source_probe
+from graphmin_widget.reduce.neutral_values import neutralized
 from graphmin_widget.reduce.oracle import Oracle
 from graphmin_widget.session.find_failure import Announce, Found, find_failure
 from graphmin_widget.session.not_found import FailedAsAWhole, Stopped
@@ -89,7 +90,7 @@ def find_in_source(
                     f"The error that was caught was {caught.title}. "
                     f"This run shrinks {failure.title}."
                 )
-            return Found(outcome.case, failure, tuple(notes))
+            return Found(*neutralized(outcome.case, failure, oracle), tuple(notes))
         if failure or caught or "mismatch" not in check.kinds:
             return NotInSource(
                 f"its copy fails in another way ({_first_line(failure)})" if failure else ""
@@ -104,7 +105,7 @@ def find_in_source(
         return NotInSource(calls=probed.calls)
     outcome = oracle.ask(oracle.query(probed.case))
     if outcome.failure and outcome.failure.kind == "mismatch" and check.wants(outcome.failure):
-        return Found(outcome.case, outcome.failure, (_IN_PYTHON,))
+        return Found(*neutralized(outcome.case, outcome.failure, oracle), (_IN_PYTHON,))
     return NotInSource("a value differed once, but not when it was compared by itself")
 
 

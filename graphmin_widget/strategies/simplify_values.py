@@ -6,7 +6,13 @@ from dataclasses import replace
 import torch
 
 from graphmin_widget.case.case import Case
-from graphmin_widget.case.values import COMMON_DTYPES, MOST_IN_A_LITERAL, Fill, TensorValue
+from graphmin_widget.case.values import (
+    COMMON_DTYPES,
+    INDEX_DTYPES,
+    MOST_IN_A_LITERAL,
+    Fill,
+    TensorValue,
+)
 from graphmin_widget.strategies.inputs import contents, holding, tensor_inputs, with_values
 from graphmin_widget.strategies.strategy import Proposal, Strategy, all_then_windows, naming
 from graphmin_widget.system.blobs import Blob
@@ -36,7 +42,8 @@ def _random(name: str, value: TensorValue) -> TensorValue | None:
 
 
 def _constant(name: str, value: TensorValue) -> TensorValue | None:
-    if value.spec.numel <= MOST_IN_A_LITERAL:
+    # Even a few integers can be private, such as the tokens of a text.
+    if value.spec.numel <= MOST_IN_A_LITERAL and value.spec.dtype not in INDEX_DTYPES:
         return None
     return _filled(value, "ones" if value.spec.dtype.is_floating_point else "zeros")
 

@@ -8,16 +8,18 @@ from collections.abc import Callable
 
 from msgspec import structs
 
+from graphmin_widget.checks.echoes import HIDDEN
 from graphmin_widget.view import messages
+from graphmin_widget.view.private_text import PrivateText
 from graphmin_widget.view.provenance import (
     NUMBER,
     SHAPE,
+    SOURCE,
     Provenance,
     places_for_sizes,
     split_source,
 )
 
-HIDDEN = "…"
 _SCRIPT_NOTE = (
     "# Tensor values were left out of this copy, with any number that may have come from one.\n"
     "# 1.0, 0 and False stand in for them. It has not been run in this form, and may not fail.\n"
@@ -61,9 +63,11 @@ Replace = Callable[[re.Match[str]], str]
 
 
 class Mask:
-    def __init__(self, known: Provenance, code: list[messages.CodeLine]) -> None:
+    def __init__(
+        self, known: Provenance, code: list[messages.CodeLine], private: PrivateText
+    ) -> None:
         """`code` has every graph's lines, which identifies the graph's lines within a script."""
-        self._known = known
+        self._known, self._private = known, private
         self._lines = {line.text.strip(): line for line in reversed(code)}
 
     def prose(self, text: str) -> str:
@@ -78,12 +82,13 @@ class Mask:
             return found[0]
 
         text = _COMPARED.sub(lambda found: _ELEMENT.sub(HIDDEN, found[0]), text)
+        text = self._private.message(text)
         return _IN_PROSE.sub(masked, _without_literals(text))
 
     def sentence(self, text: str) -> str:
         """Masks the description of an edit, which may name a size that no checkpoint has."""
         is_safe = _RESIZING.fullmatch(text) and not self._known.hides_sizes
-        return text if is_safe else self.prose(text)
+        return text if is_safe else self.prose(self._private.sentence(text))
 
     def snapshot(self, snapshot: messages.Snapshot) -> messages.Snapshot:
         """Masks the fields that can quote an error message."""
@@ -98,6 +103,7 @@ class Mask:
         )
 
     def code(self, line: messages.CodeLine) -> messages.CodeLine:
+        line = structs.replace(line, text=self._private.statement(line.text))
         return messages.CodeLine(self._statement(line, _hidden), line.node)
 
     def script(self, text: str) -> str:
@@ -116,7 +122,7 @@ class Mask:
             spec=spec,
             stride=self._sizes(node.stride),
             statistics="",
-            source=_source(node.source),
+            source=self._source(node.source),
             inner=[self.node(inner) for inner in node.inner],
         )
 
@@ -133,7 +139,9 @@ class Mask:
 
     def _best(self, best: messages.Best) -> messages.Best:
         lines = [
-            structs.replace(line, code=_source(f"{line.place}:{line.code}")[len(line.place) + 1 :])
+            structs.replace(
+                line, code=self._source(f"{line.place}:{line.code}")[len(line.place) + 1 :]
+            )
             for line in best.lines
         ]
         return structs.replace(best, lines=lines)
@@ -225,10 +233,11 @@ class Mask:
     def _sizes(self, text: str) -> str:
         return _NUMBER.sub(lambda n: n[0] if self._known.is_size(n[0]) else HIDDEN, text)
 
-
-def _source(source: str) -> str:
-    written, generated = split_source(source)
-    return _without_literals(written) + _NUMBER.sub(HIDDEN, generated)
+    def _source(self, source: str) -> str:
+        written, generated = split_source(source)
+        if found := SOURCE.match(written):
+            written = found["place"] + self._private.source_line(found["code"])
+        return _without_literals(written) + _NUMBER.sub(HIDDEN, generated)
 
 
 def _hidden(_element: re.Match[str]) -> str:

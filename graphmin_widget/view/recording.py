@@ -16,6 +16,7 @@ from graphmin_widget.repro.naming import Anonymizer, plain_inputs
 from graphmin_widget.session.session import Session
 from graphmin_widget.view import details, messages
 from graphmin_widget.view.masking import Mask
+from graphmin_widget.view.private_text import PrivateText
 from graphmin_widget.view.provenance import Provenance
 from graphmin_widget.view.snapshot import snapshot_message
 from graphmin_widget.view.viewed import DriverState, Viewed
@@ -69,7 +70,8 @@ def recording(
     mask, hide = None, anonymizer.text if anonymizer else str
     if not values:
         original = nodes.at(checkpoints[0]["nodes"]), code.at(checkpoints[0]["code"])
-        mask = Mask(Provenance(nodes.rows, *original), code.rows + _as_in_script(run, anonymizer))
+        lines = code.rows + _as_in_script(run, anonymizer)
+        mask = Mask(Provenance(nodes.rows, *original), lines, PrivateText(run))
 
     def packed_failure(failure: messages.Failure) -> messages.PackedFailure:
         failure = mask.failure(failure) if mask else failure
@@ -129,6 +131,9 @@ def _idle_snapshot(run: Viewed) -> messages.Snapshot:
 def _as_in_script(run: Session, anonymizer: Anonymizer | None) -> list[messages.CodeLine]:
     """The smallest graph's lines, with the names that its script has."""
     best = run.state.best
+    if anonymizer and best.case.graph.is_source:
+        code = details.checkpoint_detail(run, best.number).code
+        return [replace(line, text=anonymizer.text(line.text)) for line in code]
     named = (
         anonymizer.for_script(best.case, best.failure) if anonymizer else (best.case, best.failure)
     )

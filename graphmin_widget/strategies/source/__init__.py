@@ -5,6 +5,7 @@ from graphmin_widget.strategies.source import (
     drop_calls,
     drop_unused,
     inline_helpers,
+    neutral_literals,
     remove_statements,
     simpler_backend,
     simplify_expressions,
@@ -21,4 +22,5 @@ SOURCE_STRATEGIES: tuple[Strategy, ...] = (
     take_path.STRATEGY,
     inline_helpers.STRATEGY,
     simplify_expressions.STRATEGY,
+    neutral_literals.STRATEGY,
 )

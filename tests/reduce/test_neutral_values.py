@@ -1,0 +1,147 @@
+"""Values that a failure does not need are in no script, bug report or replay."""
+
+import json
+import os
+import re
+from pathlib import Path
+
+import pytest
+import torch
+
+import graphmin_widget as gw
+from graphmin_widget.capturing.source_capture import from_script
+from graphmin_widget.case.source import function_source
+from graphmin_widget.checks.check import Check
+from graphmin_widget.reduce.neutral_values import neutralized
+from graphmin_widget.reduce.oracle import Oracle
+from tests.helpers import breaks_relu
+from tests.repro.test_naming import recorded_in
+from tests.view.test_page import exports
+
+pytestmark = pytest.mark.usefixtures("scripts_in_forks")
+SECRET = re.compile(r"hush|7351|7352")
+
+
+def shared(result, **how):
+    repro = result.write_repro("repro.py", **how)
+    assert repro.verified
+    page = recorded_in(result.write_html("run.html", **how))
+    return "\n".join([repro.text, result.bug_report(**how), page])
+
+
+def leaks(text, pattern=SECRET):
+    return [text[max(f.start() - 80, 0) : f.end() + 40] for f in pattern.finditer(text)]
+
+
+def confirmed(text, arguments=()):
+    Path("train.py").write_text(text)
+    oracle = Oracle(Check())
+    outcome = oracle.ask(oracle.query(from_script(Path("train.py"), arguments, "cpu", 0)))
+    case, failure = neutralized(outcome.case, outcome.failure, oracle)
+    sources = (node.facts.source for node in case.graph.nodes)
+    shown = "\n".join([function_source(case.graph).text, failure.title, failure.text, *sources])
+    return shown, oracle.totals.queries - 1
+
+
+class PayrollModel(torch.nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.payroll_config = {"scale": 2, "token": os.environ["TOKEN"], "hush key": b"hush bytes"}
+        self.payroll_gate = "hush, a password that the model checks before it does anything"
+
+    def payroll_step(self, payroll_rows, ids):
+        if payroll_rows.sum() > 0:
+            return payroll_rows * self.payroll_config["scale"] + ids
+        return payroll_rows
+
+    def forward(self, x, ids, text):
+        assert self.payroll_gate.startswith("hush, a password that the model checks before it")
+        return self.payroll_step(x, ids=ids)
+
+
+def test_rebuilt_objects_keep_their_secrets_and_can_lose_their_names(monkeypatch):
+    monkeypatch.setenv("TOKEN", "hush-token")
+    inputs = torch.ones(2), torch.tensor([7351, 7352]), "hush, the training text"
+    minimizer = gw.Minimizer(PayrollModel(), inputs, backend="eager", check="graph_break")
+    early = shared(minimizer.result)
+    assert "hush, a password" in early  # so far the program does not run without it
+    assert not leaks(early.replace("hush, a password", ""))
+    result = minimizer.run()
+    assert not leaks(shared(result)) and "payroll" in result.source
+    assert not leaks(shared(result, anonymize=True), re.compile("(?i)payr|test_neutral_values"))
+    assert gw.load(result.run_dir).result.source == result.source
+
+
+def from_the_environment(x):
+    label = os.environ["TOKEN"]
+    print(label)
+    return x
+
+
+def test_a_recorded_value_is_tried_with_a_stand_in_before_it_is_kept(monkeypatch):
+    monkeypatch.setenv("TOKEN", "hush-token")
+    minimizer = gw.Minimizer(
+        from_the_environment, torch.ones(2), backend="eager", check="graph_break"
+    )
+    assert not leaks(minimizer.result.failure.text)
+    while (attempt := minimizer.step("remove_statements", 1)) and not attempt.accepted:
+        pass
+    assert "label = 'text1'" in minimizer.result.source
+    assert not leaks(json.dumps(exports(minimizer)[0]))
+    assert gw.load(minimizer.result.run_dir).result.source == minimizer.result.source
+
+
+SCRIPT = """
+import argparse, torch
+parser = argparse.ArgumentParser()
+parser.add_argument("--token")
+parser.add_argument("--steps", type=int)
+args = parser.parse_args()
+ids, key = [101, 7351, 7352, 102], f"hush {args.token}"
+%s
+@torch.compile(backend="eager", fullgraph=True)
+def step(x):
+    print(args.token, key, ids, args.steps)
+step(torch.ones(2))
+"""
+
+
+def test_arguments_and_literals_that_play_no_part_cost_one_query():
+    shown, queries = confirmed(SCRIPT % "", ["--token=hush-token", "--steps", "7351"])
+    assert not leaks(shown) and "'--token=text" in shown and queries == 1
+
+
+def test_a_string_keeps_only_its_form_if_that_is_enough():
+    needs = "assert len(args.token) == 10\ntorch.einsum('ij->ji', torch.eye(2))"
+    shown, _ = confirmed(SCRIPT % needs, ["--token", "hush-token"])
+    assert not leaks(shown) and "'xxxx-xxxxx'" in shown and "'ij->ji'" in shown
+
+
+@pytest.mark.parametrize("value", ["'hushhushhush'", "os.environ['TOKEN']"])
+def test_a_message_that_repeats_a_value_does_not_make_it_needed(value, monkeypatch):
+    monkeypatch.setenv("TOKEN", "hushhushhush")
+    shown, _ = confirmed(
+        f"import os, torch\ndef backend(gm, inputs):\n    raise ValueError('no ' + {value})\n"
+        "torch.compile(lambda x: x + 1, backend=backend)(torch.ones(2))"
+    )
+    assert "ValueError" in shown and not leaks(shown)
+
+
+def test_token_ids_are_not_in_a_graphs_script_however_far_the_search_got():
+    minimizer = gw.Minimizer(
+        lambda ids: torch.relu(ids),
+        torch.tensor([7351, 7352]),
+        backend="relu_compile_error_TESTING_ONLY",
+        workers=0,
+    )
+    early = minimizer.result.write_repro()
+    assert early.verified and not leaks(early.text)
+    assert not minimizer.run().inputs[0].any()
+
+
+def test_a_string_on_a_graphs_source_line_is_not_in_the_replay():
+    def model(x):
+        return torch.relu(x * len("hush-token"))
+
+    bare, full = exports(gw.Minimizer(model, -torch.ones(2), backend=breaks_relu, workers=0))
+    assert leaks(json.dumps(full)) and not leaks(json.dumps(bare))
