@@ -1,13 +1,18 @@
 """Hides the strings that a message repeats from a program, since any of them can be a secret."""
 
+import argparse
 import collections
 import itertools
 import os
 import re
+import sys
 import traceback
 import types
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
+from pathlib import Path
 from typing import Any
+
+import torch
 
 from graphmin_widget.case.private_values import is_private
 
@@ -15,6 +20,7 @@ HIDDEN = "…"
 QUOTED = r"""'(?:[^'\\\n]|\\.)*'|"(?:[^"\\\n]|\\.)*\""""
 # Dynamo quotes a constant in a guard, and where it describes a variable.
 _CONSTANT = re.compile(rf"(?:(?<=== )|(?<=\(str: )|(?<=\(bytes: ))b?(?:{QUOTED})")
+_HOLDERS = (torch.nn.Module, argparse.Namespace, types.SimpleNamespace)
 _MOST_OBJECTS = 100_000
 _SHORTEST_BARE_WORD = 8
 
@@ -32,10 +38,12 @@ def without(text: str, values: Iterable[str | bytes]) -> str:
 def without_run_time_strings(text: str, error: BaseException, file: str, source: str) -> str:
     """Hides the strings that the program in `file` held, unless its `source` shows them too."""
     frames = (f for f, _ in traceback.walk_tb(error.__traceback__) if f.f_code.co_filename == file)
-    held = [value for name, value in os.environ.items() if repr(name) in source]
-    found = _strings_in(
-        [*held, *(s for frame in frames for s in (frame.f_locals, frame.f_globals))]
-    )
+    held = [
+        value for name, value in os.environ.items() if repr(name) in source or repr(value) in text
+    ]
+    held += [value for f in frames for value in (*_members(f.f_locals), *_members(f.f_globals))]
+    names = {*re.findall(r"\w+", source), Path(file).name}
+    found = (s for s in _strings_in(held) if len(s) <= len(text) and s not in names)
     text = without(text, (s for s in found if is_private(s) and repr(s) not in source))
     return _CONSTANT.sub(lambda quoted: quoted[0] if quoted[0] in source else hidden(quoted), text)
 
@@ -50,15 +58,24 @@ def _strings_in(roots: list[Any]) -> Iterator[str | bytes]:
         if id(value := waiting.popleft()) in seen:
             continue
         seen.add(id(value))
-        kind, members = type(value), list[Any]()
+        kind = type(value)
         if issubclass(kind, str | bytes):
             yield value
         elif issubclass(kind, dict):
-            # The keys of a namespace are names, and its special members are Python's own.
-            pairs = itertools.islice(dict.items(value), _MOST_OBJECTS)
-            members = [v for k, v in pairs if not (type(k) is str and k.startswith("__"))]
+            waiting += itertools.islice(
+                itertools.chain.from_iterable(dict.items(value)), _MOST_OBJECTS
+            )
         elif kind in (list, tuple, set, frozenset):
-            members = list(itertools.islice(value, _MOST_OBJECTS))
-        elif not issubclass(kind, type | types.ModuleType | types.FunctionType):
-            members = [object.__getattribute__(value, "__dict__")] if kind.__dictoffset__ else []
-        waiting += members
+            waiting += itertools.islice(value, _MOST_OBJECTS)
+        elif kind.__dictoffset__ and _holds_users_values(kind):
+            waiting += _members(object.__getattribute__(value, "__dict__"))
+
+
+def _members(namespace: Mapping[str, Any]) -> list[Any]:
+    return [value for name, value in namespace.items() if not str(name).startswith("__")]
+
+
+def _holds_users_values(kind: type) -> bool:
+    """A logger or the compiler's state holds words that a message has good reason to use."""
+    is_theirs = kind.__module__.partition(".")[0] in ("torch", *sys.stdlib_module_names)
+    return not is_theirs or issubclass(kind, _HOLDERS)

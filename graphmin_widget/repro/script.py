@@ -86,7 +86,7 @@ def _python_script(case: Case, failure: Failure, recipe: Recipe, data: ReproData
     packages = set(re.findall(r"^\s*(?:import|from) (\w+)", body, re.MULTILINE))
     is_pure = not recipe.setup and packages <= {"torch", "numpy", *sys.stdlib_module_names}
     return Script(
-        failure.title, body, data, own.missing, is_pure, recipe.torch_version, not is_pure
+        failure.title, body, data, own.missing, is_pure, recipe.torch_version, bool(recipe.setup)
     )
 
 

@@ -71,6 +71,7 @@ def in_workers_interpreter(timeout: float, path: Path, emit: Emit) -> None:
 def as_main(path: Path, emit: Emit) -> None:
     """The job that runs a script in a new fork of the server, with none of the user's state."""
     os.chdir(path.parent)
+    del sys.argv[1:]  # the server's own, which a script's parser would refuse
     try:
         runpy.run_path(str(path), run_name="__main__")
     except SystemExit as stop:

@@ -64,10 +64,10 @@ Replace = Callable[[re.Match[str]], str]
 
 class Mask:
     def __init__(
-        self, known: Provenance, code: list[messages.CodeLine], private: PrivateText
+        self, known: Provenance, code: list[messages.CodeLine], private: PrivateText | None = None
     ) -> None:
         """`code` has every graph's lines, which identifies the graph's lines within a script."""
-        self._known, self._private = known, private
+        self._known, self._private = known, private or PrivateText()
         self._lines = {line.text.strip(): line for line in reversed(code)}
 
     def prose(self, text: str) -> str:

@@ -1,10 +1,11 @@
 """Hides the literals of the user's source from a replay, except those that the result still has."""
 
 import re
+from collections.abc import Iterable
 
 from graphmin_widget.case import private_values
+from graphmin_widget.case.graph import Node
 from graphmin_widget.checks import echoes
-from graphmin_widget.session.session import Session
 
 # A sentence cuts a statement short, perhaps in the middle of a literal.
 _LITERAL = re.compile(
@@ -14,14 +15,11 @@ _CODE_IN_A_SENTENCE = re.compile("(?<=“).*?(?=”(?:[ .,]|$))")
 
 
 class PrivateText:
-    def __init__(self, run: Session) -> None:
-        best = run.state.best.case.graph
-        self._is_source = best.is_source
-        self._result = "\n".join(node.target for node in best.nodes) if best.is_source else ""
-        nodes = [node for point in run.checkpoints for node in point.case.graph.nodes]
-        nodes += [n for a in run.history for new in a.edit.rewrite.values() for n in new]
-        kept = set(private_values.in_nodes(best.nodes if best.is_source else ()))
-        gone = set(private_values.in_nodes(n for n in nodes if n.op == "statement")) - kept
+    def __init__(self, result: Iterable[Node] = (), earlier: Iterable[Node] = ()) -> None:
+        """`earlier` has the nodes of every checkpoint and candidate."""
+        kept, others = ([n for n in each if n.op == "statement"] for each in (result, earlier))
+        self._result = "\n".join(node.target for node in kept)
+        gone = {*private_values.in_nodes(others)} - {*private_values.in_nodes(kept)}
         self._gone = [value[0] if isinstance(value, tuple) else value for value in gone]
         self._numbers = [value[0] for value in gone if isinstance(value, tuple)]
 
@@ -33,7 +31,7 @@ class PrivateText:
 
     def statement(self, text: str) -> str:
         """Leaves a graph's code alone, whose strings are the arguments of operators."""
-        return self.source_line(text) if self._is_source else text
+        return self.source_line(text) if self._result else text
 
     def source_line(self, text: str) -> str:
         return _LITERAL.sub(self._literal, text)

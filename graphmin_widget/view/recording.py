@@ -71,7 +71,7 @@ def recording(
     if not values:
         original = nodes.at(checkpoints[0]["nodes"]), code.at(checkpoints[0]["code"])
         lines = code.rows + _as_in_script(run, anonymizer)
-        mask = Mask(Provenance(nodes.rows, *original), lines, PrivateText(run))
+        mask = Mask(Provenance(nodes.rows, *original), lines, _private_text(run))
 
     def packed_failure(failure: messages.Failure) -> messages.PackedFailure:
         failure = mask.failure(failure) if mask else failure
@@ -126,6 +126,12 @@ def _idle_snapshot(run: Viewed) -> messages.Snapshot:
         reopen="",
         absent_device="",
     )
+
+
+def _private_text(run: Session) -> PrivateText:
+    nodes = [node for point in run.checkpoints for node in point.case.graph.nodes]
+    nodes += [node for each in run.history for new in each.edit.rewrite.values() for node in new]
+    return PrivateText(run.state.best.case.graph.nodes, nodes)
 
 
 def _as_in_script(run: Session, anonymizer: Anonymizer | None) -> list[messages.CodeLine]:

@@ -117,7 +117,7 @@ def test_a_string_keeps_only_its_form_if_that_is_enough():
     assert not leaks(shown) and "'xxxx-xxxxx'" in shown and "'ij->ji'" in shown
 
 
-@pytest.mark.parametrize("value", ["'hushhushhush'", "os.environ['TOKEN']"])
+@pytest.mark.parametrize("value", ["'hushhushhush'", "os.environ['TOKEN']", "repr(os.environ)"])
 def test_a_message_that_repeats_a_value_does_not_make_it_needed(value, monkeypatch):
     monkeypatch.setenv("TOKEN", "hushhushhush")
     shown, _ = confirmed(

@@ -2,9 +2,9 @@
 
 from collections.abc import Iterator
 
-from graphmin_widget.case import private_values
+from graphmin_widget.case import private_values, statements
 from graphmin_widget.case.case import Case
-from graphmin_widget.case.edit import Edit
+from graphmin_widget.case.draft import edit_to
 from graphmin_widget.strategies.strategy import Proposal, Strategy, quoting
 
 
@@ -12,10 +12,10 @@ def propose(case: Case, granularity: int) -> Iterator[Proposal]:
     for value in private_values.to_try(case.graph):
         for keeps_form in (False, True):
             graph = private_values.with_stand_ins(case.graph, [value], keeps_form)
-            changed = {n.name: (n,) for n in graph.nodes if n is not case.graph[n.name]}
             what = quoting(value[0] if isinstance(value, tuple) else repr(value))
             form = " of the same form" if keeps_form else ""
-            yield Proposal(Edit(rewrite=changed), f"Replace {what} with a stand-in{form}.")
+            if edit := edit_to(case.graph, statements.tree_of(graph)):
+                yield Proposal(edit, f"Replace {what} with a stand-in{form}.")
 
 
 STRATEGY = Strategy(
