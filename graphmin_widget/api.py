@@ -9,13 +9,14 @@ import graphmin_widget.examples as examples  # noqa: F401
 from graphmin_widget import arguments, progress_bar
 from graphmin_widget.checks.failure import Failure as Failure
 from graphmin_widget.errors import GraphminError as GraphminError
+from graphmin_widget.errors import Inconclusive as Inconclusive
 from graphmin_widget.errors import NothingFails as NothingFails
 from graphmin_widget.history.attempts import Attempt as Attempt
 from graphmin_widget.minimizer import Minimizer
 from graphmin_widget.pytorch_minifier import minifier as minifier
 from graphmin_widget.result import Result
 from graphmin_widget.watching.caught import Caught
-from graphmin_widget.watching.watcher import Orders
+from graphmin_widget.watching.options import WatchOptions
 
 if TYPE_CHECKING:
     from graphmin_widget.widget import Debugger
@@ -69,7 +70,7 @@ def load(path: str | os.PathLike[str], **keywords: Any) -> Minimizer:
 
 
 def capture(stop: bool = False) -> Caught:
-    """Watches every compiled graph in a `with` block, and keeps the first run that goes wrong.
+    """Watches every compiled graph in a `with` block, and keeps the runs that go wrong.
 
         with gw.capture() as caught:
             train()
@@ -77,9 +78,10 @@ def capture(stop: bool = False) -> Caught:
 
     A run is wrong if it raises, differs from eager mode by more than rounding, or makes a NaN.
     With `stop=True` the block ends there. An exception from compiled code always ends the block:
-    it is printed and stored as `caught.error`, and not raised again.
+    it is printed and stored as `caught.error`, and not raised again. `caught.findings` lists
+    all that was found, including graph breaks and recompiles.
     """
-    return Caught(orders=Orders(stops=arguments.flag("stop", stop)))
+    return Caught(options=WatchOptions(stops=arguments.flag("stop", stop)))
 
 
 def _minimizer(model: Any, inputs: Any, keywords: dict[str, Any]) -> Minimizer:

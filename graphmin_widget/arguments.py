@@ -51,6 +51,12 @@ def workers(value: Any) -> int | None:
     return None if value is None else whole_number("workers", value, advice, least=0)
 
 
+def finding(value: Any) -> int | None:
+    if value is not None and (type(value) is not int or value < 1):
+        raise BadArgument("finding", value, "Pass the number of a finding. They count from 1.")
+    return value
+
+
 def granularity(value: Any) -> int | None:
     advice = "Pass a whole number of nodes, 1 or more."
     return None if value is None else whole_number("granularity", value, advice, least=1)

@@ -7,3 +7,11 @@ class GraphminError(RuntimeError):
 
 class NothingFails(GraphminError):
     """The model ran without the failure that was asked for."""
+
+
+class Inconclusive(NothingFails):
+    """No failure was found, but not everything could be checked. The message says what was."""
+
+
+class Unconfined(GraphminError):
+    """A copy of the user's code cannot be run safely. The message completes "because"."""

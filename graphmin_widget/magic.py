@@ -74,34 +74,36 @@ class GraphminMagics(Magics):
         from graphmin_widget import arguments
         from graphmin_widget.checks.check import Check
         from graphmin_widget.watching.caught import Caught
-        from graphmin_widget.watching.watcher import Orders
+        from graphmin_widget.watching.options import WatchOptions
 
         stops = arguments.flag("stop", self._value("stop", keywords.pop("stop", "False")))
         check = Check()
         with contextlib.suppress(UsageError):  # it may use a name that the cell defines
             check = Check.of(self._value("check", keywords.get("check", "'auto'")))
-        caught = Caught(announces=False, orders=Orders(check, stops))
+        caught = Caught(announces=False, options=WatchOptions(check, stops))
         try:
             with caught:
                 yield caught
+        except KeyboardInterrupt:
+            if not caught.news:
+                raise
         except Exception as error:
             # The usual way to show wrong numbers is an assertion after the call.
-            is_symptom = caught.has_calls and (
-                isinstance(error, AssertionError) or caught.report.news()
-            )
-            if not is_symptom:
+            if not (caught.record.processes and (isinstance(error, AssertionError) or caught.news)):
                 _say("The cell failed outside compiled code, so there is no graph to shrink.")
                 raise
             print_from(code.co_filename, error)
-        if not caught.has_calls:
+        if not any(
+            each.coverage.calls or each.coverage.unsupported for each in caught.record.everyone
+        ):
             raise UsageError(
                 "The cell ran, but called nothing that torch.compile returned. Put the failing "
                 "call in it, such as torch.compile(model)(x)."
             )
         if caught.error:
             print_from(code.co_filename, caught.error)
-        elif news := caught.report.news():
-            _say(news)
+        elif caught.news:
+            _say(caught.news)
 
     def _widget(self, caught: Any, keywords: dict[str, str]) -> Any:
         from graphmin_widget import api

@@ -19,6 +19,7 @@ from graphmin_widget.session.progress import Progress
 from graphmin_widget.session.request import Request
 from graphmin_widget.session.session import Session
 from graphmin_widget.strategies.own import OwnStrategy, strategies_of
+from graphmin_widget.watching.caught import Caught, CaughtFinding
 from graphmin_widget.workers.site import Here, site_of
 
 if TYPE_CHECKING:
@@ -64,6 +65,8 @@ class Minimizer:
         setup: Callable[[], Any] | None = None,
         run_dir: str | os.PathLike[str] | None = None,
         trust: bool = False,
+        unconfined: bool = False,
+        finding: int | None = None,
     ) -> None:
         own = strategies_of(arguments.strategies(strategies))
         is_automatic = isinstance(check, str) and check == "auto"
@@ -75,6 +78,8 @@ class Minimizer:
                 model.model,
                 model.inputs if inputs is None and calls is None else inputs,
             )
+        if isinstance(model, CaughtFinding):
+            model, finding = model.caught, model.number
         given = {
             "backend": backend,
             "options": options,
@@ -99,14 +104,18 @@ class Minimizer:
             own,
             arguments.dynamic_shapes(dynamic_shapes),
             arguments.calls(calls, inputs),
+            arguments.flag("unconfined", unconfined),
+            arguments.finding(finding),
         )
-        if not isinstance(model, str | os.PathLike):
+        if isinstance(model, Caught):
+            self._session = starting.from_caught(model, request)
+        elif not isinstance(model, str | os.PathLike):
             self._session = starting.from_model(model, inputs, kwargs, request)
         elif inputs is None and kwargs is None:
             self._session = starting.from_path(arguments.expanded_path("path", model), request)
         else:
             raise TypeError("A saved graph has its own inputs. Pass the path alone.")
-        if self._starts_itself:
+        if self._starts_itself and not self.progress.opened:
             self.start()
 
     @classmethod

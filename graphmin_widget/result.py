@@ -163,9 +163,9 @@ class Result:
     def _on_versions(self, explanation: Explanation, pythons: dict[str, str]) -> Explanation:
         session, found = self._session, {each.torch: each for each in explanation.versions}
         with tempfile.TemporaryDirectory(prefix="graphmin-") as folder:
-            script, timeout = self._write(Path(folder, "repro.py")).path, session.executor.timeout
+            script, executor = self._write(Path(folder, "repro.py")).path, session.executor
             for python, version in pythons.items():
-                found[version] = versions.outcome(python, version, script, self.failure, timeout)
+                found[version] = versions.outcome(python, version, script, self.failure, executor)
         explanation = replace(explanation, versions=tuple(found.values()))
         session.save_explanation(self._checkpoint, explanation)
         return explanation

@@ -16,6 +16,8 @@ with contextlib.suppress(ImportError):  # `make test-gpu` works without it
     settings.load_profile("seeded")
 # Inductor would set this in mid-session, and a changed environment starts another server.
 os.environ["TORCHINDUCTOR_CACHE_DIR"] = cache_dir()
+# Runs are signed with a key of the tests, and not with that of whoever runs them.
+os.environ.setdefault("GRAPHMIN_KEY_FILE", f"{cache_dir()}/graphmin-test-key")
 # A fork imports the test's module to find its backend, and would import these each time.
 forked.SAFE_TO_PRELOAD += ("pytest", "_pytest.", "hypothesis")
 

@@ -21,7 +21,7 @@ class ScriptForks:
     def __init__(self):
         self._server, self._lock = None, threading.Lock()
 
-    def run(self, timeout, path):
+    def run(self, timeout, path, confines=False):
         """Takes and returns the same as `verification.in_new_interpreter`."""
         with self._lock, tempfile.NamedTemporaryFile() as log:
             if not self._server:

@@ -2,6 +2,7 @@
 
 import contextlib
 import copy
+import os
 import sys
 import types
 from collections.abc import Callable, Iterator
@@ -25,9 +26,8 @@ def wrapping(wrap: Wrap) -> Iterator[None]:
     compile_graph = OutputGraph.call_user_compiler
 
     def hook(output: Any, module: fx.GraphModule, inputs: list[Any]) -> Compiled:
-        # A package saves what the backend returns. Compiled autograd passes its inputs in a list
-        # that the graph empties.
-        if output.export or getattr(output, "package", None) or module.meta.get("locals_to_steal"):
+        # A package saves what the backend returns.
+        if output.export or getattr(output, "package", None):
             return compile_graph(output, module, inputs)
         _wrapped_ids.add(module.meta.get("backend_id", ""))
         return wrap(module, inputs, lambda: compile_graph(output, module, inputs))
@@ -48,10 +48,22 @@ def is_control_flow(error: BaseException) -> bool:
     return type(error).__name__ == "_StopRecomputationError"
 
 
+def is_compilers_error(error: BaseException) -> bool:
+    return type(error).__module__.startswith(("torch._dynamo", "torch._inductor"))
+
+
 def is_torchs_own_call() -> bool:
     """`torch.cond` and `flex_attention` use Dynamo internally, even in eager mode."""
     utils = sys.modules.get("torch._higher_order_ops.utils")
     return bool(getattr(utils, "_in_hop_compile", bool)())
+
+
+def compiles_at_all() -> bool:
+    """False if the user has switched Dynamo off."""
+    from torch._dynamo import config, eval_frame
+
+    is_off = config.disable or os.environ.get("TORCHDYNAMO_DISABLE") == "1"
+    return not is_off and eval_frame._stance.stance == "default"
 
 
 def freezes_weights() -> bool:
@@ -88,18 +100,46 @@ def with_tensors_as_inputs(module: fx.GraphModule) -> tuple[fx.GraphModule, list
     return fx.GraphModule(module, graph), [held[node] for node in by_target.values()]
 
 
+def with_lists_spread(module: fx.GraphModule, examples: list[Any]) -> fx.GraphModule:
+    """A graph that takes each list's items in place of it. Compiled autograd passes a list."""
+    inputs = list(zip(module.graph.find_nodes(op="placeholder"), examples, strict=True))
+    if not any(isinstance(example, list) for _, example in inputs):
+        return module
+    graph, copies = fx.Graph(), dict[fx.Node, Any]()
+    for node, example in inputs:
+        if isinstance(example, list):
+            items = [graph.placeholder(f"input_{index}") for index in range(len(example))]
+            copies[node] = items
+            for user in node.users:
+                copies[user] = items[user.args[1]]
+                copies[user].meta = user.meta
+        else:
+            copies[node] = graph.node_copy(node)
+    graph.output(graph.graph_copy(module.graph, copies))
+    return fx.GraphModule(module, graph)
+
+
 def copy_of(module: fx.GraphModule) -> fx.GraphModule:
-    """A copy that a backend's passes cannot change, without the tracing state in `meta`."""
+    """A copy that a backend's passes cannot change, without the tracing state in `meta`.
+
+    It checkpoints nothing, since that would draw random numbers again.
+    """
     graph = fx.Graph()
     graph.output(graph.graph_copy(module.graph, {}))
     held = {}
     for node in graph.nodes:
         node.meta, node.type = {}, None
+        if node.target is torch.ops.higher_order.tag_activation_checkpoint:
+            node.target, node.kwargs = _called, node.target.divide_kwargs(node.kwargs)[1]
         if node.op in ("get_attr", "call_module"):
             value = fx.graph_module._get_attr(module, node.target)
             is_graph = isinstance(value, fx.GraphModule)
             held[node.target] = copy_of(value) if is_graph else copy.deepcopy(value)
     return fx.GraphModule(held, graph)
+
+
+def _called(function: Any, *args: Any, **kwargs: Any) -> Any:
+    return function(*args, **kwargs)
 
 
 def discard_unwrapped(function: Any, callback: Any) -> bool:

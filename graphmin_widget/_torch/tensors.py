@@ -46,6 +46,15 @@ def wrapped_tensors(tensor: Any) -> list[torch.Tensor]:
     return [getattr(tensor, name) for name in tensor.__tensor_flatten__()[0]]
 
 
+def plain_parts(value: Any) -> list[Any]:
+    """The value itself, or the innermost tensors of a wrapper subclass."""
+    if hasattr(value, "trigger_wait"):  # a collective may still be filling it
+        return plain_parts(value.trigger_wait())
+    if not (isinstance(value, torch.Tensor) and (parts := wrapped_tensors(value))):
+        return [value]
+    return [plain for part in parts if torch.is_tensor(part) for plain in plain_parts(part)]
+
+
 def parameters_and_buffers(module: torch.nn.Module) -> dict[str, Any]:
     """The module's own entries by name. Unlike `named_parameters`, it keeps None and duplicates."""
     return module._parameters | module._buffers

@@ -6,7 +6,7 @@ from typing import Any
 
 import torch
 
-from graphmin_widget._torch import backends, compiled, config
+from graphmin_widget._torch import backends, compiled, config, export_specs
 from graphmin_widget._torch.pytree import tree_leaves
 from graphmin_widget.capturing import object_graph
 from graphmin_widget.case.settings import Settings
@@ -25,6 +25,8 @@ class Call:
     in_parts: bool = False
     dynamic_shapes: Any = None  # as `torch.export.export` takes them
     earlier: tuple[tuple[tuple[Any, ...], dict[str, Any]], ...] = ()  # the calls before this one
+    contexts: tuple[Any, ...] = ()  # a `CallContext` for each call in `sequence`, if they are known
+    later: tuple[Any, ...] = ()  # recorded arguments that the exported model was called with
 
     @property
     def sequence(self) -> list[tuple[tuple[Any, ...], dict[str, Any]]]:
@@ -93,6 +95,8 @@ def for_export(call: Call, dynamic_shapes: Any) -> Call:
     """An exporter takes a module, so a program that was exported already becomes one again."""
     is_program = type(call.model).__name__ == "ExportedProgram"
     model = call.model.module(check_guards=False) if is_program else call.model
+    if is_program and dynamic_shapes is None:
+        dynamic_shapes = export_specs.shapes_of(call.model, model, call.args, call.kwargs)
     return replace(call, model=model, dynamic_shapes=dynamic_shapes)
 
 

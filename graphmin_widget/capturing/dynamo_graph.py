@@ -26,30 +26,25 @@ _NAME_CLUTTER = re.compile(r"^[lg]_(self_|fn_)?|(?<![a-z0-9])(modules|parameters
 class DynamoGraph:
     """Create this inside the backend, while the nodes still have their fake values."""
 
-    def __init__(self, module: fx.GraphModule, folder: Path | None) -> None:
-        self._folder = folder
+    def __init__(self, module: fx.GraphModule, folder: Path | None = None) -> None:
         graph = fold_modes(from_fx(module, Recorder(folder)), torch.is_grad_enabled())
-        self._arguments = graph.placeholders
+        self.arguments = graph.placeholders
         nodes = module.graph.nodes
         self._fakes = {node.name: dynamo_nodes.fake_value(node) for node in nodes}
         self._static = {node.name for node in nodes if dynamo_nodes.is_static_input(node)}
         inputs = module.graph.find_nodes(op="placeholder")
         self._floats = {n.name for n in inputs if dynamo_nodes.is_float_passed_as_tensor(n)}
-        self._graph = self._with_plain_scalars(graph.with_facts(self._facts(graph)))
-
-    @property
-    def nodes(self) -> list[Node]:
-        return self._graph.walk()
+        self.graph = self._with_plain_scalars(graph.with_facts(self._facts(graph)))
 
     @cached_property
     def input_names(self) -> list[str]:
         """The name that each argument has in a case."""
-        names = _readable_names(self._graph)
-        return [names.get(name, name) for name in self._arguments]
+        names = _readable_names(self.graph)
+        return [names.get(name, name) for name in self.arguments]
 
-    def case(self, arguments: tuple[Any, ...], settings: Settings) -> Case:
-        graph, recorder = self._graph, Recorder(self._folder)
-        live = dict(zip(self._arguments, arguments, strict=True))
+    def case(self, arguments: tuple[Any, ...], settings: Settings, folder: Path | None) -> Case:
+        graph, recorder = self.graph, Recorder(folder)
+        live = dict(zip(self.arguments, arguments, strict=True))
         names = _readable_names(graph)
         inputs = {
             names[name]: self._value(name, live[name], recorder, names[name], settings)
@@ -102,7 +97,7 @@ class DynamoGraph:
             return live.item()
         value = recorder.record(live, owner)
         # With dynamic=True everything is symbolic anyway.
-        dims = () if settings.dynamic else self._graph[name].facts.dynamic_dims
+        dims = () if settings.dynamic else self.graph[name].facts.dynamic_dims
         if isinstance(value, TensorValue):
             is_buffer = name in self._static and value.role == "plain"
             value = replace(value, role="buffer") if is_buffer else value

@@ -1,12 +1,13 @@
 """Jobs that get a case from a model that is exported, and that export the model as a whole."""
 
+import secrets
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import torch
 
-from graphmin_widget._torch import compiled
+from graphmin_widget._torch import compiled, export_specs
 from graphmin_widget._torch.pytree import tree_leaves
 from graphmin_widget.capturing import other_sizes, tracer, whole_model
 from graphmin_widget.capturing.call import Call
@@ -16,7 +17,8 @@ from graphmin_widget.capturing.packed_call import PackedCall, opened
 from graphmin_widget.case.case import Case
 from graphmin_widget.case.graph import Graph
 from graphmin_widget.case.literals import Printer
-from graphmin_widget.case.restoring import SEED
+from graphmin_widget.case.recording import Recorder
+from graphmin_widget.case.restoring import Everything, Restorer
 from graphmin_widget.checks.check import Check
 from graphmin_widget.checks.report import Emit, Report
 from graphmin_widget.runtime import global_state
@@ -40,33 +42,57 @@ def trace(source: Call | PackedCall, folder: Path | None, exports: bool, emit: E
         if case := tracer.traced_case(Report(messages, "finished", 0), call.settings):
             graph = case.graph
             returns = tuple(ref for ref in outputs if ref.name in graph) or graph.returns
-            case = Case(Graph(graph.nodes, returns), case.inputs, case.settings)
+            # A graph has no submodules, whose signatures could be kept.
+            settings = case.settings.without([("options", "preserve_module_call_signature")])
+            case = Case(Graph(graph.nodes, returns), case.inputs, settings)
             emit(GraphRan(0, other_sizes.with_dynamic_facts(case)))
 
 
-def compare(source: Call | PackedCall, check: Check, emit: Emit) -> None:
-    """Emits `Differs` if the whole exported model's results are far from eager mode's."""
-    expected, again = _outputs(source, False), _outputs(source, False)
-    with reporting_users_line(emit):
-        actual = _outputs(source, True)
-    is_comparable = not whole_model.difference(again, expected, Check())
-    if is_comparable and (
-        how := whole_model.difference(actual, expected, check, whole_model.ROUNDING)
-    ):
-        emit(whole_model.Differs(f"mismatch: {how}"))
+def compare(source: Call | PackedCall, check: Check, later: tuple[Any, ...], emit: Emit) -> None:
+    """Exports the whole model, and compares it with eager mode.
+
+    It tries the example, the `later` arguments, and sizes on both sides of each of export's guards.
+    """
+    with opened(source) as (call, _), opened(source) as (plain, _), opened(source) as (again, _):
+        target, sizes = _target(call), list[str]()
+        with reporting_users_line(emit), export_specs.last_program() as programs:
+            deployed = _deployed(call, target)
+        example = Recorder(None).record((plain.args, plain.kwargs), "x")
+        trials: list[tuple[str | None, Any]] = [(None, example)]
+        trials *= RUNS_WITH_STATE if target.keeps_state else 1
+        trials += [("", arguments) for arguments in later]
+        for program in programs[-1:]:
+            around = other_sizes.around_guards(plain, program, outside=target.may_ignore_guards)
+            trials += [(size, Recorder(None).record(each, "x")) for size, each in around]
+        for size, arguments in trials:
+            try:
+                expected, second = (
+                    _outputs(each.model, arguments, call) for each in (plain, again)
+                )
+                actual = _outputs(deployed, arguments, call)
+            except Exception:
+                if size is None:
+                    raise
+                continue  # the model cannot take this size, or a guard has refused it
+            if whole_model.difference(second, expected, Check()):
+                return  # its results are random
+            if how := whole_model.difference(actual, expected, check, is_rounded=True):
+                where = f" with {size}" if size else ""
+                emit(
+                    whole_model.Differs(
+                        f"mismatch{where}: {how}", None if size is None else arguments
+                    )
+                )
+                return
+            sizes += filter(None, [size])
+        emit(whole_model.Agrees(tuple(sizes)))
 
 
-def _outputs(source: Call | PackedCall, is_exported: bool) -> list[Any]:
-    with opened(source) as (call, _):
-        model, target, outputs = call.model, _target(call), []
-        if is_exported:
-            model = _deployed(call, target)
-        else:  # a second seed shows whether the results are random
-            global_state.seed(SEED + torch.Generator().seed() % 2**31, call.settings.device)
-        for _ in range(RUNS_WITH_STATE if target.keeps_state else 1):
-            returned = tree_leaves(model(*call.args, **call.kwargs))
-            outputs += [v.detach().to("cpu", copy=True) for v in returned if torch.is_tensor(v)]
-        return outputs
+def _outputs(model: Any, arguments: Any, call: Call) -> list[Any]:
+    args, kwargs = Restorer(arguments, Everything()).restore(arguments)
+    global_state.seed(secrets.randbits(31), call.settings.device)
+    returned = tree_leaves(model(*args, **kwargs))
+    return [v.detach().to("cpu", copy=True) for v in returned if torch.is_tensor(v)]
 
 
 def _deployed(call: Call, target: Exporter) -> Any:

@@ -14,13 +14,12 @@ from graphmin_widget.case.recording import Recorder
 from graphmin_widget.case.structure import map_leaves
 from graphmin_widget.errors import GraphminError
 from graphmin_widget.targets import target_of
-from graphmin_widget.targets.exporter import Exporter
 
 
 def is_graph(call: Call) -> bool:
     """False if it has to be captured like any other model."""
     model = call.model
-    if isinstance(target_of(call.settings), Exporter):  # it has to learn each tensor's role
+    if target_of(call.settings).exports:  # it has to learn each tensor's role
         return False
     if not isinstance(model, fx.GraphModule):
         return type(model).__name__ == "ExportedProgram"

@@ -78,7 +78,7 @@ def capture(source: Call | PackedCall, folder: Path | None, timeout: float, emit
                         watch(argument)
                     if (count := next(runs, None)) is not None:
                         case = graph.case(
-                            arguments, replace(settings, state=global_state.read_state())
+                            arguments, replace(settings, state=global_state.read_state()), folder
                         )
                         emit(GraphRan(count, case))
                     rng = global_state.rng_states()

@@ -9,6 +9,7 @@ from typing import Any
 from graphmin_widget._torch import compiled, custom_ops
 from graphmin_widget.capturing.call import Call
 from graphmin_widget.capturing.protection import Undo, private_copy
+from graphmin_widget.case.settings import Settings
 from graphmin_widget.runtime import accelerators, global_state, pickling
 
 
@@ -18,20 +19,20 @@ class PackedCall:
 
     content: bytes
     tensors: list[Any]
-    operators: list[custom_ops.CustomOp]
+    settings: Settings | None = None  # in place of those that it was packed with
 
     @staticmethod
     def of(call: Call, folder: Path | None) -> "PackedCall":
-        content, tensors = pickling.dumps_with_tensors((call, pickling.main_globals()), folder)
-        return PackedCall(content, tensors, custom_ops.all_defined())
+        held = replace(call, contexts=()), pickling.main_globals(), custom_ops.all_defined()
+        return PackedCall(*pickling.dumps_with_tensors(held, folder))
 
     @contextlib.contextmanager
     def unpacked(self) -> Iterator[Call]:
-        call, main = pickling.loads_with_tensors(self.content, self.tensors)
-        for op in self.operators:
+        call, main, operators = pickling.loads_with_tensors(self.content, self.tensors)
+        for op in operators:
             replace(op, module=None).define()  # the model has imported what it needs
         with pickling.lent_to_main(main):
-            yield call
+            yield replace(call, settings=self.settings or call.settings)
 
 
 @contextlib.contextmanager

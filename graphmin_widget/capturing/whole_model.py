@@ -12,14 +12,12 @@ from graphmin_widget.capturing.call import Call
 from graphmin_widget.capturing.packed_call import PackedCall, opened
 from graphmin_widget.case.restoring import SEED
 from graphmin_widget.checks.check import Check
-from graphmin_widget.checks.comparison import plain_difference
+from graphmin_widget.checks.comparison import of_values
 from graphmin_widget.checks.report import Emit
 from graphmin_widget.runtime import global_state, object_state
 from graphmin_widget.runtime.observation import run_backward
 from graphmin_widget.targets import target_of
 
-# Rounding adds up over a whole model, and there is no float64 run to measure it by.
-ROUNDING = 0.05
 _TRACED_ONLY = {"backend": "eager", "options": None, "mode": None}
 _NOT_COMPILED = {"disable": True}
 
@@ -29,17 +27,20 @@ class Differs:
     """The compiled model's result is not eager mode's."""
 
     message: str
+    arguments: Any = None  # recorded, if they are not those of the call
 
 
 @dataclass(frozen=True)
 class Agrees:
     """The results were compared, and are the same."""
 
+    sizes: tuple[str, ...] = ()  # the other sizes that were tried
+
 
 def compare_traced(source: Call | PackedCall, check: Check, emit: Emit) -> None:
     """Compares Dynamo alone with eager mode, for a model whose graphs are known to be right."""
     if (expected := _reference(source)) is not None:
-        how = difference(_outputs(source, _TRACED_ONLY), expected, check, ROUNDING)
+        how = difference(_outputs(source, _TRACED_ONLY), expected, check, is_rounded=True)
         emit(Differs(f'mismatch, even with backend="eager": {how}') if how else Agrees())
 
 
@@ -61,7 +62,7 @@ def find_difference(source: Call | PackedCall, check: Check, emit: Emit) -> None
 def compare(source: Call | PackedCall, check: Check, emit: Emit) -> None:
     """Emits `Differs` if the compiled model's result is far from eager mode's."""
     expected, actual = _reference(source), _outputs(source, {})
-    if expected is not None and (how := difference(actual, expected, check, ROUNDING)):
+    if expected is not None and (how := difference(actual, expected, check, is_rounded=True)):
         emit(Differs(how))
 
 
@@ -105,7 +106,9 @@ def _has_data(value: Any) -> bool:
     return torch.is_tensor(value) and not value.is_meta
 
 
-def difference(actual: list[Any], expected: list[Any], check: Check, least: float = 0) -> str:
+def difference(
+    actual: list[Any], expected: list[Any], check: Check, is_rounded: bool = False
+) -> str:
     states = [[v for v in each if isinstance(v, _Changed)] for each in (actual, expected)]
     actual, expected = (
         [v for v in each if not isinstance(v, _Changed)] for each in (actual, expected)
@@ -113,11 +116,11 @@ def difference(actual: list[Any], expected: list[Any], check: Check, least: floa
     if len(actual) != len(expected):
         return f"{len(actual)} outputs, expected {len(expected)}"
     for index, pair in enumerate(zip(actual, expected, strict=True)):
-        if how := plain_difference(*pair, check.rtol, check.atol, least):
-            return f"output {index}: {how}"
+        if found := of_values(*pair, check, is_rounded):
+            return f"output {index}: {found.details}"
     for got, want in zip(*states, strict=False):
         for place, value in want.items():
-            if how := plain_difference(got.get(place), value, check.rtol, check.atol, least):
+            if found := of_values(got.get(place), value, check, is_rounded):
                 where = object_state.expression(place, "(args, kwargs, model)")
-                return f"{where} after the call: {how}"
+                return f"{where} after the call: {found.details}"
     return ""

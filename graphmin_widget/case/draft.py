@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from typing import Any
 
-from graphmin_widget.case import outside_actions, statements, syntax_names, unused
+from graphmin_widget.case import statements, syntax_names, unused
 from graphmin_widget.case.edit import Edit
 from graphmin_widget.case.graph import Facts, Graph, Node, Ran, fresh_name
 
@@ -73,17 +73,13 @@ class Draft:
                 part.node = replace(part.node, facts=replace(part.node.facts, ran=lighter))
 
     def edit(self) -> Edit | None:
-        """It also removes what the change left unused. Returns None for a change that is unsafe."""
+        """It also removes what the change left unused."""
         while dead := [
             part
             for part in unused.statements_in(self.tree)
             if hasattr(part, "node") and part.node.name not in self._was_unused
         ]:
             self.remove(dead)
-        # One that has never run must not start to.
-        self.remove(
-            p for p in self.statements() if outside_actions.acts_outside(p) and not ran(p).times
-        )
         return edit_to(self.graph, self.tree)
 
 
@@ -96,10 +92,10 @@ def parsed(text: str) -> list[Any]:
 
 
 def edit_to(old: Graph, tree: ast.Module, places: dict[str, str] | None = None) -> Edit | None:
-    """The edit that gives `tree`, or None if that is not valid Python or not safe to run."""
+    """The edit that gives `tree`, or None if that is not valid Python."""
     edit = _difference(old, tree, places)
     new = edit.body(old)
-    return edit if new and _compiles(new) and _keeps_actions_whole(old, new) else None
+    return edit if new and _compiles(new) else None
 
 
 def graph_after(old: Graph, tree: ast.Module) -> Graph:
@@ -149,13 +145,3 @@ def _compiles(nodes: list[Node]) -> bool:
     except SyntaxError:
         return False
     return True
-
-
-def _keeps_actions_whole(old: Graph, new: list[Node]) -> bool:
-    texts = {node.name: node.target for node in new}
-    return all(
-        texts.get(name) == old[name].target
-        for action, needed in outside_actions.needed_by_actions(old).items()
-        if action in texts
-        for name in needed
-    )

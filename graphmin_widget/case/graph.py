@@ -52,7 +52,6 @@ class Ran:
     callees: tuple[tuple[int, str], ...] = ()  # the functions under those calls, with their depth
     is_compiled: bool = False  # it ran inside a compiled call
     is_unread: bool = False  # it sets an attribute that no library's code names
-    actions: tuple[str, ...] = ()  # what it did outside its process and its scratch folder
 
 
 @dataclass(frozen=True)

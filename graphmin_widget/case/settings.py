@@ -16,6 +16,13 @@ _TABLES = ("options", "config", "state")
 
 
 @dataclass(frozen=True)
+class Launch:
+    file: str
+    folder: str  # the current one
+    first_path: str  # of `sys.path`
+
+
+@dataclass(frozen=True)
 class Settings:
     backend: Backend = "inductor"
     options: dict[str, Any] = field(default_factory=dict)
@@ -29,6 +36,8 @@ class Settings:
     # A graph is exported with its dynamic sizes times this, and then run on its own inputs.
     example_scale: float = 1
     most_calls: int = 0  # a Python program is ended after this many compiled calls
+    launch: Launch | None = None  # how that program was started
+    backward_state: dict[str, Any] | None = None  # the autocast of backward, if not the forward's
 
     @property
     def compile_keywords(self) -> dict[str, Any]:
@@ -48,7 +57,10 @@ class Settings:
         return [(table, key) for table in _TABLES for key in getattr(self, table)] + flags
 
     def without_compiler(self) -> "Settings":
-        return Settings(None, backward=self.backward, device=self.device, state=self.state)
+        kept = {
+            name: getattr(self, name) for name in ("backward", "device", "state", "backward_state")
+        }
+        return Settings(None, **kept)
 
     def without(self, dropped: list[tuple[str, str]]) -> "Settings":
         changes: dict[str, Any] = {

@@ -31,10 +31,12 @@ def has_backend(graph: Graph) -> bool:
     return any(each.uses_backend for each in ran)
 
 
-def whole_script(graph: Graph, prelude: list[str], block: str = "") -> FunctionSource:
+def whole_script(
+    graph: Graph, prelude: list[str], block: str = "", is_function: bool = False
+) -> FunctionSource:
     """With notes, the program becomes a function that returns them, so that it can run twice."""
     tree, blocks = statements.tree_of(graph), statements.blocks(graph)
-    is_function = has_notes(graph)
+    is_function |= has_notes(graph)
     fixed = _fixed(tree, is_function or bool(block))
     lines: list[Line] = []
     for part, nodes in zip(tree.body, blocks, strict=True):
@@ -49,7 +51,8 @@ def whole_script(graph: Graph, prelude: list[str], block: str = "") -> FunctionS
     if is_function:
         shared = ", ".join([NOTED, *_globals(tree, fixed)])
         inside = (f"    {text}" for text in [f"global {shared}", f"{NOTED} = []", *opening])
-        lines += _plain(["", "", *_NOTE.split("\n"), "", "", f"def {RUN}():", *inside])
+        noting = ["", "", *_NOTE.split("\n")] if has_notes(graph) else []
+        lines += _plain([*noting, "", "", f"def {RUN}():", *inside])
     else:
         lines += _plain([*opening, *filter(None, [block])])
     for part, nodes in zip(tree.body, blocks, strict=True):

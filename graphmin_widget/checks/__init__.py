@@ -6,9 +6,20 @@ from graphmin_widget.checks.check import (
     graph_break,
     hang,
     mismatch,
+    missing_error,
     nan,
     recompile,
     warning,
 )
 
-__all__ = ["crash", "exception", "graph_break", "hang", "mismatch", "nan", "recompile", "warning"]
+__all__ = [
+    "crash",
+    "exception",
+    "graph_break",
+    "hang",
+    "mismatch",
+    "missing_error",
+    "nan",
+    "recompile",
+    "warning",
+]

@@ -5,12 +5,12 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
-from graphmin_widget import arguments
+from graphmin_widget import arguments, names
 from graphmin_widget.checks import device_faults
 from graphmin_widget.checks.failure import UNWRITABLE, Failure, Kind, Verdict, writable
 
 Predicate = Callable[[Any, list[Any]], Any]
-_AUTOMATIC: tuple[Kind, ...] = ("crash", "hang", "exception", "mismatch")
+_AUTOMATIC: tuple[Kind, ...] = ("crash", "hang", "exception", "missing_error", "mismatch")
 
 
 @dataclass(frozen=True)
@@ -21,6 +21,7 @@ class Check:
     atol: float | None = None
     predicate: Predicate | None = None
     allows_masks: bool = False  # a NaN counts even if some inputs hold -inf
+    same_draws: bool = False  # the compiler is made to draw the random numbers of eager mode
 
     def __post_init__(self) -> None:
         try:
@@ -42,9 +43,9 @@ class Check:
                 ("custom",), predicate=arguments.function("check", check, ("gm", "inputs"))
             )
         if not (isinstance(check, str) and check in ("auto", *_BY_NAME)):
-            names = ", ".join(map(repr, ("auto", *_BY_NAME)))
+            known = ", ".join(map(repr, ("auto", *_BY_NAME)))
             raise ValueError(
-                f"Unknown check {check!r}. Use {names}, or a function (gm, inputs) -> bool."
+                f"Unknown check {check!r}. Use {known}, or a function (gm, inputs) -> bool."
             )
         return Check() if check == "auto" else _BY_NAME[check]()
 
@@ -83,6 +84,11 @@ def exception(match: str | None = None) -> Check:
     `match` is a regular expression that is searched for in the message and the traceback.
     """
     return Check(("exception",), arguments.pattern("match", match))
+
+
+def missing_error(match: str | None = None) -> Check:
+    """Looks for compiled code that goes on where eager mode raises: `check=missing_error()`."""
+    return Check(("missing_error",), arguments.pattern("match", match))
 
 
 def mismatch(
@@ -133,7 +139,4 @@ def recompile(match: str | None = None) -> Check:
     return Check(("recompile",), arguments.pattern("match", match))
 
 
-_BY_NAME: dict[str, Callable[[], Check]] = {
-    make.__name__: make
-    for make in (exception, mismatch, nan, crash, hang, warning, graph_break, recompile)
-}
+_BY_NAME: dict[str, Callable[[], Check]] = {name: globals()[name] for name in names.CHECKS}

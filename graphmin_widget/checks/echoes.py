@@ -6,7 +6,6 @@ import itertools
 import os
 import re
 import sys
-import traceback
 import types
 from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
@@ -35,9 +34,9 @@ def without(text: str, values: Iterable[str | bytes]) -> str:
     return text
 
 
-def without_run_time_strings(text: str, error: BaseException, file: str, source: str) -> str:
+def without_run_time_strings(text: str, frames: Iterable[Any], file: str, source: str) -> str:
     """Hides the strings that the program in `file` held, unless its `source` shows them too."""
-    frames = (f for f, _ in traceback.walk_tb(error.__traceback__) if f.f_code.co_filename == file)
+    frames = (frame for frame, _ in frames if frame.f_code.co_filename == file)
     held = [
         value for name, value in os.environ.items() if repr(name) in source or repr(value) in text
     ]

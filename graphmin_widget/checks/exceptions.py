@@ -3,6 +3,7 @@
 import dis
 import re
 import traceback
+from dataclasses import replace
 from pathlib import Path
 from types import FrameType
 
@@ -36,7 +37,7 @@ _DIAGNOSTIC = re.compile(r"\berror\b[^:\n]*: (.*)")
 
 
 def describe(error: BaseException, during: Period, program: Program | None = None) -> Failure:
-    chain = _chain(error)
+    chain = chain_of(error)
     inner = chain[-1]
     frames = [frame for link in chain for frame, _ in traceback.walk_tb(link.__traceback__)]
     message = _ADVICE.sub("", f"{type(error).__name__}: {error}").rstrip()
@@ -86,6 +87,25 @@ def describe(error: BaseException, during: Period, program: Program | None = Non
     )
 
 
+def is_from_an_operator(error: BaseException) -> bool:
+    """True if a call that a graph makes raised it, and not our own code around that call."""
+    *_, (frame, _) = traceback.walk_tb(error.__traceback__)
+    name = frame.f_code.co_filename
+    return is_generated_file(name) or name.startswith(torch.__path__[0])
+
+
+def as_missing(failure: Failure) -> Failure:
+    """Describes compiled code that did not raise `failure`, the exception of eager mode."""
+    return replace(
+        failure,
+        kind="missing_error",
+        text=f"missing error: the compiled code ran, but eager mode raises {failure.text}",
+        title=f"No error, where eager mode raises {failure.title}",
+        during="run",
+        headline="missing error",
+    )
+
+
 def _recognisable_place(frames: list[traceback.FrameSummary], near: str) -> str:
     """The user knows their own functions. Of torch, they know only the names of its parts."""
     if not frames:
@@ -103,7 +123,7 @@ def _name(error: BaseException) -> str:
     return type(error).__name__
 
 
-def _chain(error: BaseException) -> list[BaseException]:
+def chain_of(error: BaseException) -> list[BaseException]:
     """From the exception that was caught to the one that started it."""
     chain = [error]
     while True:

@@ -7,7 +7,16 @@ from typing import Literal, get_args
 from graphmin_widget.checks import device_faults
 
 Kind = Literal[
-    "exception", "mismatch", "nan", "crash", "hang", "warning", "graph_break", "recompile", "custom"
+    "exception",
+    "missing_error",
+    "mismatch",
+    "nan",
+    "crash",
+    "hang",
+    "warning",
+    "graph_break",
+    "recompile",
+    "custom",
 ]
 Verdict = Literal["same", "passes", "other", "invalid"]
 # When it happened, in order. "compile" covers everything before code generation, and "run"
@@ -33,6 +42,8 @@ class Difference:
     # the share of the patch's elements that are wrong.
     picture: tuple[tuple[float, ...], ...] = ()
     largest_error: float = 0.0
+    aspect: str = ""  # what differs, if not the values: "requires_grad", "aliasing" or "strides"
+    other: str = ""  # the tensor that it should share memory with, or should not
 
 
 @dataclass(frozen=True)

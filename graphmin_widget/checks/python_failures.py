@@ -1,61 +1,62 @@
 """Describes how a Python program failed: by an exception, a graph break, a recompile or a value."""
 
 import re
+import traceback
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
-import torch
-
+from graphmin_widget._torch import graph_hooks
+from graphmin_widget._torch.dynamo_events import DynamoEvent
 from graphmin_widget.checks import comparison, echoes, exceptions
 from graphmin_widget.checks.check import Check
 from graphmin_widget.checks.failure import Difference, Failure, Period, skeleton
-from graphmin_widget.runtime.scratch_program import FILE, ScratchProgram
+from graphmin_widget.runtime.scratch_program import FILE, ExitedBadly, ScratchProgram
 
-_GUARD = re.compile(r"^\s*- \d+/\d+: (.*?)(?:\s+#.*)?$", re.MULTILINE)
+OWN_CHECK = "own check"  # the identity of a program's `assert` or `sys.exit`
+_LAST_GUARD = "The last guard to fail: "
 
 
 def of_error(error: Exception, during: Period, program: ScratchProgram, check: Check) -> Failure:
-    failure = exceptions.describe(error, during)
-    text = failure.text.replace(str(program.path), FILE)
-    text = echoes.without_run_time_strings(text, error, str(program.path), program.source.text)
-    numbers = re.findall(rf'{FILE}"?(?:, line |:)(\d+)', text.partition("\n\nTraceback")[0] or text)
-    names = (program.source.lines.get(int(number)) for number in reversed(numbers))
+    frames = list(traceback.walk_tb(error.__traceback__))
+    failure = _in_program(exceptions.describe(error, during), frames, program)
+    if "graph_break" in check.kinds and graph_hooks.is_compilers_error(error):  # under fullgraph
+        return _in_program(of_event(DynamoEvent("graph_break", str(error), ())), frames, program)
+    if isinstance(error, ExitedBadly):
+        title = "The program exits with an error only when it is compiled"
+        return replace(failure, title=title, identity=(OWN_CHECK, "exit"), headline="")
+    if isinstance(error, AssertionError) and _is_own_check(frames, program):
+        title = "The program's own check fails only when it is compiled"
+        return replace(failure, title=title, identity=(OWN_CHECK, failure.headline))
     # Dynamo raises many errors from one line, and the program's own lines move.
     places = (part for part in failure.identity[1:2] if not part.startswith(FILE))
-    identity = (failure.identity[0], failure.headline, *places)
-    failure = replace(
-        failure, text=text, identity=identity, suspects=tuple(dict.fromkeys(filter(None, names)))
-    )
-    if "recompile" in check.kinds and (guard := _GUARD.search(text)):
+    return replace(failure, identity=(failure.identity[0], failure.headline, *places))
+
+
+def of_event(event: DynamoEvent, program: ScratchProgram | None = None) -> Failure:
+    """A function that runs uncompiled is shrunk as the recompile or the break that caused it."""
+    guard = event.reason if event.kind == "recompile" else event.reason.partition(_LAST_GUARD)[2]
+    first = (guard or event.reason).strip().partition("\n")[0].partition("  #")[0].strip()
+    places = "".join(f'\n  File "{file}", line {line}' for file, line in event.stack)
+    text = f"{event.reason.strip()}\n\nfrom user code:{places}" if places else event.reason.strip()
+    if guard:
         # What a guard checks tells recompiles apart, and the variable that it checks does not.
-        reason = re.search(r"\w+ mismatch|___\w+|==|$", guard[1])
-        return replace(
-            failure,
-            kind="recompile",
-            title=f"Recompile: {guard[1][:80]}",
-            identity=(reason[0] if reason else "",),
-            headline="RecompileError",
+        reason = re.search(r"\w+ mismatch|___\w+|==|$", first)
+        identity, headline = reason[0] if reason else "", "RecompileError"
+        failure = Failure(
+            "recompile", text, f"Recompile: {first[:80]}", (identity,), headline=headline
         )
-    if (
-        "graph_break" in check.kinds
-        and type(error).__module__.startswith("torch._dynamo")
-        and during != "eager"
-    ):
-        reason_line = str(error).strip().partition("\n")[0]
-        shown = text.partition(": ")[2].strip().partition("\n")[0]
-        return replace(
-            failure,
-            kind="graph_break",
-            title=f"Graph break: {shown[:80]}",
-            identity=(skeleton(reason_line),),
+    else:
+        words = skeleton(first)
+        failure = Failure(
+            "graph_break", text, f"Graph break: {first[:80]}", (words,), headline=words
         )
-    return failure
+    return _in_program(failure, list(traceback.walk_stack(None)), program) if program else failure
 
 
-def rounding_of(value: Any) -> float:
-    """A backend's rounding adds up over a program, and there is no float64 run to measure it by."""
-    return 0.1 if isinstance(value, torch.Tensor) and value.element_size() < 4 else 0.01
+def is_vague(failure: Failure) -> bool:
+    """True if it says only that something is wrong, so that a finding's title says more."""
+    return failure.identity[:1] in ((OWN_CHECK,), ("python",))
 
 
 def of_notes(
@@ -63,21 +64,33 @@ def of_notes(
 ) -> Failure | None:
     """Describes the first noted value that differs."""
     for number, (got, want) in enumerate(zip(actual, expected, strict=False), 1):
-        least = rounding_of(want) if uses_backend else 0
-        if how := comparison.plain_difference(got, want, check.rtol, check.atol, least):
-            where = Difference("output", "")
-            if isinstance(want, torch.Tensor):
-                where = Difference(
-                    "output", "", *comparison.plain_tolerances(want, check.rtol, check.atol, least)
-                )
-            if isinstance(got, str) or isinstance(want, str):  # the `repr` of what was noted
-                how = f"{_shown(got)}, expected {_shown(want)}"
-            return _mismatch(f"noted value {number}: {how}", where)
+        if found := comparison.of_values(got, want, check, uses_backend):
+            is_text = isinstance(got, str) or isinstance(want, str)  # the `repr` of what was noted
+            how = f"{_shown(got)}, expected {_shown(want)}" if is_text else found.details
+            return _mismatch(f"noted value {number}: {how}", found.where)
     if len(actual) != len(expected):
         return _mismatch(
             f"{len(actual)} values were noted, expected {len(expected)}", Difference("output", "")
         )
     return None
+
+
+def _in_program(failure: Failure, frames: list[Any], program: ScratchProgram) -> Failure:
+    def hidden(text: str) -> str:
+        text = text.replace(str(program.path), FILE)
+        return echoes.without_run_time_strings(text, frames, str(program.path), program.source.text)
+
+    text = hidden(failure.text)
+    numbers = re.findall(rf'{FILE}"?(?:, line |:)(\d+)', text.partition("\n\nTraceback")[0])
+    numbers = numbers or re.findall(rf'{FILE}", line (\d+)', text)
+    names = (program.source.lines.get(int(number)) for number in reversed(numbers))
+    suspects = tuple(dict.fromkeys(filter(None, names)))
+    return replace(failure, text=text, title=hidden(failure.title), suspects=suspects)
+
+
+def _is_own_check(frames: list[Any], program: ScratchProgram) -> bool:
+    files = [frame.f_code.co_filename for frame, _ in frames]
+    return files[-1] == str(program.path) or "testing" in files[-1]
 
 
 def _shown(noted: Any) -> str:

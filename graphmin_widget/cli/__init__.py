@@ -3,13 +3,13 @@
 import contextlib
 import dataclasses
 import sys
-import time
 from pathlib import Path
 from typing import Annotated, Any
 
 import typer
 
-from graphmin_widget.cli import output, supervisor
+from graphmin_widget import names
+from graphmin_widget.cli import output, ranks
 from graphmin_widget.cli.keywords import Copy, Keywords
 from graphmin_widget.cli.output import UsageError
 
@@ -17,7 +17,7 @@ _PASSING_ON = {"allow_extra_args": True, "ignore_unknown_options": True}
 _OWN = "or your own, as FILE.py:NAME or MODULE:NAME."
 _EXIT_CODES = (
     "Exit codes: 0 done, 1 error, 2 wrong usage, 3 nothing fails, 4 time budget spent, "
-    "130 Ctrl-C, 143 SIGTERM."
+    "5 inconclusive, 130 Ctrl-C, 143 SIGTERM."
 )
 
 _app = typer.Typer(
@@ -44,12 +44,13 @@ Saved = Annotated[
     Path, typer.Argument(help="A run folder, or a file, folder or log written by PyTorch.")
 ]
 Backend = Annotated[
-    str | None, _option(f"A torch.compile backend, torchscript, none, {_OWN}", "NAME")
+    str | None,
+    _option(f"A torch.compile backend, {', '.join(names.OTHER_BACKENDS)}, none, {_OWN}", "NAME"),
 ]
 Check = Annotated[
     str | None,
     _option(
-        f"The failure to look for: auto, exception, mismatch, nan, crash, hang, warning, {_OWN}",
+        f"The failure to look for: auto, {', '.join(names.CHECKS)}, {_OWN}",
         "NAME",
     ),
 ]
@@ -78,6 +79,13 @@ Trust = Annotated[
         "Allow pickles and other code in the files. Use only if you trust them.", None, "--trust"
     ),
 ]
+Unconfined = Annotated[
+    bool,
+    _option("Let copies of your code write anywhere and use the network.", None, "--unconfined"),
+]
+Finding = Annotated[
+    int | None, _option("Shrink this finding, as numbered by graphmin show.", "N", min=1)
+]
 Anonymize = Annotated[
     bool, _option("Remove your names and paths from what is written.", None, "--anonymize")
 ]
@@ -90,7 +98,7 @@ Json = Annotated[
 def run(
     context: typer.Context,
     path: Annotated[
-        Path, typer.Argument(help="Your own script.py, or a file or folder written by PyTorch.")
+        str, typer.Argument(help="Your script or command, or a file or folder written by PyTorch.")
     ],
     backend: Backend = None,
     dynamic: Annotated[bool | None, _option("Use dynamic shapes, as in torch.compile.")] = None,
@@ -100,10 +108,10 @@ def run(
     setup: Setup = None,
     call: Annotated[
         int | None,
-        _option("Stop the script just before its Nth compiled call, and shrink that.", "N", min=1),
+        _option("Stop the program just before its Nth compiled call, and shrink that.", "N", min=1),
     ] = None,
     once: Annotated[
-        bool, _option("Do not run the script again to compare or shrink it.", None, "--once")
+        bool, _option("Run no copy of the script to compare or shrink it.", None, "--once")
     ] = False,
     device: Device = None,
     workers: Workers = None,
@@ -114,42 +122,45 @@ def run(
     copy: Output = None,
     anonymize: Anonymize = False,
     trust: Trust = False,
+    unconfined: Unconfined = False,
     json: Json = False,
 ) -> None:
-    """Shrink the graph in PyTorch's files, or the compiled call that fails in your script.
+    """Shrink the compiled call that fails in your program, or the graph in PyTorch's files.
 
-    Example: graphmin run train.py --output repro.py -- --batch-size 8
+    \b
+    Examples:
+      graphmin run train.py --output repro.py -- --batch-size 8
+      graphmin run -- torchrun --nproc-per-node 2 train.py
 
-    PyTorch's files (minifier_launcher.py, repro.py, fx_graph_runnable.py, a folder of them, a .pt2
-    archive) are read and never run. Any other .py file is run. It gets every argument after --,
-    and any option that is not listed here.
+    Your program is run once, and every Python process in it is watched. It gets every argument
+    after --, and any option that is not listed here. PyTorch's files (minifier_launcher.py,
+    repro.py, fx_graph_runnable.py, a folder of them, a .pt2 archive) are read and never run.
     """
-    if str(path).startswith("-"):
-        raise UsageError(f"No such option: {path}")
-    supervision = supervisor.supervision()
-    if not supervision and path.suffix == ".py" and path.is_file():
-        raise typer.Exit(supervisor.supervise(json, timeout, budget))
-    if supervision:
-        budget = budget and max(supervision.started + budget - time.time(), 1e-3)
-        timeout = timeout or supervision.timeout
-    with output.reporting(json, budget) as report:
-        from graphmin_widget.cli import shrinking
+    if path.startswith("-"):
+        hint = ". For a module, use: graphmin run -- python -m NAME" if path == "-m" else ""
+        raise UsageError(f"No such option: {path}{hint}")
+    try:
+        with output.reporting(json, budget) as report:
+            from graphmin_widget.cli import shrinking
 
-        shrinking.run(
-            path,
-            context.args,
-            call,
-            Keywords.among(locals()),
-            Copy(copy, anonymize),
-            report,
-            supervision,
-            once,
-        )
+            given = shrinking.Invocation([path, *context.args], call, once, _taken(context, path))
+            shrinking.run(given, Keywords.among(locals()), Copy(copy, anonymize), report)
+    finally:
+        ranks.wait_for_the_others()
+
+
+def _taken(context: typer.Context, program: str) -> list[str]:
+    """Our options that come after the program's name, where they look like its own."""
+    words = sys.argv[: sys.argv.index("--")] if "--" in sys.argv else sys.argv
+    later = words[words.index(program, 2) :] if program in words[2:] else []
+    ours = {name for each in context.command.params for name in (*each.opts, *each.secondary_opts)}
+    return [name for word in later if (name := word.partition("=")[0]) in ours - {"path"}]
 
 
 @_app.command(epilog=_EXIT_CODES)
 def resume(
     path: Annotated[Path, typer.Argument(help="A run folder.")],
+    finding: Finding = None,
     backend: Backend = None,
     check: Check = None,
     match: Match = None,
@@ -165,11 +176,12 @@ def resume(
     copy: Output = None,
     anonymize: Anonymize = False,
     trust: Trust = False,
+    unconfined: Unconfined = False,
     json: Json = False,
 ) -> None:
-    """Continue a saved run.
+    """Continue a saved run, or shrink another of its findings.
 
-    A run does not store your own backend, check or setup, so name them again.
+    If you passed your own --backend, --check or --setup, name them again.
     """
     with output.reporting(json, budget) as report:
         from graphmin_widget.cli import shrinking
@@ -202,6 +214,7 @@ def explain(
     ] = None,
     anonymize: Anonymize = False,
     trust: Trust = False,
+    unconfined: Unconfined = False,
     json: Json = False,
 ) -> None:
     """Find the cause of a run's failure, and print a bug report for PyTorch."""
@@ -244,11 +257,13 @@ def export(
 def view(
     context: typer.Context,
     path: Saved,
+    finding: Finding = None,
     backend: Backend = None,
     check: Check = None,
     setup: Setup = None,
     device: Device = None,
     trust: Trust = False,
+    unconfined: Unconfined = False,
 ) -> None:
     """Open the widget on a run or PyTorch's files, in JupyterLab.
 

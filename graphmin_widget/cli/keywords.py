@@ -40,6 +40,8 @@ class Keywords:
     dynamic: bool | None = None
     backward: bool | None = None
     scheduler: str | None = None
+    unconfined: bool = False
+    finding: int | None = None
 
     @staticmethod
     def among(options: dict[str, Any]) -> "Keywords":
@@ -75,8 +77,9 @@ class Keywords:
         if "check" in again and self.match:
             again["match"] = self.match
         options = [word for name, value in again.items() for word in (f"--{name}", value)]
-        if self.trust:
-            options.append("--trust")
+        options += [f"--{name}" for name in ("trust", "unconfined") if getattr(self, name)]
+        if self.finding and Path(run_dir).parent.name != "findings":
+            options += ["--finding", str(self.finding)]
         return shlex.join(["graphmin", "resume", run_dir, *options])
 
     def _own_functions(self) -> list[str]:

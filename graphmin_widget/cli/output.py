@@ -12,7 +12,7 @@ from typing import Any, NoReturn
 import typer
 
 from graphmin_widget.cli.stopping import Stopper
-from graphmin_widget.errors import GraphminError, NothingFails
+from graphmin_widget.errors import GraphminError, Inconclusive, NothingFails
 
 EXIT_CODES = {
     "ok": 0,
@@ -20,6 +20,7 @@ EXIT_CODES = {
     "usage": 2,
     "nothing_fails": 3,
     "budget": 4,
+    "inconclusive": 5,
     "interrupted": 130,
     "terminated": 143,
 }
@@ -30,8 +31,9 @@ STOPPED = {
 }
 UsageError: Any = typer.BadParameter.__base__  # typer does not export it
 _KEYWORD = re.compile(
-    r"\b(backend|backward|check|device|dynamic|setup|timeout|trust|workers)(?:=| to one of)|run_dir"
+    r"\b(backend|backward|check|device|dynamic|setup|timeout|trust|unconfined|workers)(?:=| to one of)|run_dir"
 )
+_FLAGS = "trust", "unconfined"
 _ONLY_IN_PYTHON = re.compile(r"\n  - `with gw\.capture.*")
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff]")
 
@@ -83,7 +85,8 @@ def reporting(as_json: bool, budget: float | None = None) -> Iterator[Report]:
         if reason := report.stopper.reason:  # torch turns an interrupt into other errors at times
             report.fail(reason, f"{STOPPED[reason]}.")
         elif isinstance(error, NothingFails):
-            report.fail("nothing_fails", _with_options(str(error)))
+            outcome = "inconclusive" if isinstance(error, Inconclusive) else "nothing_fails"
+            report.fail(outcome, _with_options(str(error)))
         elif isinstance(error, GraphminError | OSError):
             report.fail("error", f"Error: {_with_options(str(error))}")
         else:
@@ -113,5 +116,5 @@ def _with_options(message: str) -> str:
     names = dict.fromkeys(found[1] or "run-dir" for found in _KEYWORD.finditer(message))
     value = " FILE.py:NAME" if "your own" in message else ""
     unnamed = [name for name in names if f"--{name}" not in message]
-    options = ["--trust" if name == "trust" else f"--{name}{value}" for name in unnamed]
+    options = [f"--{name}{'' if name in _FLAGS else value}" for name in unnamed]
     return f"{message}\nOn the command line: {', '.join(options)}" if options else message

@@ -1,76 +1,116 @@
 """`graphmin run` and `graphmin resume`."""
 
+import dataclasses
 import shlex
+import sys
 import warnings
 from collections.abc import Callable
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Any
 
-from graphmin_widget import api, importers, progress_bar
+from graphmin_widget import api, progress_bar
 from graphmin_widget.checks.check import Check
-from graphmin_widget.cli import ranks, script, summary
+from graphmin_widget.cli import command, ranks, summary
 from graphmin_widget.cli.keywords import Copy, Keywords
 from graphmin_widget.cli.output import STOPPED, Report, UsageError, say
-from graphmin_widget.cli.supervisor import Supervision
+from graphmin_widget.cli.supervisor import Supervisor
 from graphmin_widget.errors import GraphminError
+from graphmin_widget.finding.leads import Question
 from graphmin_widget.minimizer import Minimizer
 from graphmin_widget.session import output_paths
 from graphmin_widget.storage.run_folder import RunFolder
+from graphmin_widget.watching.news import news
+from graphmin_widget.watching.options import WatchOptions
+from graphmin_widget.workers.site import site_of
+
+# The user's own NaN may be harmless, so the program goes on for a while in case a compiler is wrong.
+_CALLS_AFTER_NAN = 200
 
 
-def run(
-    path: Path,
-    arguments: list[str],
-    call: int | None,
-    keywords: Keywords,
-    copy: Copy,
-    report: Report,
-    supervision: Supervision | None,
-    once: bool,
-) -> None:
-    is_python = path.is_file() and path.suffix == ".py"
-    if not is_python or RunFolder.holding(path) or importers.recognises(path):
-        unused = [*arguments, "--call"] if call else arguments
+@dataclass(frozen=True)
+class Invocation:
+    words: list[str]
+    call: int | None
+    once: bool
+    taken: list[str]  # our options that stood among the program's
+
+
+def run(given: Invocation, keywords: Keywords, copy: Copy, report: Report) -> None:
+    if not (words := command.to_run(given.words)):
+        path, unused = Path(given.words[0]), [*given.words[1:], *["--call"] * bool(given.call)]
         if path.exists() and unused:
             raise UsageError(
                 f"{path} is read and not run, so it has no use for {shlex.join(unused)}."
             )
         resume(path, keywords, copy, report)
         return
-    assert supervision
     keywords = replace(keywords, run_dir=ranks.own_path(keywords.run_dir))
+    copy = replace(copy, path=ranks.own_path(_script_path(copy.path, keywords.run_dir)))
+    resolved, folder = keywords.resolved(), RunFolder(keywords.run_dir)
+    if not folder.is_empty:  # fail now, as the program may run for hours
+        raise GraphminError(
+            f"{keywords.run_dir} already holds a run. Continue it with graphmin resume, or pass "
+            "another --run-dir."
+        )
+    if resolved.get("device"):
+        site_of(resolved.get("workers")).checked(resolved["device"])
+    report.context["source"] = "script"
+    supervisor = _watched(words, given, folder, resolved, report)
+    record, reason = supervisor.record, report.stopper.reason
+    text = news(record)
+    if text:
+        say(f"{text} It is saved.")
+    elif given.call and record.watched().calls >= given.call:
+        say(f"Stopped the program before compiled call {given.call}.")
+    if reason and (text or not record.processes):
+        how = f" To shrink it:\n  {keywords.to_resume(str(folder.path), None)}" if text else ""
+        report.fail(reason, f"{STOPPED[reason]}{'.' if text else ', so there is no result.'}{how}")
+        return
+    if reason:  # a server ends in no other way, and gets its verdict
+        report.stopper.forget()
+    resolved |= {"timeout": supervisor.timeout, "run_dir": None}
+    _shrink(lambda: api.load(folder.path, **resolved), keywords, copy, report)
 
-    def capture() -> Minimizer:
-        given = keywords.resolved()
-        taken = keywords.run_dir and RunFolder.holding(keywords.run_dir)
-        if taken and taken.has_records:  # fail now, as the script may run for hours
-            raise GraphminError(
-                f"{keywords.run_dir} already holds a run. Continue it with graphmin resume, or "
-                "pass another --run-dir."
+
+def _watched(
+    words: list[str], given: Invocation, folder: RunFolder, keywords: dict[str, Any], report: Report
+) -> Supervisor:
+    check = Check.of(keywords.get("check", "auto"))
+    settings = {k: v for k, v in keywords.items() if k in ("backend", "dynamic", "backward")}
+    # With other settings, a failure under the program's own settings may not be the one meant.
+    stops = not settings.keys() & {"backend", "dynamic"} and settings.get("backward") is not False
+    keeps_calls = not Question(check, settings).was_watched_for or check.kinds == ("nan",)
+    options = WatchOptions(check, stops, _CALLS_AFTER_NAN, given.call or 0, keeps_calls)
+    folder.begin("cpu")
+    try:
+        folder.prepare()
+        for note in folder.notes:
+            say(note)
+        for option in given.taken:
+            say(
+                f"graphmin took {option} for itself. If it is meant for your program, put -- before it."
             )
-        report.context["source"] = "script"
-        command = shlex.join([str(path), *arguments])
-        say(f"Running your script, and checking each compiled graph: {command}")
-        check = Check.of(given.get("check", "auto"))
-        # With other settings, a failure under the script's own settings may not be the one meant.
-        stops = not given.keys() & {"backend", "dynamic"} and given.get("backward") is not False
-        try:
-            caught = script.capture(path, arguments, check, stops, call, supervision, once)
-        finally:
-            report.stopper.listen()
-        if report.stopper.reason:
-            raise KeyboardInterrupt  # the script swallowed it
-        return Minimizer.unstarted(caught, **given)
-
-    output = ranks.own_path(_script_path(copy.path, keywords.run_dir))
-    _shrink(capture, keywords, replace(copy, path=output), report)
+        say(f"Running your program, and checking each compiled graph: {shlex.join(given.words)}")
+        say(f"The run is saved in {folder.path}")
+        supervisor = Supervisor(folder, keywords.get("timeout"), report.stopper.deadline)
+        sys.stdout.flush()
+        exited = supervisor.watch(words, options, not (given.once or given.call))
+    finally:
+        folder.release()
+    report.context |= {
+        "run_dir": str(folder.path),
+        "watched": dataclasses.asdict(supervisor.record.watched()),
+    }
+    report.stopper.reason = exited.stopped_by if exited.stopped_by in STOPPED else None
+    return supervisor
 
 
 def resume(path: Path, keywords: Keywords, copy: Copy, report: Report) -> None:
     def load() -> Minimizer:
         given = keywords.resolved()
         if saved:
-            report.context["source"] = "run"
+            report.context |= {"source": "run", "run_dir": str(saved.path)}
             say(f"Resuming the run in {path if RunFolder.holding(path) else saved.path}.")
         elif path.exists():
             report.context["source"] = "files"
@@ -97,16 +137,19 @@ def _shrink(start: Callable[[], Minimizer], keywords: Keywords, copy: Copy, repo
         try:
             with report.stopper.within_budget():
                 minimizer = start()
+                if watched := minimizer.progress.watched:
+                    report.context["watched"] = dataclasses.asdict(watched)
                 with progress_bar.showing(minimizer):
                     minimizer.run()
         except BaseException:
             if not (reason := report.stopper.reason):
                 raise
             if not (minimizer and (point := minimizer.progress.checkpoint) and point.confirmed):
-                report.fail(
-                    reason,
-                    f"{STOPPED[reason]} before the failure was confirmed, so there is no result.",
-                )
+                ending = ", so there is no result."
+                if run_dir := report.context.get("run_dir"):
+                    report.context["resume"] = keywords.to_resume(run_dir, None)
+                    ending = f". What was seen is saved. To continue:\n  {report.context['resume']}"
+                report.fail(reason, f"{STOPPED[reason]} before the failure was confirmed{ending}")
                 return
             report.outcome = "ok" if minimizer.done else reason
         _conclude(minimizer, keywords, copy, report)
@@ -120,7 +163,9 @@ def _conclude(minimizer: Minimizer, keywords: Keywords, copy: Copy, report: Repo
     report.context["run_dir"] = facts["run_dir"]
     paths = [(copy.path.absolute(), copy.anonymize)] if copy.path else []
     if not minimizer.done:
-        facts["resume"] = keywords.to_resume(facts["run_dir"], result.settings.backend)
+        facts["resume"] = keywords.to_resume(
+            facts["run_dir"], None if minimizer.progress.program else result.settings.backend
+        )
         ending = f"\n\nThis is the smallest failing graph so far. To continue:\n  {facts['resume']}"
         say(f"{STOPPED[report.outcome]}. Checking the best script so far; Ctrl-C skips that.")
     if not (minimizer.done and facts["repro"]):

@@ -8,39 +8,39 @@ import time
 from collections.abc import Iterator
 
 REASONS = {signal.SIGINT: "interrupted", signal.SIGTERM: "terminated"}
-_REPEAT_AFTER = 3  # seconds; a user's script or a finaliser can swallow an interrupt
-_SAME_SIGNAL = 0.25  # seconds; a terminal's Ctrl-C also arrives through the supervisor
+_REPEAT_AFTER = 3  # seconds; a finaliser can swallow an interrupt
+_SAME_SIGNAL = 0.25  # seconds; a terminal's Ctrl-C also arrives through a launcher
 
 
 class Stopper:
     def __init__(self, budget: float | None) -> None:
         self.reason: str | None = None
-        self._deadline = budget and time.monotonic() + budget
+        self.deadline = budget and time.monotonic() + budget
         self._is_budgeted = self._deadline_signalled = False
         self._last_signal = -math.inf
 
     @contextlib.contextmanager
     def listening(self) -> Iterator[None]:
         before = {number: signal.getsignal(number) for number in REASONS}
-        self.listen()
+        for number in REASONS:
+            signal.signal(number, self._interrupt)
         try:
             yield
         finally:
             for number, handler in before.items():
                 signal.signal(number, handler)
 
-    def listen(self) -> None:
-        """Installs the signal handlers. A user's script may replace them, so call it after one."""
-        for number in REASONS:
-            signal.signal(number, self._interrupt)
+    def forget(self) -> None:
+        """What was to be stopped has stopped, and the rest may take its time."""
+        self.reason = self.deadline = None
 
     @contextlib.contextmanager
     def within_budget(self) -> Iterator[None]:
         over = threading.Event()
         self._is_budgeted = True
-        if self._deadline:
+        if self.deadline:
             threading.Thread(
-                target=self._signal_at, args=(self._deadline, over), daemon=True
+                target=self._signal_at, args=(self.deadline, over), daemon=True
             ).start()
         try:
             yield

@@ -1,13 +1,14 @@
 """Summarises a run, as data for `--json` and as text."""
 
 import dataclasses
+import shlex
 import textwrap
 from typing import Any
 
 from graphmin_widget.case.source import function_source
 from graphmin_widget.history.attempts import Checkpoint
-from graphmin_widget.history.watched import Moment
-from graphmin_widget.minimizer import Minimizer
+from graphmin_widget.history.watched import Finding, Moment, counted, listing
+from graphmin_widget.minimizer import Minimizer, session_of
 from graphmin_widget.storage.run_folder import RunFolder
 
 _MOST_CALLS_SHOWN = 20
@@ -16,6 +17,7 @@ _NOTES_FOR_A_RESULT = ("script", "own maths", "paths were removed")
 _STATES = {
     "done": "done",
     "running": "another process is running it",
+    "recorded": "recorded, and not shrunk yet",
     "unfinished": "unfinished",
     "unconfirmed": "not run here yet",
     "log": "a log, which holds no graphs",
@@ -24,7 +26,8 @@ _STATES = {
 
 def facts(minimizer: Minimizer) -> dict[str, Any]:
     progress, point = minimizer.progress, minimizer.progress.checkpoint
-    assert point and progress.original
+    if not (point and progress.original):
+        return _of_program(minimizer)
     folder = RunFolder(minimizer.result.run_dir)
     graph, backend, failure = point.case.graph, point.case.settings.backend, point.failure
     scripts = [folder.repro] if progress.done else []
@@ -57,7 +60,35 @@ def facts(minimizer: Minimizer) -> dict[str, Any]:
     }
 
 
+def _of_program(minimizer: Minimizer) -> dict[str, Any]:
+    """No search has begun, so there is only the record."""
+    program = minimizer.progress.program
+    assert program
+    state = "running" if minimizer.progress.watching else "recorded"
+    return {
+        "state": program.verdict.outcome if program.verdict else state,
+        "failure": None,
+        "verdict": program.verdict and program.verdict.text,
+        "environment": minimizer.environment,
+        "watched": dataclasses.asdict(program.watched),
+        "run_dir": str(session_of(minimizer).store.folder.path),
+    }
+
+
+def _findings(facts: dict[str, Any]) -> str:
+    watched = facts["watched"] or {"findings": ()}
+    findings = [Finding(**each) for each in watched["findings"]]
+    others = [n for n in range(1, len(findings) + 1) if n != watched["shrunk"]]
+    how = ["graphmin", "resume", facts["run_dir"] or "RUN", "--finding", *map(str, others[:1])]
+    return listing(findings, f"To shrink one: {shlex.join(how)}" if others else "")
+
+
 def text(facts: dict[str, Any], timeline: bool) -> str:
+    if "verdict" in facts:
+        calls = counted(facts["watched"]["calls"], "compiled call")
+        head = f"{'Run':<10} {facts['run_dir']}"
+        rest = f"{'State':<10} {_STATES.get(facts['state'])}\n{'Watched':<10} {calls}\n\n{_findings(facts)}"
+        return (f"{head}\n\n{facts['verdict']}" if facts["verdict"] else f"{head}\n{rest}").rstrip()
     # The JSON keys count fx's output node, and people are shown counts without it.
     output = 0 if facts["state"] == "log" else 1
     failure, first, now = (
@@ -86,6 +117,8 @@ def text(facts: dict[str, Any], timeline: bool) -> str:
     parts = ["\n".join(f"{name:<10} {value}" for name, value in rows if value)]
     if timeline and len(facts["checkpoints"]) > 1:
         parts.append(_timeline(facts["checkpoints"], output))
+    if findings := _findings(facts):
+        parts.append(findings)
     if facts["code"]:
         parts.append(textwrap.indent(facts["code"].rstrip(), "    "))
     return "\n\n".join(parts)

@@ -1,195 +1,218 @@
-"""Runs `graphmin run SCRIPT` in a child process, so that the script cannot take the command down.
-
-If the child crashes or hangs in compiled code, it is run once more, and stopped just before that.
-This module does not import torch.
-"""
+"""Runs the user's command once, and follows its record until it ends or has to be stopped."""
 
 import contextlib
-import json
-import os
-import secrets
+import shutil
 import signal
-import subprocess
-import sys
-import tempfile
-import threading
 import time
-from collections.abc import Iterator
-from dataclasses import asdict, dataclass, replace
-from pathlib import Path
+from collections.abc import Iterable
 
 import psutil
 
+from graphmin_widget.checks.crashes import cause_of
 from graphmin_widget.cli import ranks
-from graphmin_widget.cli.output import EXIT_CODES, STOPPED, Report, say
+from graphmin_widget.cli.job import Job, is_alive, send
+from graphmin_widget.cli.output import say
 from graphmin_widget.cli.stopping import REASONS
-from graphmin_widget.system.heartbeat import Activity, Beat, Heartbeat
+from graphmin_widget.finding.leads import adopt
+from graphmin_widget.record.events import Ended, Exited, Launched, Seen, Stopping
+from graphmin_widget.record.process import ProcessRecord, ProcessWriter
+from graphmin_widget.record.record import Record
+from graphmin_widget.storage.run_folder import RunFolder
+from graphmin_widget.system.heartbeat import Activity, Beat
+from graphmin_widget.watching import aftermath
+from graphmin_widget.watching.command_recorder import GO_AHEAD_FILE, STOP_FILE, environment_for
+from graphmin_widget.watching.news import Announcer
+from graphmin_widget.watching.options import WatchOptions
 
-_VARIABLE = "GRAPHMIN_SUPERVISION"
-_CHILD = (
-    "import json, sys; sys.path[:] = json.loads(sys.argv.pop(1)); "
-    "from graphmin_widget.cli import main; main()"
-)
-_PLACES = {
-    Activity.CALL: "in compiled call {}",
-    Activity.COMPILE: "while compiling a graph of call {}",
-    Activity.FORWARD: "in a graph of compiled call {}",
-    Activity.BACKWARD: "in the backward pass of compiled call {}",
-}
 # In seconds. Only a graph's forward run never has to wait for a compiler.
 _LIMIT_TO_RUN, _LIMIT_TO_COMPILE, _EXTRA_TO_COMPILE = 120, 600, 60
 _TIMES_THE_LONGEST = 10
 _SHORTEST_TIMEOUT = 30
 _TIME_TO_OBEY = 10
-_POLL = 0.1
-DEVICE_FAILED = 215  # the child's status after a kernel's fault
+_POLL = 0.05
+_ORDERLY = ("SIGTERM", "SIGINT", "SIGHUP")
 
 
-@dataclass(frozen=True)
-class Supervision:
-    """What the child is told."""
+class Supervisor:
+    def __init__(self, folder: RunFolder, timeout: float | None, deadline: float | None) -> None:
+        self._own = ProcessWriter(folder.record)
+        self.record = Record(folder.record, False, self._own)
+        self.timeout = timeout  # for the search that follows
+        self._deadline, self._longest = deadline or float("inf"), 0.0
+        self._stopped_by, self._remark, self._patience = "", "", float("inf")
+        self._beats: dict[ProcessRecord, Beat] = {}
+        self._warned: set[Beat] = set()
+        self._deaths: list[ProcessRecord] = []  # in the order in which they were noticed
 
-    heartbeat: str
-    seed: int  # so that a script that sets no seed does the same again
-    started: float
-    stop_before: int = 0
-    ending: str = ""  # how the first run ended
-    status: int = 0
-    timeout: float | None = None
+    def watch(self, words: list[str], options: WatchOptions, may_repeat: bool) -> Exited:
+        self._job = job = Job(words, environment_for(self.record.folder, options))
+        try:
+            with job.listening():
+                self._own.append(Launched(tuple(words), job.root.pid, may_repeat))
+                self._own.save()
+                self._follow()
+        finally:
+            if self._stopped_by or job.root.poll() is None:
+                job.kill()
+        self.record.refresh()
+        if not self._stopped_by:
+            self._look_at_the_end()
+        self._own.append(exited := Exited(job.root.returncode, self._stopped_by, self._remark))
+        for notes in self.record.folder.glob("*/graphs"):
+            shutil.rmtree(notes, ignore_errors=True)
+        return exited
 
+    @property
+    def _running(self) -> list[ProcessRecord]:
+        return [p for p in self.record.processes if not p.last(Ended) and p not in self._deaths]
 
-def supervision() -> Supervision | None:
-    """Returns the parent's orders if this is the child, which then ends when the parent does."""
-    if not (orders := os.environ.pop(_VARIABLE, None)):
-        return None
-    threading.Thread(target=_end_with, args=(os.getppid(),), daemon=True).start()
-    return Supervision(**json.loads(orders))
-
-
-def _end_with(parent: int) -> None:
-    while os.getppid() == parent:
-        time.sleep(1)
-    os._exit(EXIT_CODES["terminated"])
-
-
-@dataclass(frozen=True)
-class _Ending:
-    status: int
-    beat: Beat
-    killed_for: str = ""  # "hang", or a key of STOPPED
-    longest: float = 0.0  # the slowest compile or run that finished
-
-    def __str__(self) -> str:
-        place = _PLACES.get(self.beat.activity, "outside compiled code").format(self.beat.call)
-        if self.killed_for:
-            return f"made no progress for {time.time() - self.beat.since:.0f} s {place}"
-        if self.status == DEVICE_FAILED:
-            return f"had a kernel fail on the device {place}"
-        if self.status < 0:
-            return f"died of {signal.Signals(-self.status).name} {place}"
-        return f"ended its process with status {self.status} {place}"
-
-
-def supervise(as_json: bool, timeout: float | None, budget: float | None) -> int:
-    """Returns the command's exit code."""
-    with tempfile.TemporaryDirectory(prefix="graphmin-") as folder:
-        orders = Supervision(str(Path(folder, "heartbeat")), secrets.randbits(31), time.time())
-        ending = _run_child(orders, timeout, budget)
-        is_fault = ending.killed_for in ("", "hang") and ending.beat.activity in _PLACES
-        if is_fault and not ranks.is_distributed():
-            say(f"The script {ending}. Running it again, to stop just before that.")
-            orders = replace(
-                orders, stop_before=ending.beat.event, ending=str(ending), status=ending.status
-            )
-            if ending.killed_for and not timeout:
-                orders = replace(orders, timeout=max(_SHORTEST_TIMEOUT, 3 * ending.longest))
-            ending = _run_child(orders, timeout, budget)
-    has_reported = ending.beat.activity == Activity.OTHER and ending.status >= 0
-    code = ending.status if has_reported else _report(ending, as_json, bool(orders.stop_before))
-    ranks.wait_for_the_others()
-    return code
-
-
-def _report(ending: _Ending, as_json: bool, is_second_run: bool) -> int:
-    report = Report(as_json)
-    if ending.killed_for in STOPPED:
-        report.fail(ending.killed_for, f"{STOPPED[ending.killed_for]}, so there is no result.")
-    elif ending.beat.activity in (Activity.OTHER, Activity.CHECK):
-        report.fail(
-            "error",
-            f"Error: graphmin's own process ended with status {ending.status}. If it ran out of "
-            "memory, use a smaller batch.",
-        )
-    else:
-        why = "No graph was running, so there is nothing to shrink."
-        if ending.beat.activity in _PLACES:
-            why = "It cannot be run again under torchrun. Run it in one process to shrink that."
-        if is_second_run:
-            why = "That is not where it ended the first time. Try --call with an earlier number."
-        report.fail("error", f"Error: The script {ending}. {why}")
-    return EXIT_CODES[report.outcome]
-
-
-def _run_child(orders: Supervision, timeout: float | None, budget: float | None) -> _Ending:
-    heartbeat = Heartbeat(Path(orders.heartbeat))
-    heartbeat.write(Beat(Activity.OTHER))
-    flags = ["-u"] if "-u" in sys.orig_argv[:2] else []
-    command = [sys.executable, *flags, "-c", _CHILD, json.dumps(sys.path), *sys.argv[1:]]
-    child = subprocess.Popen(command, env=os.environ | {_VARIABLE: json.dumps(asdict(orders))})
-    stops = {"budget": orders.started + budget} if budget else {}  # and when each was asked for
-    longest = 0.0
-    with _forwarding_signals(child, stops):
-        last = heartbeat.read()
+    def _follow(self) -> None:
+        job, announcer = self._job, Announcer(self.record)
         while True:
-            with contextlib.suppress(subprocess.TimeoutExpired):
-                status = child.wait(_POLL)
-                ignored = next(iter(stops.keys() - {"budget"}), "") if status < 0 else ""
-                return _Ending(status, heartbeat.read(), ignored)
-            beat, now = heartbeat.read(), time.time()
-            if beat != last and last.activity in _PLACES:
-                longest = max(longest, beat.since - last.since)
-            last = beat
-            overdue = [reason for reason, then in stops.items() if now > then + _TIME_TO_OBEY]
-            if now - beat.since > _limit(beat.activity, timeout, longest):
-                overdue.append("hang")
-            if overdue and beat.activity != Activity.OTHER:
-                return _Ending(_kill(child), beat, overdue[0], longest)
+            is_over = job.root.poll() is not None
+            self.record.refresh()
+            self._take_signals()
+            died = [each for each in self._running if not is_alive(each.started.pid)]
+            self.record.refresh() if died else None  # it may have ended well just now
+            self._deaths += sorted((p for p in died if not p.last(Ended)), key=_by_suspicion)
+            if not self._stopped_by:
+                self._look()
+            if asking := [p for p in self._running if p.last(Stopping)]:
+                self._stop_for(asking)
+            if is_over and not self._running and not self._is_still_ending():
+                return
+            if time.monotonic() > self._patience and not self._waits_longer():
+                return
+            if not self._stopped_by and (text := announcer.progress()):
+                say(text)
+            time.sleep(_POLL)
 
+    def _take_signals(self) -> None:
+        while self._job.signals:
+            number = self._job.signals.pop(0)
+            self._job.pass_on(number)
+            if reason := REASONS.get(signal.Signals(number)):
+                self._stop(reason)
+        if not self._stopped_by and time.monotonic() > self._deadline:
+            self._stop("budget")
+            self._job.interrupt()
 
-def _limit(activity: Activity, timeout: float | None, longest: float) -> float:
-    if activity == Activity.FORWARD:
-        return timeout or max(_LIMIT_TO_RUN, _TIMES_THE_LONGEST * longest)
-    # Uncompiled code may be waiting for data, and one rank may be waiting for another.
-    is_timed = activity in _PLACES or (activity == Activity.SCRIPT and timeout)
-    if not is_timed or ranks.is_distributed():
-        return float("inf")
-    if timeout:
-        return timeout + _EXTRA_TO_COMPILE
-    return max(_LIMIT_TO_COMPILE, _TIMES_THE_LONGEST * longest)
+    def _look(self) -> None:
+        for process in self.record.processes:
+            if seen := self._with_its_modules(process) and aftermath.of_device_fault(process):
+                return self._found(seen)
+        for process in self._deaths:
+            if (
+                cause := aftermath.signal_of(process)
+            ) and process.beat.activity in aftermath.PLACES:
+                self._stop_for([process])
+                return self._crashed(process, cause)
+        for process in sorted(self._running, key=_by_suspicion):
+            if seconds := self._stuck_for(process):
+                return self._hangs(process, seconds)
+        return None
 
+    def _look_at_the_end(self) -> None:
+        """A process can also end without a word: by `os._exit`, or killed for its memory."""
+        root = self._job.root
+        for process in self._deaths[:1] if root.returncode else ():
+            is_root = process.started.pid == root.pid
+            cause = cause_of(root.returncode) if is_root else aftermath.signal_of(process)
+            if process.beat.activity == Activity.CHECK:
+                self._remark = (
+                    f"ended ({cause or 'killed'}) while graphmin was comparing call {process.beat.call} "
+                    "with eager mode. If it ran out of memory, use a smaller batch"
+                )
+            elif process.beat.activity in aftermath.PLACES and cause not in _ORDERLY:
+                self._crashed(process, cause or "The process ended")
+            elif stack := aftermath.stack_of(process):
+                say(stack)
+        if root.returncode < 0 and not self._remark:
+            self._remark = f"died of {cause_of(root.returncode)}"
 
-@contextlib.contextmanager
-def _forwarding_signals(child: subprocess.Popen[bytes], stops: dict[str, float]) -> Iterator[None]:
-    def forward(number: int, _: object) -> None:
-        stops.setdefault(REASONS[signal.Signals(number)], time.time())
-        child.send_signal(number)
+    def _crashed(self, process: ProcessRecord, cause: str) -> None:
+        adopt(self.record)
+        self._found(aftermath.of_crash(process, cause))
 
-    before = {number: signal.signal(number, forward) for number in REASONS}
-    try:
-        yield
-    finally:
-        for number, handler in before.items():
-            signal.signal(number, handler)
-
-
-def _kill(child: subprocess.Popen[bytes]) -> int:
-    descendants = psutil.Process(child.pid).children(recursive=True)
-    if os.name == "posix":
-        child.send_signal(signal.SIGABRT)  # faulthandler prints where it is stuck
-        with contextlib.suppress(subprocess.TimeoutExpired):
-            child.wait(_TIME_TO_OBEY)
-    child.kill()
-    for process in descendants:
+    def _hangs(self, process: ProcessRecord, seconds: float) -> None:
+        self._stop_for([process])
         with contextlib.suppress(psutil.Error):
-            process.kill()
-    return child.wait()
+            send([stuck := psutil.Process(process.started.pid)], signal.SIGABRT)  # for its stack
+            deadline = time.monotonic() + _TIME_TO_OBEY
+            while is_alive(stuck.pid) and time.monotonic() < deadline:
+                time.sleep(_POLL)
+        adopt(self.record)
+        self._found(aftermath.of_hang(process, seconds))
+        self.timeout = self.timeout or max(_SHORTEST_TIMEOUT, 3 * self._longest)
+        self._patience = 0
+
+    def _with_its_modules(self, process: ProcessRecord) -> bool:
+        if has_fault := (process.folder / aftermath.DEVICE_FAULT_FILE).exists():
+            adopt(self.record)
+        return has_fault
+
+    def _found(self, seen: Seen) -> None:
+        self._own.append(seen)
+        self._stop("finding")
+        if seen.finding.kind != "exception":  # the program prints an exception itself
+            say(seen.finding.reason)
+
+    def _stuck_for(self, process: ProcessRecord) -> float:
+        """The seconds without progress, if that is too many. Otherwise 0."""
+        beat, last = process.beat, self._beats.get(process)
+        if last and beat != last and last.activity in aftermath.PLACES:
+            self._longest = max(self._longest, beat.since - last.since)
+        self._beats[process], seconds = beat, time.time() - beat.since
+        if beat.activity not in aftermath.PLACES or _is_suspended(process):
+            return 0
+        slowest = _TIMES_THE_LONGEST * self._longest
+        if beat.activity == Activity.FORWARD:
+            return seconds if seconds > (self.timeout or max(_LIMIT_TO_RUN, slowest)) else 0
+        # It may be compiling something large, or waiting for data or for another rank.
+        if self.timeout and not ranks.is_distributed():
+            return seconds if seconds > self.timeout + _EXTRA_TO_COMPILE else 0
+        if seconds > max(_LIMIT_TO_COMPILE, slowest) and beat not in self._warned:
+            self._warned.add(beat)
+            place = aftermath.PLACES[beat.activity]
+            say(
+                f"No progress for {seconds:.0f} s {place}. If it hangs, pass --timeout to shrink that."
+            )
+        return 0
+
+    def _stop(self, reason: str) -> None:
+        if not self._stopped_by:
+            self._stopped_by, self._patience = reason, time.monotonic() + _TIME_TO_OBEY
+            self._job.has_written_much()
+        if reason == "finding":
+            (self.record.folder / STOP_FILE).touch()
+
+    def _stop_for(self, processes: Iterable[ProcessRecord]) -> None:
+        if not (go_ahead := self.record.folder / GO_AHEAD_FILE).exists():
+            self._stop("finding")
+            self._job.stop_all_but(each.started.pid for each in processes)
+            go_ahead.touch()
+
+    def _is_still_ending(self) -> bool:
+        """A process that we stopped may be running its exit handlers."""
+        return bool(self._stopped_by) and any(
+            is_alive(p.started.pid) for p in self.record.processes
+        )
+
+    def _waits_longer(self) -> bool:
+        if not self._patience or not self._job.has_written_much():
+            return False
+        say("Waiting for the program, which is still writing its files.")
+        self._patience = time.monotonic() + _TIME_TO_OBEY
+        return True
+
+
+def _by_suspicion(process: ProcessRecord) -> tuple[int, float]:
+    """The other ranks soon wait for the one that is at fault."""
+    order = [*aftermath.PLACES, Activity.CHECK, Activity.PROGRAM]
+    return order.index(process.beat.activity), process.beat.since
+
+
+def _is_suspended(process: ProcessRecord) -> bool:
+    with contextlib.suppress(psutil.Error):
+        return psutil.Process(process.started.pid).status() in ("stopped", "tracing-stop")
+    return False

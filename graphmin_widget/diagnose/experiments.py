@@ -5,7 +5,7 @@ import time
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 
-from graphmin_widget.capturing.call import Call
+from graphmin_widget.capturing.user_call import UserCall
 from graphmin_widget.case.case import Case
 from graphmin_widget.case.edit import Edit
 from graphmin_widget.case.source import function_source
@@ -18,8 +18,8 @@ from graphmin_widget.diagnose.options import Option
 from graphmin_widget.diagnose.variations import Variation
 from graphmin_widget.history.attempts import Checkpoint
 from graphmin_widget.history.explanation import (
+    Experiment,
     Explanation,
-    Finding,
     NearestPassing,
     Topic,
     Workaround,
@@ -29,7 +29,6 @@ from graphmin_widget.reduce import flakiness, gate
 from graphmin_widget.reduce.oracle import Oracle
 from graphmin_widget.strategies.inputs import tensor_inputs
 from graphmin_widget.targets import target_of
-from graphmin_widget.targets.exporter import Exporter
 
 _MOST_SECONDS = 180
 # Doing without a backward pass, or without other sizes, is no workaround.
@@ -43,10 +42,10 @@ class Experiments:
         self._point, self._oracle, self._rate, self._announce = point, oracle, rate, announce
         self._target = target_of(point.case.settings, oracle.check)
         self._deadline, self._untested = time.monotonic() + _MOST_SECONDS, 0
-        self._findings: list[Finding] = []
+        self._findings: list[Experiment] = []
         self._passing: list[tuple[Variation, Case]] = []
 
-    def explanation(self, call: Call | None) -> Explanation:
+    def explanation(self, call: UserCall | None) -> Explanation:
         """Runs every experiment. Workarounds are tried on the user's `call`, if it is given."""
         case, has_stages = self._point.case, bool(self._target.name)
         stage, fallback = self._first_failing_stage() if has_stages else (None, [])
@@ -78,17 +77,17 @@ class Experiments:
     def _blame(self, stage: str | None) -> Blame | None:
         search = CulpritSearch(self._point, self._oracle, self._rate, self._announce)
         if not self._target.uses_dynamo:  # an exporter only shows its output
-            return search.blame(()) if isinstance(self._target, Exporter) else None
+            return search.blame(()) if self._target.exports else None
         earlier = next((s for s in self._target.earlier_stages() if s.name == stage), None)
         # Inductor's steps can hide a fault that is there without them, but cannot be its cause.
         return search.blame(earlier.step_kinds) if earlier else search.blame()
 
     def _workaround(
-        self, tried: list[Option], backends: list[Option], call: Call | None
+        self, tried: list[Option], backends: list[Option], call: UserCall | None
     ) -> Workaround | None:
         self._announce("Trying workarounds on the whole model")
         tried = [option for option in tried if _NEEDED.isdisjoint(option.dropped)]
-        if isinstance(self._target, Exporter):
+        if self._target.exports:
             tried, backends = (
                 [replace(o, verb="Export") for o in each] for each in (tried, backends)
             )
@@ -102,7 +101,7 @@ class Experiments:
         stages = {stage: options.of_stage(stage) for stage in self._target.earlier_stages()}
         tried = [self._variation(replace(o, change=s.name), "stage") for s, o in stages.items()]
         passed = self._try("earlier stages", tried)
-        self._findings.append(Finding("stage", self._target.name, "same"))
+        self._findings.append(Experiment("stage", self._target.name, "same"))
         partial = {stage.name for stage in stages if stage.is_partial}
         failing = (
             f.change
@@ -144,7 +143,7 @@ class Experiments:
                 outcome = next(answers)
                 verdict = query.verdict(outcome)
                 if variation.topic and verdict != "invalid":
-                    self._findings.append(Finding(variation.topic, variation.change, verdict))
+                    self._findings.append(Experiment(variation.topic, variation.change, verdict))
                 if verdict == "passes":
                     passed.append(variation.change)
                     self._passing.append((variation, outcome.case))

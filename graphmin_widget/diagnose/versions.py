@@ -11,6 +11,7 @@ from graphmin_widget.arguments import BadArgument
 from graphmin_widget.checks.failure import Failure, Verdict
 from graphmin_widget.history.explanation import OnVersion
 from graphmin_widget.repro import verification
+from graphmin_widget.workers.executor import Executor
 
 _ASK_VERSION = "import torch; print(torch.__version__)"
 _ADVICE = 'Pass a list of Python programs that have torch, such as ["nightly/bin/python"].'
@@ -25,8 +26,12 @@ def interpreters(pythons: Any) -> dict[str, str]:
     return dict(map(_with_version, pythons))
 
 
-def outcome(python: str, version: str, script: Path, failure: Failure, timeout: float) -> OnVersion:
-    status, output = verification.in_interpreter(python, _environment(), timeout, script)
+def outcome(
+    python: str, version: str, script: Path, failure: Failure, executor: Executor
+) -> OnVersion:
+    status, output = verification.in_interpreter(
+        python, _environment(), executor.timeout, script, executor.confines
+    )
     verdict: Verdict = "other"
     if verification.reproduces(script, failure, lambda _: (status or 0, output)):
         verdict = "same"

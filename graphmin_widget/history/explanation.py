@@ -18,7 +18,7 @@ _OUTCOMES: dict[Verdict, str] = {
 
 
 @dataclass(frozen=True)
-class Finding:
+class Experiment:
     """One change to the failing case, and what happened with it."""
 
     topic: Topic
@@ -60,7 +60,7 @@ class OnVersion:
 @dataclass(frozen=True, repr=False)
 class Explanation:
     first_failing_stage: str | None  # None if the user's check does its own compiling
-    findings: tuple[Finding, ...]
+    findings: tuple[Experiment, ...]
     nearest_passing: NearestPassing | None
     workaround: Workaround | None
     untested: int = 0  # changes that there was no time for
@@ -127,7 +127,7 @@ class Explanation:
     def _listing(self, role: Role) -> Listing | None:
         return next((listing for listing in self.listings if listing.role == role), None)
 
-    def _summary(self, topic: Topic, findings: list[Finding]) -> str:
+    def _summary(self, topic: Topic, findings: list[Experiment]) -> str:
         changes = {
             words: [finding.change for finding in findings if finding.verdict == verdict]
             for verdict, words in _OUTCOMES.items()

@@ -102,6 +102,7 @@ class Query:
             self.runs,
             self.seconds_to_rerun,
             self.repeat,
+            chased,
         )
 
     def _facts_of(self, case: Case) -> dict[str, Facts]:

@@ -18,7 +18,7 @@ from graphmin_widget.case import compile_calls, statements, syntax_names
 from graphmin_widget.case.case import Case
 from graphmin_widget.case.draft import Draft, graph_after, parsed
 from graphmin_widget.case.whole_script import NOTE, has_backend, whole_script
-from graphmin_widget.checks import comparison, python_failures
+from graphmin_widget.checks import comparison, tolerances
 from graphmin_widget.checks.check import Check
 from graphmin_widget.checks.report import Emit
 from graphmin_widget.runtime import global_state, object_state
@@ -28,6 +28,7 @@ from graphmin_widget.targets.python import run_compiled
 
 Site = tuple[str, int | str]  # a statement, and the column where a call ends or a variable
 Notes = list[tuple[int, dict[object_state.Place, Any]]]
+_DRIFT = 0.1
 
 
 @dataclass(frozen=True)
@@ -123,24 +124,25 @@ def _first_difference(
     for index, ((site, wanted), (_, got)) in enumerate(zip(expected, actual, strict=False)):
         for place, want in wanted.items():
             is_float = isinstance(want, torch.Tensor) and want.is_floating_point()
-            if not (is_exact or (is_float and isinstance(sites[site][1], int))):
-                continue  # a backend's rounding reaches everything else
-            if not comparison.plain_difference(got.get(place), want, check.rtol, check.atol):
+            if not (is_exact or (is_float and not place[1].endswith(".grad"))):
+                continue  # a backend's rounding can flip everything else
+            if not comparison.of_values(got.get(place), want, check, is_rounded=False):
                 continue
             again = again or _notes(program, sites, SourceTrace(program).run)
             if index >= len(again) or comparison.plain_difference(again[index][1].get(place), want):
                 continue  # such as a clock
             if is_exact or _is_gross(got.get(place), want, check):
                 return sites[site], place
-            if _error(got[place], want) > python_failures.rounding_of(want) / 5:
+            if _error(got[place], want) > _DRIFT * tolerances.of_dtype(want.dtype).unmeasured:
                 return None  # the runs have drifted apart, so nothing later can be compared
     return None
 
 
 def _is_gross(got: Any, want: torch.Tensor, check: Check) -> bool:
+    """A few elements may have passed a kink on the other side, so most of the tensor must differ."""
     if (check.rtol, check.atol) != (None, None) or getattr(got, "shape", None) != want.shape:
         return True
-    return not _error(got, want) <= 2 * python_failures.rounding_of(want)
+    return not _error(got, want) <= tolerances.of_dtype(want.dtype).unmeasured
 
 
 def _error(got: torch.Tensor, want: torch.Tensor) -> float:

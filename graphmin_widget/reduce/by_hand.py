@@ -58,9 +58,7 @@ def _without_statements(graph: Graph, names: list[str]) -> Edit:
     draft.remove(draft[name] for name in names if name in draft)
     if edit := edit_to(graph, draft.tree):
         return edit
-    raise GraphminError(
-        "That would not be valid Python, or would change a statement that acts outside the process."
-    )
+    raise GraphminError("That would not be valid Python. Select the whole block too.")
 
 
 def _pins(graph: Graph, pinned: frozenset[str]) -> str:

@@ -1,9 +1,8 @@
 """Repeats queries, for flaky failures that happen only some of the time."""
 
 import contextlib
-import itertools
 from collections import deque
-from collections.abc import Generator, Iterator, Sequence
+from collections.abc import Generator, Sequence
 from dataclasses import replace
 
 from graphmin_widget.checks.rate import ALWAYS, Rate
@@ -90,15 +89,6 @@ def measured(oracle: Oracle, query: Query, confirming: int = 0) -> Rate:
             if failed == _ENOUGH_FAILURES or (is_late and queries >= _FEWEST_QUERIES):
                 break
     return Rate(failed, runs if at_run_time else queries, at_run_time) if queries else ALWAYS
-
-
-def another_chance(oracle: Oracle, passed: Sequence[Query], spent: int) -> Iterator[Query]:
-    """Yields the queries that passed again while that is cheap. Each has had `spent` tries."""
-    start = oracle.totals.seconds
-    for repeat, query in itertools.product(range(spent, TRIES_BEFORE_GIVING_UP), passed):
-        if oracle.totals.seconds - start > SECONDS_BEFORE_GIVING_UP:
-            return
-        yield replace(query, runs=1, repeat=repeat)
 
 
 def answers(

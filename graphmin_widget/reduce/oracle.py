@@ -25,6 +25,9 @@ class Oracle:
     ) -> None:
         self.check, self.executor, self.totals = check, executor or Executor(), totals or Totals()
 
+    def looking_for(self, check: Check) -> "Oracle":
+        return Oracle(check, self.executor, self.totals)
+
     @property
     def conditions(self) -> RunConditions:
         executor = self.executor

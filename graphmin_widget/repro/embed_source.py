@@ -10,7 +10,7 @@ from graphmin_widget._torch import name_tables, triton_kernels
 from graphmin_widget._torch.custom_ops import CustomOp
 from graphmin_widget.case import syntax_names
 from graphmin_widget.case.literals import Printer, identifier, quoted
-from graphmin_widget.runtime.user_source import definition_of, is_library
+from graphmin_widget.runtime.user_source import definition_of, importable, is_library, public_home
 
 _PACKAGE = __name__.partition(".")[0]
 
@@ -99,7 +99,9 @@ class UserCode:
         if str(home).partition(".")[0] == _PACKAGE and not is_example(value):
             raise _CannotEmbed
         if isinstance(value, types.ModuleType):
-            if home == name:
+            if importable(value) != home:
+                self.blocks.append(f"{name} = {home}")
+            elif home == name:
                 self._imports.add(name)
             else:
                 self.blocks.append(f"import {home} as {name}")
@@ -184,4 +186,7 @@ def _import_of(name: str, value: Any) -> str | None:
         or getattr(sys.modules.get(module), own_name, None) is not value
     ):
         return None
-    return f"from {module} import {own_name}" + (f" as {name}" if name != own_name else "")
+    return (
+        f"from {public_home(value) if hasattr(value, '__qualname__') else module} import {own_name}"
+        + (f" as {name}" if name != own_name else "")
+    )

@@ -41,7 +41,7 @@ def in_new_interpreter(executor: Executor, path: Path) -> tuple[int, str]:
             with contextlib.closing(Cluster(cluster.registry, None, cluster.folder)) as pool:
                 limit = executor.timeout + _TIME_ON_A_CLUSTER
                 return _ending(pool.submit(_cluster_job(executor, path), limit, device).wait())
-    return verification.in_new_interpreter(executor.timeout, path)
+    return verification.in_new_interpreter(executor.timeout, path, executor.confines)
 
 
 def _cluster_job(executor: Executor, path: Path) -> Job:

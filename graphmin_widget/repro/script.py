@@ -18,7 +18,7 @@ from graphmin_widget.case.restoring import SEED
 from graphmin_widget.case.specs import TensorSpec, is_accelerator
 from graphmin_widget.case.values import ObjectValue, TensorValue, tensor_values
 from graphmin_widget.checks.check import Check
-from graphmin_widget.checks.failure import Failure
+from graphmin_widget.checks.failure import Difference, Failure
 from graphmin_widget.checks.rate import ALWAYS, Rate
 from graphmin_widget.repro.embed_source import UserCode, is_example
 from graphmin_widget.repro.naming import Anonymizer, plain_inputs, with_names
@@ -126,7 +126,7 @@ class _Composer:
             own.bind(name, value)
         clashes = (own.names - printer.foreign.keys()) & printer.taken
         # A mismatch script already has local inputs.
-        if clashes and self._failure.kind != "mismatch":
+        if clashes and self._failure.kind not in ("mismatch", "missing_error"):
             ending = ["def main():", *indented(ending), "", "", "main()"]
         preamble = self._data.preamble(printer.imports)
 
@@ -157,15 +157,15 @@ class _Composer:
         lines = [f"{printer(setup)}()"] if setup else []
         must_compile = setup or self._failure.kind == "warning" or self._compiles_again
         afresh = self._target.config_to_compile_afresh() if must_compile else {}
-        for path, value in (settings.config | afresh).items():
+        for path, value in (settings.config | afresh | self._target.config_for_check()).items():
             printer.imports.add(config.split(path)[0])
             lines.append(f"{path} = {printer(value)}")
         if index := torch.device(settings.device).index:
             lines.append(f"torch.accelerator.set_device_index({index})")
         return lines + self._switches(block=False)
 
-    def _switches(self, block: bool) -> list[str]:
-        state = self._case.settings.state
+    def _switches(self, block: bool, state: dict[str, Any] | None = None) -> list[str]:
+        state = self._case.settings.state if state is None else state
         switches = {
             name: s
             for name, s in global_state.SWITCHES.items()
@@ -196,9 +196,12 @@ class _Composer:
         failure, imports = self._failure, self.printer.imports
         if failure.kind == "mismatch":
             return self._comparison()
+        if failure.kind == "missing_error":
+            return self._missing_error()
         lines = self._target.script_run(self)
         if failure.kind == "nan":
-            value = self._wrong_value()
+            assert failure.difference
+            value = self._wrong_value(failure.difference)
             if self._recipe.check.allows_masks and failure.identity[0] == "NaN":
                 return [*lines, f'assert not {value}.isnan().any(), "nan came out"']
             return [*lines, f'assert {value}.isfinite().all(), "nan or infinity came out"']
@@ -218,20 +221,41 @@ class _Composer:
             ]
         return lines
 
+    def _run_function(self, result: str) -> list[str]:
+        f = fresh_name("f", self.printer.taken)
+        body = [*self._inputs.lines, *self.call(f), *([f"return {result}"] if result else [])]
+        return [f"def run({f}):", *indented(body), "", ""]
+
+    def _missing_error(self) -> list[str]:
+        return [
+            *self._run_function(""),
+            f"run({self._target.expression(self.printer)})  # it should raise, as eager mode does",
+            "try:",
+            "    run(fn)",
+            "except Exception as error:",
+            '    raise AssertionError(f"missing error: only eager mode raises {error!r}") from None',
+        ]
+
+    def _property(self, where: Difference) -> str:
+        value = self._wrong_value(where)
+        if where.aspect != "aliasing":
+            return value + (".is_contiguous()" if where.aspect == "strides" else ".requires_grad")
+        place: Any = "output" if where.other in self._case.graph.outputs else "input"
+        pair = value, self._wrong_value(Difference(place, where.other))
+        return " == ".join(f"{each}.untyped_storage().data_ptr()" for each in pair)
+
     def _comparison(self) -> list[str]:
         where = self._failure.difference
         assert where
-        f = fresh_name("f", self.printer.taken)
-        body = [*self._inputs.lines, *self.call(f), f"return {self._wrong_value()}"]
         runs = self._target.script_comparison(self.printer)
+        if where.aspect:
+            claim = f'assert actual == expected, f"mismatch: {where.aspect}: {{actual}}, expected {{expected}}"'
+            return [*self._run_function(self._property(where)), *runs, claim]
         check = self._recipe.check
         is_measured = bool(where.rtol or where.atol) or (check.rtol, check.atol) != (None, None)
         tolerances = f"rtol={where.rtol:g}, atol={where.atol:g}, " if is_measured else ""
         return [
-            f"def run({f}):",
-            *indented(body),
-            "",
-            "",
+            *self._run_function(self._wrong_value(where)),
             *runs,
             "torch.testing.assert_close(",
             f"    actual, expected, {tolerances}equal_nan=True, msg={_MISMATCH}",
@@ -245,6 +269,8 @@ class _Composer:
         lines = [f"torch.manual_seed({SEED})"] if is_random else []
         call = f"{function}({self.arguments})"
         lines.append(f"{out} = {call}" if is_read else call)
+        backward_state = case.settings.backward_state if case.settings.backward else None
+        forward, lines = (lines, []) if backward_state is not None else ([], lines)
         if case.settings.backward:
             returns = case.graph.returns
             is_flat = isinstance(returns, tuple | list) and all(
@@ -263,16 +289,15 @@ class _Composer:
             ]
         if is_accelerator(case.settings.device):  # or a kernel's fault would go unnoticed
             lines.append("torch.accelerator.synchronize()")
-        return self.in_blocks(lines)
+        return [*self.in_blocks(forward), *self.in_blocks(lines, backward_state)]
 
-    def in_blocks(self, lines: list[str]) -> list[str]:
-        blocks = self._switches(block=True)
-        return [f"with {', '.join(blocks)}:", *indented(lines)] if blocks else lines
+    def in_blocks(self, lines: list[str], state: dict[str, Any] | None = None) -> list[str]:
+        blocks = self._switches(True, state)
+        return [f"with {', '.join(blocks)}:", *indented(lines)] if blocks and lines else lines
 
-    def _wrong_value(self) -> str:
+    def _wrong_value(self, where: Difference) -> str:
         """The expression for the value that is wrong."""
-        where, case = self._failure.difference, self._case
-        assert where
+        case = self._case
         if where.place == "output":
             path = _path_to(where.name, case.graph.returns) or []
             return self._out + "".join(f"[{self.printer(key)}]" for key in path)

@@ -3,9 +3,10 @@
 import contextlib
 import os
 import runpy
-import secrets
+import shutil
 import subprocess
 import sys
+import tempfile
 import traceback
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -15,8 +16,9 @@ from graphmin_widget.checks import device_faults
 from graphmin_widget.checks.crashes import cause_of
 from graphmin_widget.checks.failure import Failure, skeleton
 from graphmin_widget.checks.report import Emit
-from graphmin_widget.system import orphan_processes
+from graphmin_widget.system import confinement, processes
 from graphmin_widget.system.output_limit import OutputPipe
+from graphmin_widget.workers import scratch
 
 TIME_TO_START = 120
 # Runs the script at a path; returns its exit status and what it printed.
@@ -31,35 +33,37 @@ class ScriptEnded:
     output: str = ""
 
 
-def in_new_interpreter(timeout: float, path: Path) -> tuple[int, str]:
+def in_new_interpreter(timeout: float, path: Path, confines: bool = False) -> tuple[int, str]:
     # With this process's search path, for a script that imports the user's own module.
     paths = os.pathsep.join(str(Path(entry).absolute()) for entry in sys.path)
-    status, output = in_interpreter(
-        sys.executable, os.environ | {"PYTHONPATH": paths}, timeout, path
-    )
+    environment = os.environ | {"PYTHONPATH": paths}
+    status, output = in_interpreter(sys.executable, environment, timeout, path, confines)
     return status or 0, output
 
 
 def in_interpreter(
-    python: str, environment: dict[str, str], timeout: float, path: Path
+    python: str, environment: dict[str, str], timeout: float, path: Path, confines: bool
 ) -> tuple[int | None, str]:
     """The status is None if the script ran out of time."""
-    mark = secrets.token_hex(8)
-    with contextlib.closing(OutputPipe()) as pipe:
+    with (
+        contextlib.closing(OutputPipe()) as pipe,
+        tempfile.TemporaryDirectory(prefix="graphmin-") as temporary,
+    ):
+        command = [python, path.name]
+        if confines and confinement.is_possible():
+            writable, variables = scratch.surroundings(Path(temporary))
+            command = confinement.command([path.parent, *writable], command)
+            environment = environment | variables
+        streams = {"stdout": pipe.descriptor, "stderr": pipe.descriptor}
+        process = processes.start(
+            command, environment, cwd=path.parent, stdin=subprocess.DEVNULL, **streams
+        )
         try:
-            status = subprocess.run(
-                [python, path.name],
-                cwd=path.parent,
-                env=environment | {orphan_processes.MARK: mark},
-                stdin=subprocess.DEVNULL,
-                stdout=pipe.descriptor,
-                stderr=pipe.descriptor,
-                timeout=timeout + TIME_TO_START,
-            ).returncode
+            status = process.wait(timeout + TIME_TO_START)
         except subprocess.TimeoutExpired:
             return None, ""
         finally:
-            orphan_processes.kill_marked(mark)
+            processes.kill_tree(process)
         return status, pipe.take().decode(errors="replace")
 
 
@@ -70,8 +74,9 @@ def in_workers_interpreter(timeout: float, path: Path, emit: Emit) -> None:
 
 def as_main(path: Path, emit: Emit) -> None:
     """The job that runs a script in a new fork of the server, with none of the user's state."""
-    os.chdir(path.parent)
-    del sys.argv[1:]  # the server's own, which a script's parser would refuse
+    folder = scratch.folder() / f"script-{os.getpid()}"  # it may write beside itself
+    os.chdir(shutil.copytree(path.parent, folder))
+    path, sys.argv = folder / path.name, [path.name]
     try:
         runpy.run_path(str(path), run_name="__main__")
     except SystemExit as stop:
@@ -92,5 +97,7 @@ def reproduces(path: Path, failure: Failure, launch: Launcher) -> bool:
     said = "\n".join(line for line in output.splitlines() if line.strip() not in own_lines)
     if failure.is_fatal:  # whichever library is called next reports a kernel's fault
         return status != 0 and bool(device_faults.named_in(said))
+    if failure.identity[-1:] == ("exit",):
+        return status != 0 and "Traceback" not in said
     has_failed = status != 0 or failure.identity[:1] == ("stderr",)
     return has_failed and failure.headline in skeleton(said)

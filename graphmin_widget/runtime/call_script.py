@@ -2,16 +2,17 @@
 
 import ast
 import inspect
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import torch
 
 from graphmin_widget._torch import config
-from graphmin_widget.case.literals import Printer
+from graphmin_widget.case.literals import Printer, is_plain_name
 from graphmin_widget.case.settings import Settings
 from graphmin_widget.case.whole_script import NOTE
 from graphmin_widget.runtime import global_state
+from graphmin_widget.runtime.call_context import CallContext
 from graphmin_widget.runtime.source_builder import SourceBuilder
 from graphmin_widget.runtime.stand_ins import NoExpression
 
@@ -62,14 +63,31 @@ class CallScript:
         statement = f"{NOTE}({statement})" if notes else statement
         self.builder.lines.append(f"with {', '.join(blocks)}: {statement}" if blocks else statement)
 
+    def restore(self, context: CallContext, others: Sequence[CallContext]) -> None:
+        """Sets the values that were different at some other call, or are different by now."""
+        for (holder_id, name), (holder, value) in context.values.items():
+            is_global = inspect.isfunction(holder)
+            now = (holder.__globals__ if is_global else vars(holder)).get(name, value)
+            seen = (other.values.get((holder_id, name), (holder, value))[1] for other in others)
+            if any(each != value for each in (now, *seen)) and is_plain_name(name):
+                owner = self.builder.name_of(holder)
+                if name == "training" and owner and isinstance(holder, torch.nn.Module):
+                    self.builder.lines.append(f"{owner}.train({value})")
+                elif owner:
+                    target = name if is_global else f"{owner}.{name}"
+                    self.builder.lines.append(f"{target} = {Printer()(value)}")
+
     def add_export(
         self, model: Any, args: Any, kwargs: Any, given: dict[str, Any], state: dict[str, Any]
     ) -> None:
-        if not isinstance(model, torch.nn.Module):
-            raise NoExpression("a function that is not a module")
-        callee = self.callee(model)
+        callee = self.exportable(model)
         rest = self.builder.arguments((tuple(args), *([kwargs] if kwargs else [])), given)
         self.add(f"torch.export.export({callee}, {rest})", state)
+
+    def exportable(self, model: Any) -> str:
+        if not isinstance(model, torch.nn.Module):
+            raise NoExpression("a function that is not a module")
+        return self.callee(model)
 
     def tree(self) -> ast.Module:
         return self.builder.tree()

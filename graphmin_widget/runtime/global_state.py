@@ -133,12 +133,34 @@ SWITCHES: dict[str, Switch] = {
     ),
     **{f"autocast_{device}": _autocast(device) for device in ("cpu", "cuda", "mps", "xpu")},
 }
+_MODES = {name: switch for name, switch in SWITCHES.items() if switch.block}
 
 
 def read_state() -> dict[str, Any]:
     """The switches of this thread that are not at their defaults."""
     values = {name: switch.read() for name, switch in SWITCHES.items()}
     return {name: value for name, value in values.items() if value != SWITCHES[name].default}
+
+
+def with_current_modes(state: dict[str, Any]) -> dict[str, Any]:
+    """`state` with this thread's grad mode and autocast. It is quicker than `read_state`."""
+    modes = {name: value for name, switch in _MODES.items() if (value := switch.read())}
+    return {name: value for name, value in state.items() if name not in _MODES} | modes
+
+
+def autocast_in(state: dict[str, Any]) -> dict[str, Any]:
+    return {name: value for name, value in state.items() if name.startswith("autocast_")}
+
+
+@contextlib.contextmanager
+def in_modes(state: dict[str, Any], prefix: str = "") -> Iterator[None]:
+    """Sets grad mode and autocast, which belong to this thread, or those that have `prefix`."""
+    with contextlib.ExitStack() as stack:
+        for name, switch in _MODES.items():
+            wanted = state.get(name, switch.default)
+            if name.startswith(prefix) and wanted != switch.read():
+                stack.enter_context(switch.write(wanted))
+        yield
 
 
 _from_setup = Settings()
@@ -169,15 +191,12 @@ def applied(settings: Settings) -> Iterator[None]:
             precision = _flag(None, f"backends.{path}.fp32_precision")
             stack.callback(_put_back, precision, precision.read())
         for name, switch in SWITCHES.items():
-            wanted, current = state.get(name, switch.default), switch.read()
             if not switch.block:
+                wanted, current = state.get(name, switch.default), switch.read()
                 stack.callback(_put_back, switch, current)
-            if wanted is None or wanted == current:
-                continue
-            if switch.block:
-                stack.enter_context(switch.write(wanted))
-            else:
-                switch.write(wanted)
+                if wanted is not None and wanted != current:
+                    switch.write(wanted)
+        stack.enter_context(in_modes(state))
         yield
 
 

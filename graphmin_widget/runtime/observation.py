@@ -1,5 +1,6 @@
 """Collects the results of a run: its outputs, its inputs after the call, and its gradients."""
 
+import contextlib
 from typing import Any, Literal
 
 import torch
@@ -10,6 +11,7 @@ from graphmin_widget.case.restoring import Restorer
 from graphmin_widget.case.specs import is_accelerator
 from graphmin_widget.case.structure import leaves, map_leaves
 from graphmin_widget.case.values import tensor_values
+from graphmin_widget.runtime import global_state
 
 Place = Literal["output", "input", "gradient"]
 Observation = dict[tuple[Place, str], list[Any]]  # by node name; a node can hold several tensors
@@ -18,7 +20,7 @@ Observation = dict[tuple[Place, str], list[Any]]  # by node name; a node can hol
 def observe(case: Case, returned: Any, restorer: Restorer) -> Observation:
     """Runs backward first, if the case asks for it."""
     if case.settings.backward:
-        run_backward(returned)
+        run_backward(returned, case.settings.backward_state)
     seen: Observation = {
         ("output", n): leaves(v) for n, v in _by_name(case.graph.returns, returned)
     }
@@ -41,11 +43,16 @@ def on_host(case: Case, seen: Observation) -> Observation:
     return map_leaves(lambda v: v.detach().cpu() if isinstance(v, torch.Tensor) else v, seen)
 
 
-def run_backward(returned: Any) -> None:
+def run_backward(returned: Any, autocast: dict[str, Any] | None = None) -> None:
     """Runs backward with gradients that vary by element. Constant ones cancel out in a softmax."""
     outputs = [output for output in leaves(returned, torch.Tensor) if output.requires_grad]
     seeds = [torch.arange(o.numel()).cos().view(o.shape).to(o) for o in outputs]
-    torch.autograd.backward(outputs, seeds)
+    with (
+        contextlib.nullcontext()
+        if autocast is None
+        else global_state.in_modes(autocast, "autocast")
+    ):
+        torch.autograd.backward(outputs, seeds)
 
 
 def _by_name(returns: Any, returned: Any) -> list[tuple[str, Any]]:

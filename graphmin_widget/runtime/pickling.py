@@ -26,6 +26,7 @@ from graphmin_widget._torch.operators import (
 from graphmin_widget.case.functions import Function
 from graphmin_widget.case.recording import Recorder, is_plain_tensor
 from graphmin_widget.case.restoring import Everything, Restorer
+from graphmin_widget.runtime.user_source import is_library
 
 
 class Pickler(cloudpickle.Pickler):
@@ -103,6 +104,20 @@ def dumps_with_tensors(value: Any, folder: Path | None) -> tuple[bytes, list[Any
 
 def loads_with_tensors(content: bytes, values: list[Any]) -> Any:
     return _TensorUnpickler(content, values).load()
+
+
+@contextlib.contextmanager
+def own_code_by_value() -> Iterator[None]:
+    """Importing the user's module, as unpickling otherwise would, could run their program."""
+    tops = {name.partition(".")[0] for name in list(sys.modules)} - {__name__.partition(".")[0]}
+    tops -= cloudpickle.list_registry_pickle_by_value()
+    with contextlib.ExitStack() as stack:
+        for name in tops:
+            module = sys.modules.get(name)
+            if getattr(module, "__name__", "") == name and not is_library(name):
+                cloudpickle.register_pickle_by_value(module)
+                stack.callback(cloudpickle.unregister_pickle_by_value, module)
+        yield
 
 
 def main_globals() -> types.FunctionType:

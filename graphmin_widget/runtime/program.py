@@ -26,6 +26,9 @@ class Program:
 
     def __init__(self, case: Case, source: FunctionSource | None = None) -> None:
         self.case, self._source = case, source or function_source(case.graph)
+        self.on_run: Callable[[Observation], None] = lambda seen: (
+            None
+        )  # before it leaves the device
         # A new file name and code object, or Dynamo would reuse what it learnt from the last one.
         self._filename = f"<graph {next(_serial)}>"
         # Dynamo imports the module of a function that it inlines into torch's own code.
@@ -67,6 +70,7 @@ class Program:
         global_state.seed(SEED, case.settings.device)
         seen = observe(case, function(*arguments), restorer)
         accelerators.synchronize(case.settings.device)
+        self.on_run(seen)
         return on_host(case, seen)
 
     def _scope(self) -> dict[str, Any]:

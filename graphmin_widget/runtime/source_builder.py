@@ -28,7 +28,7 @@ from graphmin_widget.case.specs import CONSTANT_TYPES
 from graphmin_widget.case.values import ExportDim
 from graphmin_widget.runtime import stand_ins
 from graphmin_widget.runtime.stand_ins import NoExpression
-from graphmin_widget.runtime.user_source import definition_of, is_library
+from graphmin_widget.runtime.user_source import definition_of, importable, is_library, public_home
 
 _DEEPEST = 12
 _NOT_STATE = vars(torch.nn.Module()).keys()
@@ -52,6 +52,10 @@ class SourceBuilder:
     @property
     def mutable_globals(self) -> dict[str, Any]:
         return {n: v for n, v in self._globals.items() if not callable(v) and id(v) in self._names}
+
+    def name_of(self, value: Any) -> str:
+        """The name that the value has been given, or ""."""
+        return self._names.get(id(value), ("",))[0]
 
     def variable(self, value: Any, wanted: str) -> str:
         """A name for the value, unless it is a constant."""
@@ -93,7 +97,7 @@ class SourceBuilder:
     def _object(self, value: Any, wanted: str) -> str:
         kind = type(value)
         if isinstance(value, types.ModuleType):
-            self._imports[f"import {value.__name__}"] = None
+            self._imports[f"import {importable(value)}"] = None
             return value.__name__
         if type(value).__name__ == "OptimizedModule" or compiled.is_compiled(value):
             inner, keywords = compiled.unwrap(value)
@@ -225,8 +229,9 @@ class SourceBuilder:
             return None
         if module == "builtins":
             return value.__name__
-        if getattr(torch.nn, path[-1], None) is value:
-            return f"torch.nn.{path[-1]}"
+        module = public_home(value)
+        if module.partition(".")[0] == "torch" and module in ("torch", "torch.nn", "torch.optim"):
+            return ".".join([module, *path])
         if not (function := Function.of(value)).foreign and function.path.count(".") < 4:
             module, path = function.path.rpartition(".")[0], [function.label]
         if (
@@ -294,7 +299,9 @@ class SourceBuilder:
             self._move_aside(name)
         self._globals[name] = value
         self._taken.add(name)
-        if isinstance(value, types.ModuleType):
+        if isinstance(value, types.ModuleType) and importable(value) != value.__name__:
+            self.lines.append(f"{name} = {self.expression(value, name)}")
+        elif isinstance(value, types.ModuleType):
             alias = "" if value.__name__ == name else f" as {name}"
             self._imports[f"import {value.__name__}{alias}"] = None
         elif (

@@ -5,13 +5,12 @@ import contextlib
 import inspect
 import math
 import sys
-import tempfile
 from collections import defaultdict
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
+from functools import partial
 from types import CodeType, FrameType
 from typing import Any
-from unittest import mock
 
 import torch
 
@@ -20,9 +19,9 @@ from graphmin_widget.case import statements, syntax_names
 from graphmin_widget.case.graph import Facts, Ran
 from graphmin_widget.case.whole_script import NOTE, RUN
 from graphmin_widget.runtime import stand_ins
-from graphmin_widget.runtime.scratch_program import Enough, ScratchProgram
+from graphmin_widget.runtime.scratch_program import ScratchProgram
+from graphmin_widget.runtime.undeployed import instead_of_exporters
 from graphmin_widget.runtime.user_source import is_library
-from graphmin_widget.system import action_guard
 
 _MOST_ITEMS, _LONGEST_VALUE = 64, 400
 _SPARE_STEPS = 50_000  # an edit can make a loop endless
@@ -44,7 +43,6 @@ class _Record:
     uses_backend: bool = False
     callees: dict[str, int] = field(default_factory=dict)
     is_compiled: bool = False
-    actions: dict[str, None] = field(default_factory=dict)
 
 
 class SourceTrace:
@@ -60,7 +58,6 @@ class SourceTrace:
         self._named: set[Any] = set()  # by the libraries' code that ran
         self._last: dict[FrameType, str] = {}
         known = [node.facts.ran for node in graph.nodes if node.facts.ran]
-        self._allowed = {action for ran in known for action in ran.actions} if known else None
         self._steps_left = (
             20 * sum(ran.times for ran in known) + _SPARE_STEPS if known else math.inf
         )
@@ -70,16 +67,14 @@ class SourceTrace:
         self.how: dict[str, Any] | None = (
             None  # the keywords of `torch.compile`, or None for export
         )
+        self.was_cut_short = False  # at an export
         self.on_callee: Callable[[FrameType, str], Any] = lambda frame, name: None
 
     def run(self) -> list[Any]:
-        folder = self._program.folder
         with contextlib.ExitStack() as stack:
             stack.enter_context(torch.compiler.set_stance("force_eager"))
-            for owner in (torch.export, torch.onnx):
-                stack.enter_context(mock.patch.object(owner, "export", self._instead_of_export))
-            stack.enter_context(mock.patch.object(tempfile, "tempdir", str(folder)))
-            stack.enter_context(action_guard.guarded(folder, self._on_action))
+            on_cut = partial(setattr, self, "was_cut_short", True)
+            stack.enter_context(instead_of_exporters(partial(self._enter, 0), on_cut))
             stack.callback(sys.settrace, sys.gettrace())
             sys.settrace(self._on_call)
             return self._program.run(self._on_compiled_call)
@@ -99,7 +94,6 @@ class SourceTrace:
                 tuple((depth, name) for name, depth in record.callees.items()),
                 record.is_compiled,
                 not any(getattr(target, "attr", None) in self._named for target in targets),
-                tuple(record.actions),
             )
             found[node.name] = replace(node.facts, ran=ran)
         return found
@@ -107,13 +101,6 @@ class SourceTrace:
     def _on_compiled_call(self, entry: compiled.Entry) -> Callable[[Any], None]:
         self.how = compiled.settings_of(entry.context)
         return self._enter(_WEIGHTS.get(str(self.how.get("backend")), 2))
-
-    def _instead_of_export(self, model: Any, args: Any = (), *rest: Any, **given: Any) -> None:
-        """Nothing that follows can run without the exported program."""
-        self._enter(0)
-        kwargs = given.get("kwargs") or next((each for each in rest if isinstance(each, dict)), {})
-        model(*(args if isinstance(args, tuple) else (args,)), **kwargs)
-        raise Enough
 
     def _enter(self, weight: int) -> Callable[[Any], None]:
         frames = _stack()
@@ -184,15 +171,6 @@ class SourceTrace:
         elif record.times == 1 and isinstance(part, ast.Assign | ast.AugAssign | ast.AnnAssign):
             values = ((key, _item(ast.Name(key), frame)) for key in syntax_names.bound([part]))
             record.values = {key: text for key, text in values if text}
-
-    def _on_action(self, action: str) -> None:
-        if self._allowed is not None and action not in self._allowed:
-            raise PermissionError(
-                f"graphmin refused what the original program did not do: {action}"
-            )
-        for frame in _stack():
-            if frame.f_code.co_filename == self._file:
-                self._records[self._name_at(frame)].actions[action] = None
 
     def _name_at(self, frame: FrameType) -> str:
         return self._program.source.lines.get(frame.f_lineno, "")

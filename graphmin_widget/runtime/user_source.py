@@ -2,9 +2,16 @@
 
 import ast
 import inspect
+import os
+import re
 import sys
+import sysconfig
 import textwrap
+from pathlib import Path
 from typing import Any
+
+_INSTALLED = re.compile(r"(site|dist)-packages([/\\]|$)")
+_PYTHONS_OWN = sysconfig.get_path("stdlib"), "<frozen "
 
 
 def definition_of(value: Any) -> Any:
@@ -28,10 +35,41 @@ def definition_of(value: Any) -> Any:
     return found[0]
 
 
+def importable(module: Any) -> str:
+    """What to import so that the module's name works. `torch.ops.aten` is only an attribute."""
+    return (
+        "torch" if module.__name__.startswith(("torch.ops", "torch.classes")) else module.__name__
+    )
+
+
+def public_home(value: Any) -> str:
+    """The shortest module path that has the value: `torch.optim`, and not `torch.optim.adam`."""
+    parts, name = value.__module__.split("."), value.__qualname__.partition(".")[0]
+    own = getattr(sys.modules.get(value.__module__), name, None)
+    paths = (".".join(parts[:count]) for count in range(1, len(parts)))
+    homes = (path for path in paths if vars(sys.modules.get(path, sys)).get(name, sys) is own)
+    return next(homes, value.__module__)
+
+
+def cited(file: str, line: int) -> str:
+    """A place as its user knows it: `model.py:18`, or `Cell [5], line 18`."""
+    shell = getattr(sys.modules.get("IPython"), "get_ipython", lambda: None)()
+    if shell and (name := shell.compile.format_code_name(file)):
+        return f"Cell {name[1].removeprefix('In')}, line {line}"
+    is_near = os.path.isabs(file) and Path(file).is_relative_to(Path.cwd())  # noqa: PTH117
+    return f"{Path(file).relative_to(Path.cwd()) if is_near else file}:{line}"
+
+
 def is_library(module: str | None) -> bool:
     """True for Python's own modules and installed packages, as opposed to the user's code."""
     if str(module).startswith("graphmin_widget.examples."):  # they stand for the user's code
         return False
     top = (module or "").partition(".")[0]
-    file = getattr(sys.modules.get(top), "__file__", None) or ""
-    return top in sys.stdlib_module_names or top == "torch" or "site-packages" in file
+    home = sys.modules.get(top)
+    # A namespace package has only a path.
+    file = getattr(home, "__file__", None) or next(iter(getattr(home, "__path__", ())), "")
+    return top in sys.stdlib_module_names or top == "torch" or is_library_file(file)
+
+
+def is_library_file(path: str) -> bool:
+    return bool(_INSTALLED.search(path)) or path.startswith(_PYTHONS_OWN)

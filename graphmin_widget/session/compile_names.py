@@ -6,13 +6,12 @@ from typing import Any
 
 import torch
 
-from graphmin_widget import arguments
+from graphmin_widget import arguments, names
 from graphmin_widget._torch.backends import inductor_modes, inductor_options
 from graphmin_widget.case.settings import Settings
 from graphmin_widget.checks.report import Emit
 from graphmin_widget.reduce.oracle import Oracle
 from graphmin_widget.targets import target_of
-from graphmin_widget.targets.exporter import Exporter
 from graphmin_widget.workers.pool import CannotSend
 
 # Asking for the whole list imports Dynamo, which takes seconds.
@@ -31,7 +30,7 @@ def require_known(given: dict[str, Any], settings: Settings, oracle: Oracle, ask
     this may start a worker to see which backends `setup` registers.
     """
     backend, target = settings.backend, target_of(settings, oracle.check)
-    for name in ("backward", "mode", "dynamic") if isinstance(target, Exporter) else ():
+    for name in ("backward", "mode", "dynamic") if target.exports else ():
         if given.get(name):
             advice = (
                 f"backend={backend!r} has no such setting. It takes dynamic_shapes and options."
@@ -62,7 +61,7 @@ def _require_backend(name: str, oracle: Oracle, ask: bool) -> None:
             "Check the backend's name against torch.compiler.list_backends(exclude_tags=()), or "
             "register your own first."
         )
-        arguments.one_of("backend", name, [*known, "torchscript", "export", "aoti", "onnx"], advice)
+        arguments.one_of("backend", name, [*known, *names.OTHER_BACKENDS], advice)
 
 
 def _backends_after_setup(oracle: Oracle) -> list[str] | None:
@@ -85,7 +84,7 @@ def _require_inductor_names(settings: Settings) -> None:
     if settings.mode:
         modes = inductor_modes()
         arguments.one_of("mode", settings.mode, modes, f"Inductor's modes are {', '.join(modes)}.")
-    names = inductor_options() if settings.options else []
+    known = inductor_options() if settings.options else []
     for key in settings.options:
         advice = "torch._inductor.list_options() lists those that Inductor has."
-        arguments.one_of("A key of options", key.replace("-", "_"), names, advice)
+        arguments.one_of("A key of options", key.replace("-", "_"), known, advice)

@@ -5,11 +5,22 @@ from dataclasses import replace
 
 from graphmin_widget.checks.failure import Failure
 from graphmin_widget.errors import NothingFails
+from graphmin_widget.finding import verdict
+from graphmin_widget.finding.inquiry import Announce
+from graphmin_widget.finding.search import search
+from graphmin_widget.finding.suspect import Found, Lead
 from graphmin_widget.history.attempts import Checkpoint
 from graphmin_widget.reduce.oracle import Oracle
-from graphmin_widget.session.find_failure import Found, find_failure
 from graphmin_widget.session.rerunning import Reruns, is_same
 from graphmin_widget.system.digest import digest
+
+
+def required(leads: list[Lead], oracle: Oracle, announce: Announce) -> Found:
+    """Raises the verdict unless one of `leads` fails."""
+    found = search(leads, oracle, announce)
+    if not isinstance(found, Found):
+        raise verdict.of_model(found)
+    return found
 
 
 def is_needed(point: Checkpoint, oracle: Oracle) -> bool:
@@ -69,11 +80,8 @@ def _confirmed(
     # Use a new revision, because earlier verdicts do not apply under the new conditions.
     case = replace(point.case, revision=digest(point.case.revision, number), origin=None)
     was_patched = bool(point.conditions and point.conditions.patched)
-    found = find_failure(
-        [case.with_tensors_in(oracle.executor.folder)], oracle, announce, None, was_patched
-    )
-    if not isinstance(found, Found):
-        raise found.error()
+    cases = (case.with_tensors_in(oracle.executor.folder),)
+    found = required([Lead(oracle.check, cases, may_be_patched=was_patched)], oracle, announce)
     if point.confirmed and not found.failure.resembles(point.failure):
         note = (
             f"The run was shrinking {point.failure.title}. "

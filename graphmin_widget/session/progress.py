@@ -12,6 +12,7 @@ from graphmin_widget.examples import BACKENDS
 from graphmin_widget.history.attempts import Checkpoint, Rerun, Trial
 from graphmin_widget.history.explanation import Explanation
 from graphmin_widget.history.watched import Watched
+from graphmin_widget.session.program import Program, ProgramState
 from graphmin_widget.storage.pickled_objects import name_of
 from graphmin_widget.storage.run_store import RunStore
 from graphmin_widget.strategies.strategy import Strategy
@@ -44,14 +45,21 @@ class Progress:
     absent_device: str = ""
     reruns: tuple[Rerun, ...] = ()
     watched: Watched | None = None  # the program that the failure was found in
+    program: ProgramState | None = None  # if its record is at hand
     own_strategies: tuple[Strategy, ...] = ()  # from the `strategies` keyword
 
 
 class Publisher:
     """Builds a new `Progress` from the store and the executor, and notifies the listeners."""
 
-    def __init__(self, store: RunStore, executor: Executor, own: tuple[Strategy, ...]) -> None:
-        self._store, self._executor = store, executor
+    def __init__(
+        self,
+        store: RunStore,
+        executor: Executor,
+        own: tuple[Strategy, ...],
+        program: Program | None,
+    ) -> None:
+        self._store, self._executor, self._program = store, executor, program
         self._listeners: list[Callable[[], None]] = []
         self._lock = threading.Lock()
         self._activity_before_wait = ""
@@ -70,6 +78,7 @@ class Publisher:
     def publish(self, **changes: Any) -> None:
         store, state, device = self._store, self._store.state, self._executor.device
         with self._lock:
+            program = self._program.state if self._program else None
             point = state.current if state.checkpoints else None
             notes = state.notes + store.folder.notes + self._executor.notes
             # This machine's devices never change, and a cluster's come and go.
@@ -80,7 +89,9 @@ class Publisher:
                 original=point.first_with_this_failure() if point else None,
                 checkpoint=point,
                 best=state.best if point else None,
-                reopen=_reopening(store.folder.path, point) if point and store.exists else "",
+                reopen=_reopening(store.folder.path, point, bool(program))
+                if point and store.exists
+                else "",
                 queries=store.totals.queries,
                 seconds=store.totals.seconds,
                 pinned=state.pinned,
@@ -88,7 +99,8 @@ class Publisher:
                 rate=state.rate,
                 explanation=state.explanations.get(point) if point else None,
                 done=state.done,
-                watched=state.watched,
+                watched=state.watched or (program.watched if program else None),
+                program=program,
                 script=(self.progress.script or self._saved_script()) if state.done else None,
                 devices=devices,
                 device=device,
@@ -120,7 +132,7 @@ class Publisher:
         return None
 
 
-def _reopening(folder: Path, point: Checkpoint) -> str:
+def _reopening(folder: Path, point: Checkpoint, has_record: bool) -> str:
     """A run does not store the user's own functions, so the line names them."""
     backend, conditions = point.case.settings.backend, point.conditions
     own = {
@@ -128,7 +140,7 @@ def _reopening(folder: Path, point: Checkpoint) -> str:
         "check": conditions.predicate if conditions else "",
         "setup": conditions.setup if conditions else "",
     }
-    if own["backend"] in BACKENDS:
+    if has_record or backend in BACKENDS.values():
         del own["backend"]
     keywords = (
         f"{key}={name if name.isidentifier() else '...'}" for key, name in own.items() if name

@@ -7,10 +7,12 @@ from collections.abc import Callable, Iterator
 from functools import partial
 from pathlib import Path
 
-from graphmin_widget.capturing.call import Call
+from graphmin_widget.capturing.user_call import UserCall
 from graphmin_widget.case.whole_script import has_backend
 from graphmin_widget.diagnose.experiments import Experiments
-from graphmin_widget.errors import GraphminError
+from graphmin_widget.errors import GraphminError, Unconfined
+from graphmin_widget.finding.inquiry import Announce
+from graphmin_widget.finding.suspect import Found
 from graphmin_widget.history.attempts import (
     Attempt,
     Checkpoint,
@@ -21,6 +23,7 @@ from graphmin_widget.history.attempts import (
 )
 from graphmin_widget.history.explanation import Explanation
 from graphmin_widget.history.state import Explained, Finished
+from graphmin_widget.history.watched import Watched
 from graphmin_widget.reduce import by_hand
 from graphmin_widget.reduce.oracle import Oracle
 from graphmin_widget.reduce.reducer import Choice, Reducer
@@ -31,7 +34,7 @@ from graphmin_widget.repro.script import Recipe
 from graphmin_widget.repro.writer import ReproWriter
 from graphmin_widget.session import confirming, recheck
 from graphmin_widget.session.commands import Command, Commands
-from graphmin_widget.session.find_failure import Announce, Found
+from graphmin_widget.session.program import Program
 from graphmin_widget.session.progress import Progress, Publisher
 from graphmin_widget.session.rerunning import Reruns
 from graphmin_widget.storage.run_store import RunStore, saving
@@ -46,20 +49,21 @@ class Session:
         store: RunStore,
         oracle: Oracle,
         own_strategies: tuple[Strategy, ...],
-        find: Callable[[Announce], Found] | None = None,
+        find: Callable[[Oracle, Announce], Found] | None = None,
+        program: Program | None = None,
     ) -> None:
         """If the store is empty, `start` calls `find` for the failure to shrink."""
         self.store, self.state, self.oracle = store, store.state, oracle
         self.executor = executor = oracle.executor
         self.commands = Commands(executor.cancel_if_stopping)
-        self.publisher = Publisher(store, executor, own_strategies)
+        self.publisher = Publisher(store, executor, own_strategies, program)
         self.writer = ReproWriter(self._recipe, partial(launchers.in_new_interpreter, executor))
         store.write_script = self._write_script
         self._reducer = Reducer(store.state, store.append, oracle, STRATEGIES, own_strategies)
         self._publish, self._announce = self.publisher.publish, self.publisher.announce
-        self._find = find
+        self._find, self.program = find, program
         self._failed_start: GraphminError | None = None
-        self._call: Call | None = None  # to try workarounds on
+        self._call: UserCall | None = None  # to try workarounds on
         self._lock = threading.RLock()
         self._active_command: Command | None = None  # the command that holds the lock
         self._is_explaining = False
@@ -212,6 +216,8 @@ class Session:
         """Reads what another process has written. Returns True if anything changed."""
         is_written = self.store.exists and self.store.folder.has_another_writer
         has_changed = self.store.catch_up() or is_written != self.progress.watching
+        if self.program and not self.program.state.verdict and not self.state.watched:
+            has_changed |= self.program.refresh()
         if has_changed:
             self._publish(watching=is_written)
         return has_changed
@@ -220,7 +226,7 @@ class Session:
         self._interrupt()
         with self._lock:
             self.executor.close()
-            if self.state.checkpoints:
+            if self.state.checkpoints or self.program:
                 self.store.release()
 
     # Ordering commands.
@@ -278,21 +284,32 @@ class Session:
             raise self._failed_start
         try:
             self.executor.await_site()
+            self._claim()
             self._record_site()
+            if self.state.checkpoints:  # another process has found it meanwhile
+                return
             assert self._find
-            found = self._find(self._announce)
-            self._reducer.restate(
-                found.case, found.failure, None, found.notes, found.rate, found.watched
-            )
+            found = self._find(self.oracle, self._announce)
+            self._begin_with(found, None, self.program.watched(found) if self.program else None)
         except BaseException as error:
             self.executor.close()
             if isinstance(error, Cancelled):
                 error = GraphminError("The run was closed before it had started.")
             if isinstance(error, GraphminError):
-                self._failed_start = error
+                self._failed_start = error if self.store.folder.is_claimed else None
                 self.store.release()
             raise error from error.__cause__
-        self._find, self._call = None, found.call
+        self._find, self._call = None, found.lead.call
+
+    def _begin_with(
+        self, found: Found, parent: Checkpoint | None, watched: Watched | None = None
+    ) -> None:
+        """The check that was asked for stays if it can, since it sees the other failures too."""
+        check, failure = self.oracle.check, found.failure
+        if found.check.same_draws or failure.kind == "missing_error" or not check.wants(failure):
+            self.oracle.check = found.check
+        self.executor.settle(found.place)
+        self._reducer.restate(found.case, failure, parent, found.notes, found.rate, watched)
 
     def _prepare_to_change(self) -> None:
         """Locks the run's folder. Call this before any change to the run."""
@@ -312,11 +329,21 @@ class Session:
         if theirs and not folder.has_records:
             folder.write_header({**folder.environment(), **theirs})
 
+    def _require_runnable(self) -> None:
+        self.state.current.require_graph()
+        self.store.trust.require_runnable()
+        if self.program:
+            self.program.prepare_workers()
+        if self.state.current.case.graph.is_source:
+            try:
+                self.executor.settle("confined")
+            except Unconfined as error:
+                raise GraphminError(f"This run shrinks Python, but {error}.") from None
+
     def _prepare_to_query(self) -> None:
         """Checks trust and the device, and confirms the failure. Call this before any candidate."""
         state, executor = self.state, self.executor
-        state.current.require_graph()
-        self.store.trust.require_runnable()
+        self._require_runnable()
         if self.progress.absent_device:
             executor.site.checked(executor.device)
         if state.current.case.graph.is_source and not has_backend(state.current.case.graph):
@@ -330,7 +357,7 @@ class Session:
                 found, parent = confirming.confirmed(
                     state.current, len(state.checkpoints), self.oracle, self._announce
                 )
-                self._reducer.restate(found.case, found.failure, parent, found.notes, found.rate)
+                self._begin_with(found, parent)
             finally:
                 self.store.drop_if_empty()
             self._publish()
@@ -381,8 +408,7 @@ class Session:
 
     def _rerun(self, points: list[Checkpoint], device: str, keep: Callable[[Rerun], None]) -> None:
         """Passes each answer to `keep` as it arrives, so that a pause loses none."""
-        self.state.current.require_graph()
-        self.store.trust.require_runnable()
+        self._require_runnable()
         with self.executor.on(device):
             reruns = Reruns(self.checkpoints, self.oracle)
             for point in points:

@@ -1,6 +1,9 @@
-"""Creates a `Session` from a model, a saved run, or files written by PyTorch."""
+"""Creates a `Session` from a model, a watched program, a saved run, or files written by PyTorch."""
 
-from collections.abc import Mapping
+import ast
+import contextlib
+import inspect
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -8,13 +11,15 @@ from typing import Any
 
 from graphmin_widget import importers
 from graphmin_widget.arguments import BadArgument
+from graphmin_widget.capturing import fx_graphs
 from graphmin_widget.capturing.call import (
+    Call,
     call_of_sequence,
     calls_to_try,
     for_export,
     overridden,
 )
-from graphmin_widget.capturing.user_call import subject_of
+from graphmin_widget.capturing.user_call import UserCall
 from graphmin_widget.case.case import Case
 from graphmin_widget.case.moving import moved_to
 from graphmin_widget.case.settings import Settings
@@ -22,12 +27,15 @@ from graphmin_widget.checks import device_faults
 from graphmin_widget.checks.check import Check
 from graphmin_widget.errors import GraphminError
 from graphmin_widget.examples import BACKENDS
+from graphmin_widget.finding.leads import Question
+from graphmin_widget.finding.suspect import Lead
 from graphmin_widget.history.attempts import RunConditions
 from graphmin_widget.importers import as_events
+from graphmin_widget.record.record import Record
+from graphmin_widget.reduce.oracle import Oracle
 from graphmin_widget.runtime import accelerators
-from graphmin_widget.session import compile_names
-from graphmin_widget.session.find_in_program import ProgramSearch
-from graphmin_widget.session.find_in_source import require_failure
+from graphmin_widget.session import compile_names, confirming
+from graphmin_widget.session.program import Program
 from graphmin_widget.session.request import Request
 from graphmin_widget.session.session import Session
 from graphmin_widget.storage import pickled_objects
@@ -35,45 +43,72 @@ from graphmin_widget.storage.run_folder import RunFolder
 from graphmin_widget.storage.run_store import RunStore, saving
 from graphmin_widget.storage.trust import Trust
 from graphmin_widget.targets import target_of
-from graphmin_widget.targets.exporter import Exporter
 from graphmin_widget.watching.caught import Caught
 
 
 def from_model(
     model: Any, inputs: Any, kwargs: Mapping[str, Any] | None, request: Request
 ) -> Session:
+    _require_no_finding(request)
+    calls = calls_to_try(
+        call_of_sequence(model, request.calls or [inputs], kwargs), request.settings
+    )
+    if target_of(calls[0].settings).exports:
+        calls = [for_export(calls[0], request.dynamic_shapes)]
+    elif request.dynamic_shapes is not None:
+        advice = 'It needs backend="export", "aoti" or "onnx". torch.compile takes dynamic=True.'
+        raise BadArgument("dynamic_shapes", request.dynamic_shapes, advice)
+    store = RunStore(RunFolder(request.run_dir))
+    with _beginning(store, request, calls[0].settings) as oracle:
+        leads = [_lead_of(call, oracle) for call in calls]
+        return Session(store, oracle, request.strategies, partial(confirming.required, leads))
+
+
+def from_caught(caught: Caught, request: Request) -> Session:
+    record = caught.record
+    if not record.processes and not any(each.coverage.unsupported for each in record.everyone):
+        raise GraphminError(
+            "Nothing was compiled or exported inside the `with capture()` block. Put the failing "
+            "call in it, such as torch.compile(model)(x)."
+        )
+    folder = caught.folder_for(request.run_dir, request.finding)
+    store, settings = RunStore(folder), Settings(device=record.device)
+    with _beginning(store, request, overridden(settings, request.settings), watched=True) as oracle:
+        record.copy_to(folder.record)
+        program = Program(record, Question(oracle.check, request.settings, request.finding))
+        program.take_leads(oracle)
+        return Session(store, oracle, request.strategies, program.find, program)
+
+
+@contextlib.contextmanager
+def _beginning(
+    store: RunStore, request: Request, settings: Settings, watched: bool = False
+) -> Iterator[Oracle]:
     if accelerators.is_this_process_poisoned():
         raise GraphminError(device_faults.RESTART)
-    store = RunStore(RunFolder(request.run_dir))
-    oracle = request.oracle(request.check or Check(), "cpu", store.folder.tensors, store.totals)
-    if isinstance(model, Caught):
-        calls = [call.with_settings(request.settings) for call in model.calls]
-    else:
-        call = call_of_sequence(model, request.calls or [inputs], kwargs)
-        calls = calls_to_try(call, request.settings)
-        if isinstance(target_of(calls[0].settings), Exporter):
-            calls = [for_export(calls[0], request.dynamic_shapes)]
-        elif request.dynamic_shapes is not None:
-            advice = (
-                'It needs backend="export", "aoti" or "onnx". torch.compile takes dynamic=True.'
-            )
-            raise BadArgument("dynamic_shapes", request.dynamic_shapes, advice)
-    oracle.executor.use_device(request.site.checked(request.device or calls[0].settings.device))
+    oracle = request.oracle(request.check or Check(), "cpu", store, watched)
+    oracle.executor.use_device(request.site.checked(request.device or settings.device))
     try:
-        compile_names.require_known(request.settings, calls[0].settings, oracle, ask=True)
+        compile_names.require_known(request.settings, settings, oracle, ask=True)
         store.claim(oracle.executor.device)
         with saving(store.folder.path):
-            if isinstance(model, Caught):
-                find = ProgramSearch(model.report, request.settings, oracle).find
-                return Session(store, oracle, request.strategies, find)
-            subjects = [subject_of(call, oracle.executor, oracle.check) for call in calls]
-            return Session(
-                store, oracle, request.strategies, partial(require_failure, subjects, oracle)
-            )
+            yield oracle
     except BaseException:
         oracle.executor.close()
         store.release()
         raise
+
+
+def _lead_of(call: Call, oracle: Oracle) -> Lead:
+    """Takes a snapshot of the user's objects if it can, so that they are free to change later."""
+    check, executor = oracle.check, oracle.executor
+    if not fx_graphs.is_graph(call):
+        return Lead(check, call=UserCall.of(call, executor, check))
+    if check.is_about_python:
+        raise GraphminError(
+            f'check="{check.kinds[0]}" needs a function or a module, and not a graph.'
+        )
+    return Lead(check, (fx_graphs.case_of(call, executor.folder),))
 
 
 def from_path(path: Path, request: Request) -> Session:
@@ -93,12 +128,13 @@ def _from_files(path: Path, request: Request) -> Session:
         case = replace(case, settings=overridden(case.settings, request.settings))
         return moved_to(case, request.device) if request.device else case
 
+    _require_no_finding(request)
     reading = importers.read(path, request.trust)
     steps = tuple(replace(step, case=step.case and as_asked(step.case)) for step in reading.steps)
     store = RunStore(RunFolder(request.run_dir))
     for event in as_events.events_of(replace(reading, steps=steps)):
         store.append(event)
-    session = _opened(store, request.check or reading.check, request)
+    session = _opened(store, request.check or reading.check, request, None)
     compile_names.require_known(
         request.settings, store.state.current.case.settings, session.oracle, ask=False
     )
@@ -107,18 +143,37 @@ def _from_files(path: Path, request: Request) -> Session:
 
 def _from_saved_run(folder: RunFolder, request: Request) -> Session:
     folder.require_whole()
+    program = None
+    if folder.record.is_dir():
+        question = Question(request.check or Check(), request.settings, request.finding)
+        program = Program(Record(folder.record, request.trust), question)
+    else:
+        _require_no_finding(request)
+    given = overridden(Settings(None), request.settings)
+    store = _store_of(folder, request, given, program)
+    watched = store.state.watched
+    if request.finding is not None and not (watched and watched.shrunk == request.finding):
+        folder = folder.of_finding(request.finding)
+        store = (
+            _store_of(folder, request, given, program) if folder.has_records else RunStore(folder)
+        )
     if request.run_dir and request.run_dir.resolve() != folder.path.resolve():
         with saving(request.run_dir):
-            folder = folder.copied_to(request.run_dir)
-    given = overridden(Settings(None), request.settings)
-    store = RunStore.opened(folder, Trust(request.trust, given.backend))
-    if backend := BACKENDS.get(store.trust.missing.get("backend", "")):
-        store = RunStore.opened(folder, Trust(request.trust, backend))
+            folder = (
+                folder.copied_to(request.run_dir) if store.exists else RunFolder(request.run_dir)
+            )
+            if program:
+                program.record.copy_to(folder.record)
+        store = _store_of(folder, request, given, program) if store.exists else RunStore(folder)
     if not store.state.checkpoints:
-        raise GraphminError(
-            f"{folder.path} holds no graph, as its failure had not been confirmed yet. If that "
-            "run is still going, try again shortly. Otherwise start it again."
-        )
+        if not program:
+            raise GraphminError(
+                f"{folder.path} holds no graph, as its failure had not been confirmed yet. If that "
+                "run is still going, try again shortly. Otherwise start it again."
+            )
+        session = _opened(store, request.check or Check(), request, program)
+        compile_names.require_known(request.settings, given, session.oracle, ask=False)
+        return session
     _require_same_settings(store.state.checkpoints[0].case.settings, given, request)
     confirmed = (
         point.conditions for point in reversed(store.state.checkpoints) if point.conditions
@@ -130,7 +185,39 @@ def _from_saved_run(folder: RunFolder, request: Request) -> Session:
     if conditions.predicate and not request.check:
         store.trust.missing["check"] = conditions.predicate
         check = replace(check, predicate=pickled_objects.absent(conditions.predicate))
-    return _opened(store, check, replace(request, timeout=request.timeout or conditions.timeout))
+    request = replace(request, timeout=request.timeout or conditions.timeout)
+    return _opened(store, check, request, program)
+
+
+def _store_of(
+    folder: RunFolder, request: Request, given: Settings, program: Program | None
+) -> RunStore:
+    """A run holds only the name of a backend that is a function, so that is looked for."""
+    store = RunStore.opened(folder, Trust(request.trust, given.backend))
+    name = store.trust.missing.get("backend")
+    if backend := name and ((program and program.own_backend(name)) or _example(name, folder)):
+        return RunStore.opened(folder, Trust(request.trust, backend))
+    return store
+
+
+def _example(name: str, folder: RunFolder) -> Any:
+    """The user's backend may have an example's name. The run's script has its source too."""
+    with contextlib.suppress(KeyError, OSError, SyntaxError, ValueError):
+        example = ast.parse(inspect.getsource(BACKENDS[name])).body[0]
+        saved = ast.parse(folder.original.read_bytes()).body
+        bodies = [
+            list(map(ast.dump, each.body))
+            for each in (example, *saved)
+            if isinstance(each, ast.FunctionDef) and each.name == name
+        ]
+        return BACKENDS[name] if bodies[0] in bodies[1:] else None
+    return None
+
+
+def _require_no_finding(request: Request) -> None:
+    if request.finding is not None:
+        advice = "Only a program that was watched has findings. Leave it out."
+        raise BadArgument("finding", request.finding, advice)
 
 
 def _require_same_settings(saved: Settings, given: Settings, request: Request) -> None:
@@ -143,10 +230,9 @@ def _require_same_settings(saved: Settings, given: Settings, request: Request) -
             )
 
 
-def _opened(store: RunStore, check: Check, request: Request) -> Session:
-    device = store.state.current.case.settings.device
-    device = request.site.full_name(device) or device
-    oracle = request.oracle(check, device, store.folder.tensors, store.totals)
-    if store.state.current.case.graph.is_source:
-        oracle.executor.leave_this_process()
-    return Session(store, oracle, request.strategies)
+def _opened(store: RunStore, check: Check, request: Request, program: Program | None) -> Session:
+    state = store.state
+    device = program.record.device if program else "cpu"
+    device = state.current.case.settings.device if state.checkpoints else device
+    oracle = request.oracle(check, request.site.full_name(device) or device, store, bool(program))
+    return Session(store, oracle, request.strategies, program.find if program else None, program)

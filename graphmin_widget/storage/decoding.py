@@ -20,9 +20,10 @@ _KEY = re.compile(f"[0-9a-f]{{{KEY_LENGTH}}}")
 
 
 class Decoder:
-    def __init__(self, tensors: Path, trust: bool, backend: Backend) -> None:
+    def __init__(self, tensors: Path, backend: Backend) -> None:
         """`backend` takes the place of a function that was not stored."""
-        self._tensors, self._trust, self._backend = tensors, trust, backend
+        self._tensors, self._backend = tensors, backend
+        self.trusts = False  # the record that is being decoded
         self._values: dict[TensorValue, TensorValue] = {}
         self._unsealed: dict[str | None, Any] = {}
         self.unopened: dict[str, str] = {}  # names of the objects that were not loaded, and why
@@ -76,14 +77,14 @@ class Decoder:
         raise ValueError(f"{tag!r} is not a kind of value, or does not hold one")
 
     def _callable(self, path: str) -> Any:
-        if self._trust or not allowlist.objection_to_function(path):
+        if self.trusts or not allowlist.objection_to_function(path):
             return Function(path).resolve()
         return self._stand_in(path, "")
 
     def _pickled(self, name: str, text: str | None) -> Any:
         if text is None:
             return self._stand_in(name, "it could not be pickled")
-        if not self._trust:
+        if not self.trusts:
             return self._stand_in(name, "")
         try:
             if text not in self._unsealed:

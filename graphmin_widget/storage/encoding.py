@@ -1,6 +1,7 @@
 """Encodes values as JSON. A type that JSON lacks becomes an object whose one key names it."""
 
 import base64
+import contextlib
 import math
 from collections import OrderedDict
 from collections.abc import Mapping
@@ -12,6 +13,7 @@ import torch
 
 from graphmin_widget.case.functions import Function
 from graphmin_widget.case.settings import Settings
+from graphmin_widget.runtime import pickling
 from graphmin_widget.storage import pickled_objects
 from graphmin_widget.storage.format import TAGS
 from graphmin_widget.system.blobs import Blob
@@ -32,7 +34,9 @@ _NATIVE = (str, int, bool, type(None))
 
 
 class Encoder:
-    def __init__(self) -> None:
+    def __init__(self, keeps_own_code: bool = False) -> None:
+        """With `keeps_own_code`, the user's functions load without importing their modules."""
+        self._keeps_own_code = keeps_own_code
         self.blobs: set[Blob] = set()  # every blob encoded so far
 
     def __call__(self, value: Any) -> Any:
@@ -62,7 +66,8 @@ class Encoder:
         }
 
     def _field(self, holder: Any, name: str, value: Any) -> Any:
-        if isinstance(holder, Settings) and name == "backend" and callable(value):
+        is_backend = isinstance(holder, Settings) and name == "backend" and callable(value)
+        if is_backend and not self._keeps_own_code:
             return {"backend": pickled_objects.name_of(value)}
         return self(value)
 
@@ -92,7 +97,10 @@ class Encoder:
             return {"ellipsis": None}
         if callable(value) and not (function := Function.of(value)).foreign:
             return {"callable": function.path}
-        return {"pickle": [pickled_objects.name_of(value), pickled_objects.sealed(value, self)]}
+        with pickling.own_code_by_value() if self._keeps_own_code else contextlib.nullcontext():
+            text = pickled_objects.sealed(value, self)
+        text = text or pickled_objects.sealed(value, self)  # its globals may not be picklable
+        return {"pickle": [pickled_objects.name_of(value), text]}
 
 
 @cache

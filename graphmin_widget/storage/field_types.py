@@ -3,6 +3,7 @@
 import functools
 import types
 import typing
+from collections.abc import Mapping
 from typing import Any, Literal, Union
 
 
@@ -29,11 +30,13 @@ def fits(value: Any, hint: Any) -> bool:
         return any(fits(value, part) for part in parts)
     if not isinstance(value, origin):
         return False
+    if origin not in (dict, list, tuple, set, frozenset, Mapping):  # it cannot be looked into
+        return True
     if isinstance(value, dict):
         return all(fits(key, parts[0]) and fits(item, parts[1]) for key, item in value.items())
     if origin is tuple and parts[-1] is not ...:
         return len(value) == len(parts) and all(map(fits, value, parts))
-    return callable(value) or all(fits(item, parts[0]) for item in value)
+    return all(fits(item, parts[0]) for item in value)
 
 
 _hints = functools.cache(typing.get_type_hints)

@@ -4,11 +4,11 @@ Tags, field names and defaults are all part of the format, and tests/storage/tes
 them. To change one, raise `FORMAT` and add a step to `migrations.py`.
 """
 
-from graphmin_widget.case.case import Size
+from graphmin_widget.case.case import Case, Size
 from graphmin_widget.case.edit import Edit
 from graphmin_widget.case.functions import Function
 from graphmin_widget.case.graph import Facts, Graph, Mode, Node, Ran, Ref, Statistics
-from graphmin_widget.case.settings import Settings
+from graphmin_widget.case.settings import Launch, Settings
 from graphmin_widget.case.specs import OtherSpec, TensorSpec
 from graphmin_widget.case.values import DynamicInt, ExportDim, ObjectValue, TensorValue
 from graphmin_widget.checks.check import Check
@@ -16,9 +16,10 @@ from graphmin_widget.checks.failure import Difference, Failure
 from graphmin_widget.checks.rate import Rate
 from graphmin_widget.history.attempts import RunConditions
 from graphmin_widget.history.culprit import Culprit, Listing, ListingLine
+from graphmin_widget.history.evidence import Evidence
 from graphmin_widget.history.explanation import (
+    Experiment,
     Explanation,
-    Finding,
     NearestPassing,
     OnVersion,
     Workaround,
@@ -33,9 +34,9 @@ from graphmin_widget.history.state import (
     Reached,
     Tried,
 )
-from graphmin_widget.history.watched import Moment, Watched
+from graphmin_widget.history.watched import Finding, Moment, Watched
 
-FORMAT = 2
+FORMAT = 3
 
 EVENTS: dict[str, type] = {
     "reached": Reached,
@@ -72,7 +73,7 @@ STRUCTURES: dict[str, type] = {
     "ScheduleState": ScheduleState,
     "RunConditions": RunConditions,
     "Explanation": Explanation,
-    "Finding": Finding,
+    "Finding": Experiment,
     "NearestPassing": NearestPassing,
     "Workaround": Workaround,
     "Culprit": Culprit,
@@ -81,5 +82,9 @@ STRUCTURES: dict[str, type] = {
     "OnVersion": OnVersion,
     "Watched": Watched,
     "Moment": Moment,
+    "ProgramFinding": Finding,
+    "Evidence": Evidence,
+    "Case": Case,
+    "Launch": Launch,
 }
 TAGS = {kind: tag for tag, kind in (EVENTS | STRUCTURES).items()}

@@ -1,16 +1,19 @@
 """An append-only file with one JSON record per line. A half-written last line is ignored."""
 
 import json
+import re
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
 from graphmin_widget.errors import GraphminError
+from graphmin_widget.system import signing
 
 Record = dict[str, Any]
 LONGEST_RECORD = 1 << 28
 # What reading a record of the wrong form can raise.
 _DAMAGE = (ValueError, TypeError, LookupError, AttributeError, RuntimeError)
+_SIGNATURE = re.compile(rb',"signature":"([0-9a-f]{32})"}\r?\n')
 
 
 class Journal:
@@ -22,8 +25,8 @@ class Journal:
     def is_empty(self) -> bool:
         return not self._lines
 
-    def read_new(self, take: Callable[[Record], None]) -> int:
-        """Calls `take` on each unread record. Returns the number of lines read."""
+    def read_new(self, take: Callable[[Record, bool], None]) -> int:
+        """Calls `take` on each unread record, with whether this user wrote it. Returns how many."""
         before = self._lines
         with self._path.open("rb") as file:
             file.seek(self._offset)
@@ -37,17 +40,22 @@ class Journal:
                 self._offset, self._lines = self._offset + len(line), self._lines + 1
         return self._lines - before
 
-    def append(self, record: Record) -> None:
-        line = json.dumps(record, separators=(",", ":"), allow_nan=False).encode() + b"\n"
+    def append(self, record: Record, signs: bool = True) -> None:
+        line = json.dumps(record, separators=(",", ":"), allow_nan=False).encode()[:-1]
+        line += f',"signature":"{signing.signature(line)}"}}\n'.encode() if signs else b"}\n"
         with self._path.open("ab") as file:
             if file.tell() > self._offset:
                 file.truncate(self._offset)
             file.write(line)
         self._offset, self._lines = self._offset + len(line), self._lines + 1
 
-    def _taken(self, line: bytes, take: Callable[[Record], None], is_last: bool) -> bool:
+    def _taken(self, line: bytes, take: Callable[[Record, bool], None], is_last: bool) -> bool:
         try:
-            take(json.loads(line))
+            record, found = json.loads(line), _SIGNATURE.search(line, max(len(line) - 64, 0))
+            record.pop("signature", None)
+            take(
+                record, bool(found and signing.is_signed(line[: found.start()], found[1].decode()))
+            )
         except GraphminError:
             raise
         except _DAMAGE as error:

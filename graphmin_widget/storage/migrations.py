@@ -3,7 +3,7 @@
 A resumed run can hold records of several formats, so each record states its own.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any
 
 from graphmin_widget.storage.format import FORMAT
@@ -40,10 +40,27 @@ def _from_format_1(record: Record) -> None:
             fields["during"] = "compile" if stage == "lowering" else stage
 
 
+def _from_format_2(record: Record) -> None:
+    for ran in _tagged(record, "Ran"):
+        ran.pop("actions", None)  # copies are now confined, whatever they do
+
+
+def _tagged(value: Any, tag: str) -> Iterator[dict[str, Any]]:
+    """The fields of each structure with that tag, at any depth."""
+    waiting = [value]
+    while waiting:
+        part = waiting.pop()
+        if isinstance(part, dict) and len(part) == 1 and isinstance(part.get(tag), dict):
+            yield part[tag]
+        waiting += (
+            part.values() if isinstance(part, dict) else part if isinstance(part, list) else ()
+        )
+
+
 def _rename(table: dict[str, Any], old: str, new: str) -> None:
     if old in table:
         table[new] = table.pop(old)
 
 
 # Each step changes a record of that format, in place, into one of the next.
-_STEPS: dict[int, Callable[[Record], None]] = {1: _from_format_1}
+_STEPS: dict[int, Callable[[Record], None]] = {1: _from_format_1, 2: _from_format_2}

@@ -27,8 +27,9 @@ DEFAULT_PARENT = Path("graphmin_runs")
 _LOCK_TIMEOUT = 0.5
 _MOST_RUNS_LISTED = 20
 _OUR_FILES = re.compile(r"run\.json|journal\.jsonl|(original|repro|\d+_\d+_nodes)\.py")
+_OF_FINDING = re.compile(r"/findings/\d+$")
 _NEEDED = re.compile(
-    r"(run\.json|journal\.jsonl|writer\.lock|tensors"
+    r"(run\.json|journal\.jsonl|writer\.lock|tensors|record|findings"
     r"|(original|repro|checkpoints/\d+_\d+_nodes)(\.py|_inputs\.pt))(/.*)?|checkpoints",
     re.IGNORECASE | re.DOTALL,  # some file systems ignore case
 )
@@ -47,6 +48,10 @@ class RunFolder:
         self.path = (path or DEFAULT_PARENT / name).expanduser().absolute()
         self.journal, self.tensors = self.path / "journal.jsonl", self.path / "tensors"
         self.original, self.repro = self.path / "original.py", self.path / "repro.py"
+        # The record of the program that was watched, if any. Its findings' searches share it.
+        self._root = self.path.parents[1] if _OF_FINDING.search(self.path.as_posix()) else self.path
+        self.record = self._root / "record"
+        self._is_prepared = False  # its record is of the program that we are watching
         self._header = self.path / "run.json"
         self._lock = filelock.FileLock(self.path / "writer.lock", thread_local=False)
 
@@ -63,7 +68,7 @@ class RunFolder:
     def newest_in(parent: Path) -> "RunFolder | None":
         """For a folder of runs, returns the one written last, with a note that lists the rest."""
         folders = (RunFolder(path.parent) for path in parent.glob("*/journal.jsonl"))
-        runs = [folder for folder in folders if folder.looks_like_a_run and folder.has_records]
+        runs = [folder for folder in folders if folder.looks_like_a_run and not folder.is_empty]
         if not runs:
             return None
         newest, *others = sorted(runs, key=lambda run: run.journal.stat().st_mtime, reverse=True)
@@ -75,6 +80,11 @@ class RunFolder:
                 f"others are {names}{more}.",
             )
         return newest
+
+    def of_finding(self, number: int) -> "RunFolder":
+        folder = RunFolder(self._root / "findings" / str(number))
+        folder._is_ours = True
+        return folder
 
     def checkpoint_script(self, point: Checkpoint, attempts: Iterable[Attempt]) -> Path | None:
         """Returns the path of the script for `point`, or None if no accepted attempt made it.
@@ -116,6 +126,10 @@ class RunFolder:
         return False
 
     @property
+    def is_empty(self) -> bool:
+        return not (self.has_records or (self.path / "record").is_dir())
+
+    @property
     def is_claimed(self) -> bool:
         return self._lock.is_locked
 
@@ -154,7 +168,7 @@ class RunFolder:
     def begin(self, device: str) -> None:
         """Claims the folder for a new run."""
         self.claim()
-        if self.has_records:
+        if self.has_records or not (self.is_empty or self._is_prepared):
             self.release()
             raise GraphminError(
                 f"{self.path} already holds a run. Go on with it by graphmin_widget.load, or "
@@ -172,6 +186,14 @@ class RunFolder:
         except OSError:
             self.abandon()
             raise
+
+    def prepare(self) -> None:
+        """Makes the folder for a program that is about to be recorded."""
+        if not (self.is_claimed or self.has_records):
+            self.begin("cpu")
+            self.release()
+        self._is_prepared = True
+        self.record.mkdir(exist_ok=True)
 
     def write_header(self, environment: dict[str, str]) -> None:
         """Writes run.json with the current format, which all later records use."""
@@ -229,9 +251,10 @@ class RunFolder:
         """Releases the folder, and deletes the run's files if nothing was recorded."""
         if not self.is_claimed:
             return
-        is_unused = not self.has_records
-        if is_unused:
+        is_unused = self.is_empty
+        if not self.has_records:
             self.keep_only(set())
+        if is_unused:
             self._header.unlink(missing_ok=True)
             self.journal.unlink(missing_ok=True)
         self.release()

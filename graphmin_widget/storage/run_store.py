@@ -28,9 +28,10 @@ class RunStore:
         # Writes a checkpoint's script. The store decides only where and when.
         self.write_script: Callable[[Path, Checkpoint], None] = lambda path, point: None
         self._journal = Journal(folder.journal)
-        self._decode = Decoder(folder.tensors, self.trust.is_given, self.trust.backend)
+        self._decode = Decoder(folder.tensors, self.trust.backend)
         self.trust.unopened = self._decode.unopened
         self._unsaved: list[Event] = []  # only viewing imported files creates no folder
+        self._has_foreign_records = False  # later records build on those, so none is signed
         self._lock = threading.RLock()
 
     @staticmethod
@@ -87,7 +88,7 @@ class RunStore:
     def drop_if_empty(self) -> None:
         if self.exists and self._journal.is_empty:
             self.folder.abandon()
-            self.exists = False
+            self.exists = not self.folder.is_empty
 
     def delete_unused_tensors(self) -> None:
         """Keeps the tensors of checkpoints, and of the attempts that can still be chased."""
@@ -108,10 +109,12 @@ class RunStore:
     def _read(self) -> bool:
         return bool(self._journal.read_new(self._replay))
 
-    def _replay(self, record: Record) -> None:
+    def _replay(self, record: Record, is_signed: bool) -> None:
+        self._has_foreign_records |= not is_signed
+        self._decode.trusts = self.trust.is_given or not self._has_foreign_records
         totals = int(record.pop("queries")), float(record.pop("seconds"))
         event = records.event_in(record, self.state, self._decode)
-        self.trust.notice(event)
+        self.trust.notice(event, self._decode.trusts)
         self.state.apply(event)
         self.totals.queries, self.totals.seconds = totals
 
@@ -127,7 +130,7 @@ class RunStore:
         if isinstance(event, Reached | Tried):
             self._save_script(event)
         totals = {"queries": self.totals.queries, "seconds": round(self.totals.seconds, 3)}
-        self._journal.append(record | totals)
+        self._journal.append(record | totals, not self._has_foreign_records)
 
     def _save_script(self, event: Reached | Tried) -> None:
         point, state = event.checkpoint, self.state

@@ -18,12 +18,12 @@ class Trust:
         self.missing: dict[str, str] = {}  # keywords to pass again, with what they were
         self.unopened: dict[str, str] = {}
         self.tensors = TensorAudit()
-        self._unchecked: list[Reached | Tried] = []
+        self._unchecked: list[tuple[Reached | Tried, bool]] = []
 
-    def notice(self, event: Event) -> None:
+    def notice(self, event: Event, is_trusted: bool) -> None:
         """Queues an event that was read from a file, to be checked before anything runs."""
         if isinstance(event, Reached | Tried):
-            self._unchecked.append(event)
+            self._unchecked.append((event, is_trusted))
             backend = event.checkpoint and event.checkpoint.case.settings.backend
             if isinstance(backend, Absent):
                 self.missing["backend"] = backend.__name__
@@ -36,10 +36,11 @@ class Trust:
                     f"The run holds your own {name}, which cannot be loaded: {reason}. Make it "
                     "importable and load the run again, or start again from the model."
                 )
-            raise _needs_trust(f"it holds the object {name}, and opening that can run any code")
+            raise needs_trust(f"it holds the object {name}, and opening that can run any code")
         while self._unchecked:
-            if case := _case_in(self._unchecked[-1]):
-                self._check(case)
+            event, is_trusted = self._unchecked[-1]
+            if case := _case_in(event):
+                self._check(case, is_trusted)
             self._unchecked.pop()
         self.tensors.require_unchanged()
 
@@ -52,11 +53,11 @@ class Trust:
             )
         self.require_safe()
 
-    def _check(self, case: Case) -> None:
+    def _check(self, case: Case, is_trusted: bool) -> None:
         if callable(case.settings.backend):  # the caller's own, or a stand-in
             case = replace(case, settings=replace(case.settings, backend="eager"))
-        if not self.is_given and (objections := allowlist.objections(case)):
-            raise _needs_trust(objections[0].rstrip("."))
+        if not is_trusted and (objections := allowlist.objections(case)):
+            raise needs_trust(f"it is more than tensor operators ({objections[0].rstrip('.')})")
         self.tensors.require(blobs_in(case.values))
 
 
@@ -67,8 +68,8 @@ def _case_in(event: Reached | Tried) -> Case | None:
     return event.attempt.candidate() if can_be_chased else None  # type: ignore[union-attr]
 
 
-def _needs_trust(reason: str) -> GraphminError:
+def needs_trust(reason: str) -> GraphminError:
     return GraphminError(
-        f"This run can be viewed, but not run: {reason}. If you know where it came from, load it "
-        "with trust=True."
+        f"This run was not saved by you on this machine, and {reason}. It can be viewed, but not "
+        "run. If you know where it came from, load it with trust=True."
     )

@@ -36,6 +36,10 @@ class Blob:
             write_whole(folder / key, view)
         return blob
 
+    @staticmethod
+    def holding(content: bytes) -> "Blob":
+        return Blob(hashlib.sha256(content).hexdigest()[:KEY_LENGTH], len(content), content)
+
     @property
     def is_whole(self) -> bool:
         """Reads the whole file, to compare it with the hash that names it."""
@@ -78,6 +82,10 @@ class Blob:
         file = folder / self.key
         saved = replace(self, content=file)
         if not (file.exists() if self.content == file else saved.is_whole):
+            with contextlib.suppress(OSError):  # a record and its runs share large files
+                if isinstance(self.content, Path) and self.nbytes > LARGEST_IN_MEMORY:
+                    file.hardlink_to(self.content)
+                    return saved
             storage = self.storage()
             write_whole(file, _view(storage))
         return saved if self.nbytes > LARGEST_IN_MEMORY else self

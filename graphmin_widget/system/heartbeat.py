@@ -7,39 +7,45 @@ import time
 from pathlib import Path
 from typing import NamedTuple
 
-_LAYOUT = struct.Struct("qqqd")
+_LAYOUT = struct.Struct("qqqqd")
+_COUNTS = struct.Struct("qqqq")
 
 
 class Activity(enum.IntEnum):
-    OTHER = 0  # graphmin's own work
-    SCRIPT = 1  # the user's script, outside any compiled call
-    CALL = 2  # a compiled call, outside its graphs
-    COMPILE = 3
-    FORWARD = 4
-    BACKWARD = 5
-    CHECK = 6  # the watcher's comparison, in the middle of the script
+    PROGRAM = 0  # outside any compiled call
+    CALL = 1  # a compiled call, outside its graphs
+    COMPILE = 2
+    FORWARD = 3
+    BACKWARD = 4
+    CHECK = 5  # the watcher's comparison
+    EXPORT = 6
+    COMMUNICATING = 7  # a graph's forward run, which may be waiting for another process
 
 
 class Beat(NamedTuple):
-    activity: Activity
-    event: int = 0  # calls, compiles and graph runs are numbered together, from 1
+    activity: Activity = Activity.PROGRAM
     call: int = 0
+    nth: int = 0  # among the calls of its function
+    graph: int = 0  # the process numbers its graphs from 1
     since: float = 0.0
 
 
 class Heartbeat:
     def __init__(self, file: Path | None = None) -> None:
-        """Every process that opens `file` sees the same beat. Without one, it is private."""
+        """Without `file`, no other process can read it."""
         if file is None:
-            self._memory = mmap.mmap(-1, _LAYOUT.size)
+            self._memory = mmap.mmap(-1, _LAYOUT.size + _COUNTS.size)
             return
         with file.open("a+b") as opened:
-            opened.truncate(_LAYOUT.size)
-            self._memory = mmap.mmap(opened.fileno(), _LAYOUT.size)
+            opened.truncate(_LAYOUT.size + _COUNTS.size)
+            self._memory = mmap.mmap(opened.fileno(), _LAYOUT.size + _COUNTS.size)
 
-    def write(self, beat: Beat) -> None:
-        self._memory[:] = _LAYOUT.pack(beat.activity, beat.event, beat.call, time.time())
+    def write(self, beat: Beat, counts: tuple[int, int, int, int]) -> None:
+        self._memory[:] = _LAYOUT.pack(*beat[:4], time.time()) + _COUNTS.pack(*counts)
 
-    def read(self) -> Beat:
-        activity, *rest = _LAYOUT.unpack(self._memory)
-        return Beat(Activity(activity), *rest)
+    @staticmethod
+    def read(file: Path) -> tuple[Beat, tuple[int, ...]]:
+        if len(content := file.read_bytes()) != _LAYOUT.size + _COUNTS.size:
+            raise ValueError("It has not been written yet.")
+        activity, *rest = _LAYOUT.unpack_from(content)
+        return Beat(Activity(activity), *rest), _COUNTS.unpack_from(content, _LAYOUT.size)

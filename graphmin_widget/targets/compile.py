@@ -1,12 +1,13 @@
 """`torch.compile`, with any backend."""
 
 import contextlib
+import threading
 from collections.abc import Callable, Collection, Iterator
 from dataclasses import dataclass
 
 import torch
 
-from graphmin_widget._torch import compiler_output, compiler_steps, config, graph_breaks
+from graphmin_widget._torch import compiler_output, compiler_steps, config, dynamo_events
 from graphmin_widget._torch.compiler_steps import Step
 from graphmin_widget.case.literals import Printer
 from graphmin_widget.case.settings import Settings
@@ -47,6 +48,7 @@ def _uses_cuda_graphs(settings: Settings) -> bool:
 
 class Compile(Target):
     uses_dynamo = True
+    routes = ("dynamo", "eager", "again", "whole", "source")
     first_period: Period = "run"  # only Inductor reports its progress
 
     def __init__(self, settings: Settings, check: Check) -> None:
@@ -73,10 +75,15 @@ class Compile(Target):
 
     @contextlib.contextmanager
     def compiling(self, enter: Callable[[Period], None], emit: Emit) -> Iterator[None]:
+        def tell(event: dynamo_events.DynamoEvent) -> None:
+            if event.kind != "recompile" and threading.get_ident() == thread:
+                emit(GraphBroke(event.reason.strip().partition("\n")[0]))
+
+        thread = threading.get_ident()  # the user may be compiling too
         enter(self.first_period)
         with (
-            config.patched(config.ALWAYS_COMPILE),
-            graph_breaks.noticed(lambda reason: emit(GraphBroke(reason))),
+            config.patched(config.ALWAYS_COMPILE | self.config_for_check()),
+            dynamo_events.noticed(tell),
         ):
             yield
 

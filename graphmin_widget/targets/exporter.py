@@ -28,15 +28,21 @@ from graphmin_widget.runtime.observation import Observation
 from graphmin_widget.runtime.program import Program
 from graphmin_widget.targets.target import EAGER_STAGE, Stage, Target, indented
 
-EXPORT_OPTIONS = ("strict", "prefer_deferred_runtime_asserts_over_guards")
+EXPORT_OPTIONS = (
+    "strict",
+    "prefer_deferred_runtime_asserts_over_guards",
+    "preserve_module_call_signature",
+)
 RUNS_WITH_STATE = 3
 _STATE = ("parameter", "buffer", "attribute")
 Hook = tuple[Any, str]  # an object, and the name of its function
 
 
 class Exporter(Target):
-    takes_modules = False
+    exports, takes_modules = True, False
+    routes = ("export", "source")
     issue_tag = "export"
+    may_ignore_guards = False  # it gives a result for a size that export has ruled out
     keeps_state = True  # what the module changes in itself, or in its inputs, lasts
 
     def deploy_lines(self, printer: Printer, arguments: str) -> list[str]:
@@ -67,7 +73,7 @@ class Exporter(Target):
         example = _tuple(_example(text, dims[text], scale) for text in passed)
         # Only what the graph changes in place has to be copied.
         fresh = (f"{t}.clone()" if v.owner in case.written else t for t, v in passed.items())
-        body = [f"_model = _deploy({kind}({', '.join(state)}), {example})"]
+        body = [f"_model = _deploy({kind}({', '.join(state)}).eval(), {example})"]
         if (runs := self.runs_per_call(case)) > 1:
             body += [f"for _ in range({runs - 1}):", f"    _model({', '.join(fresh)})"]
         lines = [

@@ -49,6 +49,9 @@ class Inductor(Compile):
             and config.is_known(path := f"torch._inductor.config.{key}")
         }
 
+    def config_for_check(self) -> dict[str, Any]:
+        return {"torch._inductor.config.fallback_random": True} if self.check.same_draws else {}
+
     def config_to_compile_afresh(self) -> dict[str, Any]:
         return {
             "torch._inductor.config.fx_graph_cache": False,

@@ -23,7 +23,7 @@ class Onnx(Exporter):
     name = "ONNX Runtime"
     issue_tag = "ONNX"
     packages = ("onnx", "onnxscript", "onnxruntime")
-    keeps_state = False
+    keeps_state, may_ignore_guards = False, True
 
     @staticmethod
     def applies(settings: Settings, check: Check) -> bool:

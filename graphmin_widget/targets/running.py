@@ -11,7 +11,7 @@ import torch
 from graphmin_widget._torch.inductor_progress import PastTheFailure
 from graphmin_widget.case.case import Case
 from graphmin_widget.case.graph import Facts
-from graphmin_widget.checks import comparison, exceptions, nonfinite, warning_capture
+from graphmin_widget.checks import exceptions, mismatches, nonfinite, properties, warning_capture
 from graphmin_widget.checks.failure import PERIODS, Failure, Kind, Period
 from graphmin_widget.checks.report import Emit, Entered
 from graphmin_widget.runtime import accelerators
@@ -31,6 +31,12 @@ class Plan:
     runs: int = 1  # a graph that passes is run again, without compiling, up to this many times
     seconds_to_rerun: float = 0
     repeat: int = 0  # how many times the same case has been tried before
+    chased: Failure | None = None
+
+    @property
+    def compares_properties(self) -> bool:
+        """A cut returns values whose strides nobody was promised, so only when they are chased."""
+        return not self.chased or bool(self.chased.difference and self.chased.difference.aspect)
 
 
 @dataclass(frozen=True)
@@ -67,6 +73,9 @@ class CaseRun:
         self._compiled: Callable[..., Any] | None = None
         self._expected: Observation | None = None
         self._seconds_to_run = 0.0  # an estimate
+        self._properties: list[properties.Properties] = []  # of each run
+        if plan.compares_properties and target.uses_dynamo:
+            self._program.on_run = self._note_properties
 
     def failures(self) -> list[Failure]:
         with self._program.loaded(), contextlib.suppress(PastTheFailure):
@@ -100,7 +109,7 @@ class CaseRun:
                     self._seconds_to_run = time.monotonic() - start
             except Exception as error:
                 error = accelerators.first_error(error, program.case.settings.device)
-                return [exceptions.describe(error, self._during, program)]
+                return self._raised(exceptions.describe(error, self._during, program))
         # Outside the `try`, so that a fault in comparing is never taken for the user's.
         if "nan" in kinds:
             found = nonfinite.find(program.case, actual, self._target.check.allows_masks)
@@ -109,10 +118,29 @@ class CaseRun:
             return found
         if "mismatch" in kinds and self._expected is not None:
             case, target = program.case, self._target
-            return comparison.find(
-                case, self._expected, actual, target.check, target.runs_per_call(case)
-            )
+            runs = target.runs_per_call(case)
+            found = mismatches.in_values(case, self._expected, actual, target.check, runs)
+            if self._properties:
+                found += mismatches.in_properties(case, self._properties[0], self._properties[-1])
         return found
+
+    def _raised(self, failure: Failure) -> list[Failure]:
+        may_be_missing = self._target.compiles and "missing_error" in self._plan.kinds
+        if may_be_missing and failure.during == "eager" and not failure.is_fatal:
+            try:
+                self._run_compiled()
+            except Exception:
+                self._during = "eager"
+                return [] if self._plan.kinds == ("missing_error",) else [failure]
+            return [exceptions.as_missing(failure), failure]
+        return [failure]
+
+    def _note_properties(self, seen: Observation) -> None:
+        single = {key: values[0] for key, values in seen.items() if len(values) == 1}
+        named = (
+            {n: v for (p, n), v in single.items() if p == place} for place in ("output", "input")
+        )
+        self._properties[1:] = [properties.of(*named)]
 
     def _reference(self) -> Observation | None:
         """A compiled graph can fit where eager mode does not, and that is no bug."""

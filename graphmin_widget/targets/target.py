@@ -60,6 +60,8 @@ class Target:
     compiles = True
     uses_dynamo = False
     uses_inductor = False
+    exports = False  # it takes a module, its example inputs and `dynamic_shapes`
+    routes: tuple[str, ...] = ("dynamo", "eager", "again")  # of `finding/plan.py`
     takes_modules = True  # as arguments of `fn`
     compares_devices = False  # its reference is the CPU, and not eager mode
     packages: tuple[str, ...] = ()  # besides torch, that it needs
@@ -68,6 +70,10 @@ class Target:
 
     def __init__(self, settings: Settings, check: Check) -> None:
         self.settings, self.check = settings, check
+
+    @property
+    def needs_warm_up(self) -> bool:
+        return self.uses_dynamo or self.exports
 
     @staticmethod
     def applies(settings: Settings, check: Check) -> bool:
@@ -124,6 +130,10 @@ class Target:
         return {}
 
     # Printing.
+
+    def config_for_check(self) -> dict[str, Any]:
+        """The config entries that the check relies on, so that no edit may drop them."""
+        return {}
 
     def config_to_compile_afresh(self) -> dict[str, Any]:
         """The config entries that make a script compile instead of loading from a cache."""

@@ -1,1 +1,1 @@
-"""Checks each compiled graph while the user's program runs, and keeps the runs that go wrong."""
+"""The recorder checks each compiled graph as a program runs, and appends what it sees."""

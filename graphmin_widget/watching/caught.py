@@ -1,116 +1,135 @@
-"""`with capture() as caught:` watches a block, and keeps the compiled run that goes wrong."""
+"""`with capture() as caught:` records a block of this process."""
 
 import contextlib
+import os
+import shutil
 import sys
 import traceback
+import weakref
+from dataclasses import dataclass, field
+from pathlib import Path
 from types import TracebackType
 
-from graphmin_widget._torch import compiled, tracebacks
-from graphmin_widget.capturing.call import Call
-from graphmin_widget.checks import device_faults, exceptions
-from graphmin_widget.checks.failure import Failure
-from graphmin_widget.errors import GraphminError
+from graphmin_widget.checks import device_faults
+from graphmin_widget.history.watched import ABOUT_SPEED, Finding, listing
+from graphmin_widget.record.events import Seen, Started
+from graphmin_widget.record.process import ProcessWriter
+from graphmin_widget.record.record import Record
 from graphmin_widget.runtime import accelerators
-from graphmin_widget.watching.program_report import LastCall, ProgramReport
-from graphmin_widget.watching.sighting import Sighting
-from graphmin_widget.watching.watcher import Orders, Stop, Watcher
+from graphmin_widget.storage.run_folder import RunFolder
+from graphmin_widget.watching.news import Announcer, news
+from graphmin_widget.watching.options import Stop, WatchOptions
+from graphmin_widget.watching.watcher import Watcher
+
+
+@dataclass(frozen=True, repr=False)
+class CaughtFinding(Finding):
+    """It goes wherever `caught` does."""
+
+    caught: "Caught | None" = field(default=None, compare=False)
+    number: int = 0
 
 
 class Caught:
-    """What went wrong in a `capture()` block. Pass it to `debug` or `minimize`.
+    """What happened in a `capture()` block. Pass it to `debug` or `minimize`.
 
-    `error` is the exception from a compiled call that ended the block, or None.
+    `findings` lists what was found, in order. `error` is the exception from a compiled call that
+    ended the block, or None.
     """
 
-    def __init__(self, announces: bool = True, orders: Orders | None = None) -> None:
-        self._announces, self._orders = announces, orders or Orders()
+    def __init__(self, announces: bool = True, options: WatchOptions | None = None) -> None:
+        self._announces, self._options = announces, options or WatchOptions()
         self.error: Exception | None = None
-        self._report: ProgramReport | None = None
-        self._stack = contextlib.ExitStack()
+        self._prepare()
+
+    def _prepare(self) -> None:
+        """The run folder is made only once there is something to lose."""
+        self.folder = folder = RunFolder(None)
+        self._writer = writer = ProcessWriter(folder.record, folder.prepare)
+        self.record = Record(folder.record, True, writer)
+        self._watcher: Watcher | None = None
+        weakref.finalize(self.record, _discard_if_healthy, folder, writer, os.getpid())
 
     def __enter__(self) -> "Caught":
-        self._watcher, self.error = Watcher(self._orders, _say), None
-        self._stack.enter_context(self._watcher.watching())
+        if self._writer.events:
+            self._prepare()
+        self._writer.append(Started(os.getpid()))
+        self._watcher, self.error = _BlockWatcher(self._options, self._writer), None
+        self._watcher.announcer = Announcer(self.record) if self._announces else None
+        self._watcher.open()
         return self
 
     def __exit__(
         self, kind: object, error: BaseException | None, trace: TracebackType | None
     ) -> bool:
-        self._stack.close()
-        watcher = self._watcher
-        del self._watcher
-        in_backward = bool(watcher.in_backward) and tracebacks.passes_through_backward(trace)
-        is_compiled = in_backward or tracebacks.passes_through_compiled_code(trace)
-        is_compiled |= watcher.exports.has_seen_one and tracebacks.passes_through_export(trace)
-        if isinstance(error, Exception) and is_compiled and watcher.tally.calls:
+        watcher, self._watcher = self._watcher, None
+        assert watcher
+        watcher.is_stopped |= isinstance(error, KeyboardInterrupt)
+        watcher.close(error)
+        if isinstance(error, Exception) and watcher.came_from_compiled_code(error):
             self.error = error
-        self._report = report = _report_of(watcher, error, self.error is not None)
         if self.error and self._announces:
             traceback.print_exception(self.error)
         if self._announces and accelerators.is_this_process_poisoned():
             _say(device_faults.RESTART)
-        elif self._announces and (news := report.news()):
-            _say(f"{news}\nOpen it with graphmin_widget.debug(caught).")
+        elif self._announces and (text := self.news):
+            _say(f"{text}\nOpen it with graphmin_widget.debug(caught).")
+        if self._announces and (slow := [f for f in self.findings if f.kind in ABOUT_SPEED]):
+            _say(
+                listing(
+                    self.findings,
+                    f"To shrink one: graphmin_widget.debug(caught.findings[{self.findings.index(slow[0])}])",
+                )
+            )
         return self.error is not None or isinstance(error, Stop)
 
     @property
-    def failure(self) -> Failure | None:
-        return exceptions.describe(self.error, "run") if self.error else None
+    def findings(self) -> list[Finding]:
+        found = enumerate((entry.finding for entry in self.record.entries()), 1)
+        return [CaughtFinding(**vars(finding), caught=self, number=n) for n, finding in found]
 
     @property
-    def has_calls(self) -> bool:
-        return bool(self._report and self._report.last_calls)
+    def news(self) -> str:
+        """A line on what went wrong, or "" if nothing did."""
+        text = news(self.record)
+        saved = self._writer.problem or f"It is saved in {self.folder.path}."
+        return text and f"{text} {saved}"
 
-    @property
-    def calls(self) -> list[Call]:
-        return [last.call for last in self.report.last_calls]
+    def folder_for(self, run_dir: Path | None, finding: int | None) -> RunFolder:
+        """Where a new search is saved: with the record, unless that place is taken."""
+        if self.findings and not run_dir:
+            self._writer.save()
+        folder = self.folder if finding is None else self.folder.of_finding(finding)
+        is_free = not (folder.has_records or folder.is_claimed or folder.has_another_writer)
+        return folder if is_free and not run_dir else RunFolder(run_dir)
 
-    @property
-    def report(self) -> ProgramReport:
-        if not (self._report and self.has_calls):
-            raise GraphminError(
-                "Nothing was compiled or exported inside the `with capture()` block. "
-                "Put the failing step inside it, or pass the model and its inputs to debug()."
-            )
-        return self._report
+    def stop(self) -> None:
+        """Ends the block at its next compiled call. Any thread may call it."""
+        if watcher := self._watcher:
+            watcher.is_stopped = True
 
 
-def _report_of(watcher: Watcher, error: BaseException | None, is_compiled: bool) -> ProgramReport:
-    inspector, recent, shapes = (
-        watcher.inspector,
-        watcher.recent.latest_first,
-        compiled.seen_shapes(),
-    )
-    failure = exceptions.describe(error, "run") if isinstance(error, Exception) else None
-    sightings = inspector.sightings
-    if watcher.stopped_at:
-        sightings = [watcher.stopped_at]
-        recent = [each for each in recent if each.moment.call == watcher.stopped_at.moment.call]
-    elif watcher.orders.before_call and isinstance(error, Stop):
-        recent = recent[:1]
-    elif is_compiled and failure and isinstance(error, Exception):
-        if tracebacks.passes_through_backward(error.__traceback__):
-            for each in recent:  # backward runs through every function
-                each.ran_backward = True
-            if run := watcher.in_backward:
-                sightings.insert(0, Sighting.of_error(error, run.moment, run.cases))
-        else:
-            recent = recent[:1]
-            sightings.sort(key=lambda each: not (each.failure and each.failure.is_same_as(failure)))
-    is_checked = not watcher.orders.before_call
-    return ProgramReport(
-        watcher.tally.watched(),
-        watcher.orders.check,
-        tuple(sightings),
-        tuple(inspector.random_samples),
-        tuple(LastCall(r.moment, r.call(shapes), r.is_covered and is_checked) for r in recent),
-        failure,
-        is_compiled,
-        inspector.nans.arrival,
-        isinstance(error, Stop),
-        watcher.has_recompiled,
-        watcher.orders.script,
-    )
+class _BlockWatcher(Watcher):
+    announcer: Announcer | None = None
+
+    def before_call(self) -> None:
+        if self.announcer and (text := self.announcer.progress()):
+            _say(text)
+
+
+def _discard_if_healthy(folder: RunFolder, writer: ProcessWriter, pid: int) -> None:
+    """A healthy export was saved only so that it could be checked."""
+    seen = [each for each in writer.all(Seen) if not each.is_doubtful]
+    is_healthy = all(each.finding.kind in ABOUT_SPEED for each in seen)
+    if (
+        writer.is_saved
+        and is_healthy
+        and pid == os.getpid()
+        and not any(folder.path.glob("**/original.py"))
+    ):
+        shutil.rmtree(folder.path, ignore_errors=True)
+        with contextlib.suppress(OSError):
+            folder.path.parent.rmdir()
 
 
 def _say(text: str) -> None:

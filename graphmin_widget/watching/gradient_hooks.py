@@ -13,8 +13,9 @@ import torch
 
 from graphmin_widget._torch import autograd_graph
 from graphmin_widget._torch.tensors import version
+from graphmin_widget.watching.options import Unwatchable
 from graphmin_widget.watching.replica import Gradients
-from graphmin_widget.watching.watched_graph import Unwatchable
+from graphmin_widget.watching.tape import Tape
 
 Edge = tuple[Any, int]  # an autograd node, and which of its gradients
 
@@ -25,6 +26,7 @@ class Flow:
 
     seeds: Gradients = field(default_factory=dict)  # by output
     inputs: dict[int, torch.Tensor | None] = field(default_factory=dict)
+    tape: Tape = field(default_factory=Tape)
     is_whole: bool = True  # False if some gradient may have gone around our hooks
 
 
@@ -45,7 +47,8 @@ class GradientHooks:
         needy = {i: a for i, a in enumerate(arguments) if getattr(a, "requires_grad", False)}
         self._leaves = {id(a): i for i, a in needy.items() if a.is_leaf}
         self._edges = {_edge(a): i for i, a in needy.items() if not a.is_leaf}
-        self._flow, self._has_started, self._nodes_left = Flow(), False, 0
+        self._flow, self._has_started, self._nodes_left, self._nodes = Flow(), False, 0, 0
+        self._keeps_graph = self._has_created_graph = self._is_twice_differentiated = False
         self._views: list[tuple[torch.Tensor, int]] = []
         self._callbacks: tuple[Callable[[], None], Callable[[Flow], None]] | None = None
 
@@ -55,8 +58,9 @@ class GradientHooks:
         outputs: list[Any],
         on_start: Callable[[], None],
         on_finish: Callable[[Flow], None],
+        tapes: bool,
     ) -> None:
-        """Only the first backward pass through the run is reported."""
+        """With `tapes`, the calls of each pass that cannot be repeated are recorded."""
         edges, self._edges = self._edges, {}
         if any(_edge(arguments[index]) != edge for edge, index in edges.items()):
             raise Unwatchable("change an input that needs a gradient, in their backward pass")
@@ -66,13 +70,18 @@ class GradientHooks:
                 made.setdefault(_edge(value), index)
                 if autograd_graph.is_view(value):
                     self._views.append((value.detach(), version(value)))
-        hooked = self._routes(made, edges)
-        self._callbacks, self._nodes_left = (on_start, on_finish), len(hooked)
+        found = self._routes(made, edges)
+        hooked = {node: r for node, r in found.items() if r.outputs or r.inputs or r.inner}
+        self._callbacks, self._nodes = (on_start, on_finish), len(hooked)
+        for node in found if tapes else ():
+            node.register_hook(partial(_untraced, self._untape))
         for node, routes in hooked.items():
             if routes.outputs:
                 node.register_prehook(partial(_untraced, self._start))
             needs = {slot: node.next_functions[slot][0] for slot in routes.inputs}
             node.register_hook(partial(_untraced, self._collect, routes, needs))
+        for node in found if tapes else ():
+            node.register_prehook(partial(_untraced, self._tape))
 
     def _routes(self, made: dict[Edge, int], edges: dict[Edge, int]) -> dict[Any, _Routes]:
         found = {node: _Routes() for node, _ in made}
@@ -96,18 +105,28 @@ class GradientHooks:
                     if later not in found:
                         found[later] = _Routes()
                         waiting.append(later)
-        return {node: r for node, r in found.items() if r.outputs or r.inputs or r.inner}
+        return found
+
+    def _tape(self, _: Any) -> None:
+        """If the node raises, autograd itself puts the thread's modes back."""
+        self._flow.tape.begin()
+
+    def _untape(self, *_: Any) -> None:
+        self._flow.tape.end()
 
     def _start(self, _: Any) -> None:
         if self._callbacks and not self._has_started:
-            self._has_started = True
+            self._has_started, self._nodes_left = True, self._nodes
+            self._keeps_graph = autograd_graph.keeps_graph()
+            self._is_twice_differentiated = self._has_created_graph
+            self._has_created_graph |= torch.is_grad_enabled()
             autograd_graph.after_backward(partial(_untraced, self._finish))
             self._callbacks[0]()
 
     def _collect(
         self, routes: _Routes, needs: dict[int, Any], passed_on: Any, received: Any
     ) -> None:
-        if not self._callbacks:
+        if not self._has_started:
             return
         flow = self._flow
         for slot, index in routes.outputs.items():
@@ -123,12 +142,15 @@ class GradientHooks:
             self._finish()
 
     def _finish(self) -> None:
-        callbacks, flow, views = self._callbacks, self._flow, self._views
-        self._callbacks, self._flow, self._views = None, Flow(), []
-        if callbacks:
-            # After an in-place change, a view's gradient goes straight to its base.
-            flow.is_whole = all(version(view) == then for view, then in views)
-            callbacks[1](flow)
+        if not (self._has_started and (callbacks := self._callbacks)):
+            return
+        flow, self._flow, self._has_started = self._flow, Flow(), False
+        # After an in-place change, a view's gradient goes straight to its base.
+        flow.is_whole = all(version(view) == then for view, then in self._views)
+        flow.is_whole &= not self._is_twice_differentiated
+        if not self._keeps_graph:
+            self._callbacks, self._views = None, []
+        callbacks[1](flow)
 
 
 def _edge(tensor: torch.Tensor) -> Edge:

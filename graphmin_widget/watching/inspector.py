@@ -1,130 +1,266 @@
-"""Checks each run of a graph against its replica, and ranks what goes wrong."""
+"""Checks each run of a graph against its replica, and reports what goes wrong."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any
+
+import torch
 
 from graphmin_widget.case.case import Case
-from graphmin_widget.checks import comparison
+from graphmin_widget.case.structure import leaves
+from graphmin_widget.checks import comparison, device_faults, exceptions, properties
 from graphmin_widget.checks.check import Check
+from graphmin_widget.checks.comparison import Mismatch
+from graphmin_widget.checks.failure import Difference, Failure
+from graphmin_widget.history.evidence import Evidence
 from graphmin_widget.history.watched import Moment
-from graphmin_widget.watching import gaps, mismatches
-from graphmin_widget.watching.mismatches import Judge
-from graphmin_widget.watching.nan_trail import NanTrail, Taint, is_scaler_overflow, taint_of
+from graphmin_widget.record.coverage import Coverage
+from graphmin_widget.watching import perturbation
+from graphmin_widget.watching.findings import Findings, line_in, line_of_error
+from graphmin_widget.watching.judge import Judge
+from graphmin_widget.watching.nan_trail import (
+    NanSource,
+    NanTrail,
+    Taint,
+    is_scaler_overflow,
+    taint_of,
+)
+from graphmin_widget.watching.options import Unwatchable
 from graphmin_widget.watching.replica import Key, Results
-from graphmin_widget.watching.sighting import Run, Sighting
-from graphmin_widget.watching.tally import Tally
+from graphmin_widget.watching.run import Run
+from graphmin_widget.watching.screening import Measure, Screen
 from graphmin_widget.watching.watched_graph import WatchedGraph
 
-# Each of these holds a copy of a graph's inputs.
-_MOST_FAULTS = 3
-_MOST_RANDOM_GRAPHS = 4
+_RUNS_WITH_PROPERTIES = 2  # they follow from the graph, and not from the values
 
 
 @dataclass
 class _Notes:
     judge: Judge
-    is_faulty: bool = False
-    random: set[Key] | None = None  # the forward results that depend on random numbers
-    ran_backward: bool = False
+    runs: int = 0  # that eager mode finished
+    has_agreed: bool = False
+    faults: dict[bool, str] = field(default_factory=dict)  # the findings' keys, by `in_backward`
 
 
-@dataclass
 class Inspector:
-    check: Check
-    tally: Tally = field(default_factory=Tally)
-    nans: NanTrail = field(default_factory=NanTrail)
-    faults: list[Sighting] = field(default_factory=list)  # of the compiler, in order
-    _graphs: dict[WatchedGraph, _Notes] = field(default_factory=dict)
-    _samples: dict[WatchedGraph, tuple[Moment, Case]] = field(default_factory=dict)
-
-    @property
-    def sightings(self) -> list[Sighting]:
-        """The compiler's faults come first, since a user's NaN can be intended or harmless."""
-        return [*self.faults, *filter(None, [self.nans.source]), *self.nans.doubtful]
-
-    @property
-    def random_samples(self) -> list[tuple[Moment, Case]]:
-        """The first run of graphs that draw random numbers. Only a worker can check those."""
-        samples = []
-        for graph, (moment, case) in self._samples.items():
-            settings = replace(case.settings, backward=self._graphs[graph].ran_backward)
-            samples.append((moment, replace(case, settings=settings)))
-        return samples
+    def __init__(self, check: Check, coverage: Coverage, findings: Findings) -> None:
+        self._check, self._coverage, self._findings = check, coverage, findings
+        self._graphs: dict[WatchedGraph, _Notes] = {}
+        self.nans = NanTrail(lambda run, check: self._evidence(run, check, None))
+        self.has_sure_fault = False  # of the compiler, and of the kind that was asked for
+        self._reported_nan: NanSource | None = None
 
     def saw_error(
-        self, error: Exception, moment: Moment, cases: Callable[[], tuple[Case, ...]]
+        self,
+        error: Exception,
+        moment: Moment,
+        cases: Callable[[Path | None], tuple[Case, ...]],
+        **flags: bool,
     ) -> None:
         """The program may catch the error and go on, so the values are copied now."""
-        sighting = Sighting.of_error(error, moment, ())
-        if len(self.faults) < _MOST_FAULTS and all(f.what != sighting.what for f in self.faults):
-            self.faults.append(replace(sighting, cases=cases()))
+        failure = exceptions.describe(error, "run")
+        self._findings.add(
+            "exception",
+            failure.title,
+            failure.text,
+            line_of_error(error),
+            moment,
+            lambda: self._findings.evidence(Check(("exception",)), failure, cases),
+            **flags,
+        )
 
-    def inspect(self, run: Run, actual: Results) -> None:
-        notes = self._notes(run.replica.graph)
-        notes.ran_backward |= run.moment.in_backward
-        random = self._random_keys(run, notes, actual)
-        compared = {key: value for key, value in actual.items() if key not in random}
-        has_taint = bool(taint_of(actual[key] for key in random))
-        if random:
-            self.tally.count_unchecked("results that depend on random numbers, apart from NaN")
-            if not (compared or has_taint):
-                self.nans.saw_none(run)
-                return
-        replica = run.replica
-        expected = replica.results() if run.seeds is None else replica.gradients(run.seeds)
-        measures = gaps.measured(expected, compared)
-        if has_taint or not all(measure.is_finite for measure in measures.values()):
-            if is_scaler_overflow(run):
-                self.nans.saw_overflow(run)
-                self.tally.count_unchecked("float16 gradients that overflowed, as a scaler expects")
-                return
-            made, in_eager = taint_of(actual.values()), taint_of(expected.values())
-            if made and (has_taint or in_eager == made):
-                self.nans.saw(run, actual, in_eager == made)
-            if made > Taint.MASK and in_eager > Taint.MASK:
-                # Correct kernels spread NaN to different elements, so nothing more can be said.
-                self.tally.count_unchecked("results that are not finite in eager mode either")
-                return
-        else:
-            self.nans.saw_none(run)
-        if measures:
-            self.tally.count_run(run.moment, measures)
-            self._judge(run, notes, expected, compared, measures)
+    def forward(self, run: Run, inputs: Sequence[Any], outputs: list[Any]) -> None:
+        replica, notes = run.replica, self._notes(run.replica.graph)
+        replica.tape.finish()
+        if run.is_random and replica.graph.is_sharded and replica.graph.settings.device != "cpu":
+            raise Unwatchable(
+                "draw random numbers for a DTensor, which moves the device's generator"
+            )
+        try:
+            their_inputs, their_outputs, expected = replica.forward()
+        except Exception as error:
+            return self._eager_raised(run, notes, error)
+        notes.runs += 1
+        screen = Screen(
+            replica.results(inputs, outputs) | replica.arguments, replica.graph.tolerance
+        )
+        for key, value in expected.items():
+            screen.add(key, value)
+        if notes.runs <= _RUNS_WITH_PROPERTIES:
+            self._compare_properties(run, (their_outputs, their_inputs), (outputs, inputs))
+        del expected, their_inputs, their_outputs
+        if share := replica.tape.odd_mask():
+            mismatch = Mismatch("share", Difference("output", ""), share)
+            self._report(run, mismatch.failure("a dropout mask"), ("output", 0))
+        return self._judge(run, notes, screen)
+
+    def backward(self, run: Run, gradients: dict[int, torch.Tensor | None]) -> None:
+        replica, notes = run.replica, self._notes(run.replica.graph)
+        assert run.backward
+        if any(
+            getattr(v, "requires_grad", False)
+            for _, result in replica.own_results
+            for v in leaves(result)
+        ):
+            raise Unwatchable("call an allow_in_graph function, in their backward pass")
+        run.backward.tape.finish()
+        screen = Screen({("gradient", i): v for i, v in gradients.items()}, replica.graph.tolerance)
+
+        def add(key: Key, value: Any) -> None:
+            screen.actual |= {key: replica.arguments[key]} if key[0] == "argument" else {}
+            screen.add(key, value)
+
+        try:
+            replica.backward(run.backward, add)
+        except Unwatchable:
+            replica.graph.needs_backward_tape = True  # that may be all that it lacks
+            raise
+        except Exception as error:
+            if "modified by an inplace operation" not in str(error):
+                raise
+            return self._eager_raised(run, notes, error)
+        return self._judge(run, notes, screen)
+
+    def report_nans(self, is_over: bool = False) -> None:
+        self._coverage.nan_arrival = self.nans.arrival
+        source = self.nans.source
+        if source and source is not self._reported_nan:
+            self._reported_nan = source
+            self._add_nan(source, is_users=source.is_users)
+        for each in self.nans.doubtful if is_over else ():
+            self._add_nan(each, is_users=True, is_doubtful=True)
+
+    def _add_nan(self, source: NanSource, **flags: bool) -> None:
+        title, line = source.what.capitalize().replace("nan", "NaN"), line_in(source.source)
+        self._findings.add("nan", title, "", line, source.moment, lambda: source.evidence, **flags)
 
     def _notes(self, graph: WatchedGraph) -> _Notes:
-        if graph not in self._graphs:
-            self._graphs[graph] = _Notes(Judge(self.check))
-            self.tally.graphs += 1
-        return self._graphs[graph]
+        return self._graphs.get(graph) or self._graphs.setdefault(graph, _Notes(Judge(self._check)))
 
-    def _judge(
-        self,
-        run: Run,
-        notes: _Notes,
-        expected: Results,
-        actual: Results,
-        measures: dict[Key, gaps.Measure],
-    ) -> None:
-        if notes.is_faulty or len(self.faults) == _MOST_FAULTS:
-            return
-        failure = notes.judge.mismatch(run, expected, actual, measures)
-        if not failure:
-            self.tally.count_rounding(expected, actual, measures)
-            return
-        notes.is_faulty = True
-        check = Check(("mismatch",), rtol=self.check.rtol, atol=self.check.atol)
-        what = f"gave {failure.title[0].lower()}{failure.title[1:]}"
-        self.faults.append(Sighting(run.moment, what, check, run.cases, failure))
+    def _eager_raised(self, run: Run, notes: _Notes, error: Exception) -> None:
+        """Only an error of torch's own operators can be the program's. Any other is ours."""
+        is_ours = isinstance(error, Unwatchable | torch.OutOfMemoryError | MemoryError)
+        if (
+            is_ours
+            or not exceptions.is_from_an_operator(error)
+            or device_faults.named_in(str(error))
+        ):
+            raise error
+        failure = exceptions.as_missing(exceptions.describe(error, "eager"))
+        self._report(run, failure, ("", 0), is_sure=notes.runs > 0)
 
-    def _random_keys(self, run: Run, notes: _Notes, actual: Results) -> set[Key]:
+    def _compare_properties(self, run: Run, *runs: tuple[Sequence[Any], Sequence[Any]]) -> None:
         graph = run.replica.graph
-        if run.moment.in_backward:
-            return set(actual) if any(key[0] == "output" for key in notes.random or ()) else set()
-        if notes.random is None and (run.replica.is_random or graph.reads_uninitialised):
-            case = mismatches.surveyed(run.cases[0])
-            random = comparison.random_nodes(case)
-            names = mismatches.names_in(run, case, list(actual))
-            notes.random = {key for key, name in names.items() if name in random}
-            if notes.random and len(self._samples) < _MOST_RANDOM_GRAPHS:
-                self._samples[graph] = run.moment, case
-        return notes.random or set()
+        nodes = [graph.output(index) for index in range(len(runs[0][0]))]
+        found = [
+            properties.of(
+                {node.name: value for node, value in zip(nodes, outputs, strict=True) if node},
+                dict(zip(graph.input_names, inputs, strict=True)),
+            )
+            for outputs, inputs in runs
+        ]
+        for where, details in () if run.replica.own_results else properties.differences(*found):
+            index = next(i for i, node in enumerate(nodes) if node and node.name == where.name)
+            failure = Mismatch(where.aspect, where, details).failure(
+                f"output {index} ({where.name})"
+            )
+            # Strides and aliasing seldom change a program's numbers, so it may go on.
+            self._report(run, failure, ("output", index), is_sure=where.aspect == "requires_grad")
+            return
+
+    def _judge(self, run: Run, notes: _Notes, screen: Screen) -> None:
+        measures, actual, coverage = screen.measures(), screen.actual, self._coverage
+        is_finite = not any(measure.nonfinite for measure in measures.values())
+        if run.replica.graph.reads_uninitialised and (
+            notes.judge.suspects(measures) or not is_finite
+        ):
+            self._require_initialised(run)
+        if is_finite:
+            self.nans.saw_none(run)
+        elif self._is_only_nan(run, actual):
+            measures = {}
+        worst = (1 if measure.gap.odd else measure.gap.worst for measure in measures.values())
+        coverage.count_error(run.moment.call, max(worst, default=0))
+        if not notes.judge.suspects(measures):
+            self._count_rounding(notes, measures)
+        elif known := notes.faults.get(run.moment.in_backward):
+            self._findings.repeat(known)
+        elif found := notes.judge.mismatch(run, actual, measures):
+            failure = self._described(run, actual, *found)
+            # We have not seen on a GPU that we follow Inductor's seeds, until one run agrees.
+            is_sure = notes.has_agreed or not (
+                run.replica.tape.seeds and run.replica.graph.settings.device != "cpu"
+            )
+            notes.faults[run.moment.in_backward] = self._report(run, failure, found[0], is_sure)
+        else:
+            self._count_rounding(notes, measures)
+
+    def _is_only_nan(self, run: Run, actual: Results) -> bool:
+        """Correct kernels spread NaN to different elements, so then nothing more can be said."""
+        if is_scaler_overflow(run):
+            self.nans.saw_overflow(run)
+            return True
+        made, in_eager = taint_of(actual.values()), taint_of(run.again().values())
+        if made and in_eager == made:
+            self.nans.saw(run, actual, in_eager=True)
+            self.report_nans()
+        return made > Taint.MASK and in_eager > Taint.MASK
+
+    def _require_initialised(self, run: Run) -> None:
+        first, second = (run.again(perturbation.with_memory_holding(value)) for value in (0, 1))
+        if any(comparison.plain_difference(second[key], value) for key, value in first.items()):
+            raise Unwatchable("return uninitialised memory")
+
+    def _described(self, run: Run, actual: Results, key: Key, mismatch: Mismatch) -> Failure:
+        (place, index), replica = key, run.replica
+        if place == "argument":
+            return mismatch.failure(f"what is passed to {replica.argument_names[index]}")
+        if place in ("input", "gradient"):
+            name = replica.graph.input_names[index]
+            return mismatch.failure(
+                f"input {name} after the call" if place == "input" else f"the gradient of {name}"
+            )
+        node = replica.graph.output(index)
+        output = f"output {index} ({node.name})" if node else f"output {index}"
+        failure = mismatch.failure(
+            output if place == "output" else f"the forward-mode tangent of {output}"
+        )
+        is_lost = place == "tangent" and actual[key] is None
+        return (
+            replace(failure, title="The compiled call loses its forward-mode tangent")
+            if is_lost
+            else failure
+        )
+
+    def _report(self, run: Run, failure: Failure, key: Key, is_sure: bool = True) -> str:
+        check = Check((failure.kind,), rtol=self._check.rtol, atol=self._check.atol)
+        line = line_in(run.replica.graph.source_near(*key))
+        known = self._findings.add(
+            failure.kind,
+            failure.title,
+            failure.text,
+            line,
+            run.moment,
+            lambda: self._evidence(run, check, failure),
+        )
+        self.has_sure_fault |= is_sure and self._check.wants(failure)
+        return known
+
+    def _evidence(self, run: Run, check: Check, failure: Failure | None) -> Evidence:
+        return self._findings.evidence(check, failure, run.cases, run.is_random)
+
+    def _count_rounding(self, notes: _Notes, measures: dict[Key, Measure]) -> None:
+        notes.has_agreed, rounding = True, self._coverage.rounding
+        for (place, _), measure in measures.items():
+            if measure.largest:
+                group = "gradients" if place == "gradient" else "results"
+                figures = [measure.gap.worst, measure.largest, min(measure.typical, 1e300)]
+                rounding[group] = max(rounding.get(group, figures), figures)
+            if measure.among and place == "output":
+                scores, integers = (
+                    "argmax results over the last dimension",
+                    "integer or boolean results",
+                )
+                what = scores if measure.tolerance.least else integers
+                self._coverage.count_flips(what, int(measure.flips), int(measure.among))

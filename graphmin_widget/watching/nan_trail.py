@@ -2,19 +2,22 @@
 
 import enum
 import math
-from collections.abc import Iterable
-from dataclasses import replace
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, replace
 from typing import Any
 
 import torch
 
+from graphmin_widget._torch.tensors import plain_parts
 from graphmin_widget.checks.check import Check
+from graphmin_widget.history.evidence import Evidence
 from graphmin_widget.history.watched import Moment
 from graphmin_widget.watching.replica import Results
-from graphmin_widget.watching.sighting import Run, Sighting
+from graphmin_widget.watching.run import Run
 from graphmin_widget.watching.watched_graph import WatchedGraph
 
 _SMALLER_SCALE, _LARGER_SCALE = 2.0**-24, 4.0
+_MOST_PENDING = 8  # a program may make and mask a NaN in every call
 
 
 class Taint(enum.IntEnum):
@@ -28,8 +31,21 @@ class Taint(enum.IntEnum):
         return "NaN" if self is Taint.NAN else "infinity"
 
 
+@dataclass(frozen=True)
+class NanSource:
+    """A run that made NaN or infinity."""
+
+    moment: Moment
+    what: str  # completes a sentence about the moment: "made NaN from finite inputs"
+    source: str  # the user's line
+    evidence: Evidence
+    is_users: bool = True  # eager mode does the same
+
+
 def taint_of(values: Iterable[Any]) -> Taint:
-    return max(map(_taint, values), default=Taint.NONE)
+    return max(
+        (_taint(part) for value in values for part in plain_parts(value)), default=Taint.NONE
+    )
 
 
 def _taint(value: Any) -> Taint:
@@ -48,28 +64,33 @@ def _taint(value: Any) -> Taint:
 
 def is_scaler_overflow(run: Run) -> bool:
     """True if float16 gradients are finite with a smaller loss scale, and not with a larger."""
-    seeds = run.seeds
+    seeds = run.backward.seeds if run.backward else {}
     if not seeds or torch.float16 not in run.replica.graph.dtypes or taint_of(seeds.values()):
         return False
 
     def overflows(scale: float) -> bool:
         scaled = {index: seed * scale for index, seed in seeds.items()}
-        return bool(taint_of(run.replica.again(scaled).values()))
+        assert run.backward
+        again = replace(run, backward=replace(run.backward, seeds=scaled)).again()
+        return bool(taint_of(again.values()))
 
     return overflows(_LARGER_SCALE) and not overflows(_SMALLER_SCALE)
 
 
 class NanTrail:
-    def __init__(self) -> None:
-        self.source: Sighting | None = None  # the first that reached a result or a gradient
+    def __init__(self, evidence_of: Callable[[Run, Check], Evidence]) -> None:
+        """It takes the evidence at once, since FSDP frees the weights when the run is over."""
+        self._evidence_of = evidence_of
+        self.source: NanSource | None = None  # the first that reached a result or a gradient
         self.arrival = ""  # where one first came in from code that is not compiled
         self.has_spoiled_weights = False
         # It made one in a value between two graphs, which later code may still mask.
-        self._pending: tuple[Run, Taint, bool] | None = None
-        self._doubtful: dict[tuple[WatchedGraph, bool], Sighting] = {}
+        self._pending: NanSource | None = None
+        self._spare_copies = _MOST_PENDING
+        self._doubtful: dict[tuple[WatchedGraph, bool], NanSource] = {}
 
     @property
-    def doubtful(self) -> list[Sighting]:
+    def doubtful(self) -> list[NanSource]:
         return list(self._doubtful.values())
 
     @property
@@ -86,7 +107,7 @@ class NanTrail:
     def saw(self, run: Run, actual: Results, in_eager: bool) -> None:
         """Some of the run's results are not finite. `in_eager` says that eager mode agrees."""
         replica, made = run.replica, taint_of(actual.values())
-        given = {index: _taint(value) for index, value in enumerate(replica.before)}
+        given = {index: taint_of([value]) for index, value in enumerate(replica.before)}
         weights = (
             given[i] for i, v in enumerate(replica.before) if isinstance(v, torch.nn.Parameter)
         )
@@ -94,7 +115,7 @@ class NanTrail:
         if self.source:
             return
         received = max(given.values(), default=Taint.NONE)
-        from_later = taint_of((run.seeds or {}).values())
+        from_later = taint_of(run.backward.seeds.values() if run.backward else ())
         if received > Taint.MASK:
             name = replica.graph.input_names[max(given, key=given.__getitem__)]
             self._received(run, made, f"{received.word}, in its input {name}")
@@ -102,25 +123,26 @@ class NanTrail:
             self._received(run, made, f"a gradient with {from_later.word}")
         elif made == Taint.NAN or (not received and not replica.graph.has_infinite_constant):
             if run.moment.in_backward:
-                self.source = _sighting(run, made, in_eager)
+                self.source = self._source(run, actual, in_eager)
             elif made == Taint.MASK:
                 self._doubt(run, "made -inf from finite inputs")
-            elif not self._is_pending_in(run.moment):
-                self._pending = run, made, in_eager
+            elif not self._is_pending_in(run.moment) and self._spare_copies:
+                self._spare_copies -= 1
+                self._pending = self._source(run, actual, in_eager)
         # A change to a weight or a buffer is a result too.
         if taint_of(value for key, value in actual.items() if key[0] == "input") > Taint.MASK:
             self._reach(run.moment)
 
     def call_returned(self, moment: Moment, taint: Taint) -> None:
         if taint > Taint.MASK and not self._reach(moment) and not self.arrival:
-            self.arrival = f"Call {moment.call} ({moment.function}) was the first to return it."
+            self.arrival = f"The first to return it was {moment}."
 
     def _is_pending_in(self, moment: Moment) -> bool:
-        return bool(self._pending and self._pending[0].moment.call == moment.call)
+        return bool(self._pending and self._pending.moment.call == moment.call)
 
     def _reach(self, moment: Moment) -> bool:
         if self._pending and self._is_pending_in(moment):
-            self.source, self._pending = self.source or _sighting(*self._pending), None
+            self.source, self._pending = self.source or self._pending, None
         return bool(self.source)
 
     def _received(self, run: Run, made: Taint, what: str) -> None:
@@ -131,22 +153,21 @@ class NanTrail:
             return
         overflows = [each for each in self.doubtful if each.moment.in_backward]
         if overflows and self.has_spoiled_weights:  # no scaler skipped that step
-            self.source = replace(overflows[0], is_doubtful=False)
+            self.source = overflows[0]
         elif made == Taint.NAN:
             self.arrival = f"The first to receive {what}, was {run.moment}."
 
     def _doubt(self, run: Run, what: str) -> None:
         key = run.replica.graph, run.moment.in_backward
         if not self.source and key not in self._doubtful and len(self._doubtful) < 2:
-            self._doubtful[key] = Sighting(
-                run.moment, what, Check(("nan",)), run.cases, is_users=True, is_doubtful=True
-            )
+            evidence = self._evidence_of(run, Check(("nan",)))
+            self._doubtful[key] = NanSource(run.moment, what, key[0].source_near("", 0), evidence)
 
-
-def _sighting(run: Run, made: Taint, in_eager: bool) -> Sighting:
-    has_masks = bool(taint_of(run.replica.before))
-    inputs = "inputs that hold no NaN" if has_masks else "finite inputs"
-    also = ", as it does in eager mode" if in_eager else ""
-    check = Check(("nan",), allows_masks=has_masks)
-    what = f"made {made.word} from {inputs}{also}"
-    return Sighting(run.moment, what, check, run.cases, is_users=in_eager)
+    def _source(self, run: Run, actual: Results, in_eager: bool) -> NanSource:
+        has_masks = bool(taint_of(run.replica.before))
+        inputs = "inputs that hold no NaN" if has_masks else "finite inputs"
+        also = ", as it does in eager mode" if in_eager else ""
+        key = max(actual, key=lambda key: taint_of([actual[key]]))
+        what = f"made {taint_of([actual[key]]).word} from {inputs}{also}"
+        evidence = self._evidence_of(run, Check(("nan",), allows_masks=has_masks))
+        return NanSource(run.moment, what, run.replica.graph.source_near(*key), evidence, in_eager)

@@ -1,357 +1,390 @@
-"""Hooks into compiled calls and their graphs, and hands each run to the `Inspector`."""
+"""Hooks into a process's compiled calls and exports, and appends what happens to its record."""
 
 import contextlib
+import itertools
+import os
+import sys
 import threading
-import time
 import weakref
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass
 from functools import partial
+from pathlib import Path
 from typing import Any
 
 import torch
 from torch import fx
 
-from graphmin_widget._torch import autograd_graph, compiled, graph_hooks
+from graphmin_widget._torch import autograd_graph, compiled, dispatch, dynamo_events, graph_hooks
 from graphmin_widget._torch.pytree import tree_leaves
-from graphmin_widget.capturing.call import Call, overridden
+from graphmin_widget.capturing import source_capture
+from graphmin_widget.capturing.user_call import UserCall
 from graphmin_widget.case.case import Case
-from graphmin_widget.case.settings import Settings
-from graphmin_widget.case.structure import leaves
-from graphmin_widget.checks import device_faults
-from graphmin_widget.checks.check import DEVICE_FAULT, Check
-from graphmin_widget.history.watched import Moment
-from graphmin_widget.runtime import accelerators, global_state
-from graphmin_widget.system.heartbeat import Activity, Beat, Heartbeat
-from graphmin_widget.watching.exports import ExportCall, Exports
-from graphmin_widget.watching.gradient_hooks import Flow, GradientHooks
+from graphmin_widget.checks import device_faults, exceptions
+from graphmin_widget.checks.check import Check
+from graphmin_widget.history.watched import ABOUT_SPEED, Moment
+from graphmin_widget.record.events import Called, Ended, Rebuilt, Sealed
+from graphmin_widget.record.process import ProcessWriter
+from graphmin_widget.runtime import global_state
+from graphmin_widget.system.heartbeat import Activity, Beat
+from graphmin_widget.system.import_hooks import when_imported
+from graphmin_widget.watching import graph_runs
+from graphmin_widget.watching.crash_notes import CrashNotes
+from graphmin_widget.watching.exports import Exports
+from graphmin_widget.watching.findings import Findings
+from graphmin_widget.watching.graph_runs import CompiledGraph
 from graphmin_widget.watching.inspector import Inspector
 from graphmin_widget.watching.nan_trail import Taint, taint_of
-from graphmin_widget.watching.program_report import UserScript
+from graphmin_widget.watching.options import Stop, Unwatchable, WatchOptions
 from graphmin_widget.watching.recent_calls import RecentCall, RecentCalls
-from graphmin_widget.watching.replica import Replica, forward_results
-from graphmin_widget.watching.sighting import Run, Sighting
-from graphmin_widget.watching.tally import counted
-from graphmin_widget.watching.watched_graph import Unwatchable, WatchedGraph, require_plain
+from graphmin_widget.watching.run import Run
 
-_FIRST_REPORT, _LONGEST_SILENCE = 5.0, 60.0  # seconds
+_MARK = "_graphmin_saw"  # on an exception; holding it would keep its frames' tensors alive
+_MOST_SAVED_CALLS = 3  # each holds a copy of its model
+
 _watchers: list["Watcher"] = []  # the innermost block is the last, and does the checking
-
-
-class Stop(BaseException):
-    """Ends the watched block. `except Exception` in the user's code does not catch it."""
-
-
-@dataclass(frozen=True)
-class Orders:
-    """What to look for, and when to end the block."""
-
-    check: Check = field(default_factory=Check)
-    stops: bool = False
-    calls_after_nan: int = 0  # how long to wait for a compiler's fault after the user's own NaN
-    before_call: int = 0  # stop there, and check nothing
-    before_event: int = 0  # stop there, because an earlier run of the program ended there
-    heartbeat: Heartbeat = field(default_factory=Heartbeat)
-    what_ended_it: Check = field(default_factory=lambda: Check(("crash", "hang")))  # at that event
-    script: UserScript | None = None
-    on_device_fault: Callable[[Exception], None] | None = None
+_graph_numbers = itertools.count(1)
 
 
 @dataclass
-class _OpenCall:
+class OpenCall:
     entry: compiled.Entry
     recent: RecentCall  # of the outermost call
-    beat: Beat
     graphs_run: int = 0
+    is_checked: bool = True
+    has_fallen_back: bool = False
 
 
 class _ThisThread(threading.local):
     def __init__(self) -> None:
-        self.calls: list[_OpenCall] = []
+        self.calls: list[OpenCall] = []
         # A search with workers=0 compiles in a thread of its own.
         self.is_ours = threading.current_thread().name.startswith("graphmin")
 
 
 class Watcher:
-    def __init__(self, orders: Orders, say: Callable[[str], None]) -> None:
-        self.orders, self._say = orders, say
-        self.inspector, self.recent = Inspector(orders.check), RecentCalls()
-        self.tally = self.inspector.tally
-        self.stopped_at: Sighting | None = None  # `orders.before_event`
-        self.in_backward: Run | None = None
-        self.has_recompiled = False
-        self._thread, self._owner = _ThisThread(), threading.get_ident()
-        self._lock = threading.RLock()
-        self.exports = Exports(
-            self._add_export,
-            self._exporting,
-            lambda: self._thread.is_ours,
-            self.tally.count_unchecked,
-        )
-        self._events, self._last_begun = 0, Beat(Activity.SCRIPT)
-        self._recompiled: weakref.WeakSet[Any] = weakref.WeakSet()
-        self._silence, self._reported = _FIRST_REPORT, time.monotonic()
+    """It watches this process. A subclass can change how the program ends."""
 
-    @contextlib.contextmanager
-    def watching(self) -> Iterator[None]:
-        with contextlib.ExitStack() as stack:
-            stack.enter_context(compiled.watching(self._enter))
-            stack.enter_context(self.exports.watching())
-            if not _watchers:
-                stack.enter_context(graph_hooks.wrapping(_wrap))
-            _watchers.append(self)
-            stack.callback(_watchers.remove, self)
-            self._beat(Beat(Activity.SCRIPT))
-            yield
+    def __init__(self, options: WatchOptions, record: ProcessWriter) -> None:
+        self.options = options
+        self.crash_notes: CrashNotes | None = None  # only another process could use them
+        self._thread, self._owner = _ThisThread(), threading.get_ident()
+        self._recompiled: weakref.WeakSet[Any] = weakref.WeakSet()
+        self._hooks = contextlib.ExitStack()
+        self.use(record)
+
+    def use(self, record: ProcessWriter) -> None:
+        """Starts afresh, with nothing seen."""
+        self.record, self._findings, self._lock = record, Findings(record), threading.RLock()
+        self.inspector = Inspector(self.options.check, record.coverage, self._findings)
+        self._recent = RecentCalls(self._retire)
+        self.in_backward: Run | None = None
+        self.is_stopped = False  # set it from any thread
+        self._graphs: set[int] = set()
+        self._saved_calls = 0
+
+    @property
+    def is_watching(self) -> bool:
+        return self in _watchers
+
+    @property
+    def is_own_work(self) -> bool:
+        return self._thread.is_ours or _watchers[-1:] != [self]
+
+    def open(self) -> None:
+        self._hooks.enter_context(Exports(self).watching())
+        self._hooks.callback(when_imported("torch._dynamo", self._hook_dynamo))
+        _watchers.append(self)
+        self._hooks.callback(_watchers.remove, self)
+
+    def close(self, error: BaseException | None) -> None:
+        """`error` is what ended the program."""
+        with self._hooks, self._lock:
+            if not self._graphs and "torch._dynamo" in sys.modules:
+                self._try_a_canary()
+            with self.own_work():
+                self.inspector.report_nans(is_over=True)
+                for recent in self._recent.all:
+                    self._retire(recent)
+                    with contextlib.suppress(Exception):
+                        self._keep(recent, "last")
+        failure = exceptions.describe(error, "run") if isinstance(error, Exception) else None
+        self.record.append(Ended(failure, self.is_stopped))
+
+    def came_from_compiled_code(self, error: BaseException | None) -> bool:
+        return getattr(error, _MARK, False)
+
+    def stop(self) -> None:
+        self.is_stopped = True
+        raise Stop(1)
+
+    def before_call(self) -> None:
+        """An outermost call or an export is about to begin."""
+
+    def _hook_dynamo(self) -> None:
+        try:
+            self._hooks.enter_context(compiled.watching(self._enter))
+            self._hooks.enter_context(dynamo_events.noticed(self._on_event))
+            self._hooks.enter_context(autograd_graph.seeing_errors(self._backward_raised))
+            self._hooks.enter_context(graph_hooks.wrapping(self._wrap))
+        except (AttributeError, ImportError) as error:
+            self._is_unsupported(str(error))
+
+    def _try_a_canary(self) -> None:
+        """No graph was seen. That is true of the program only if one of our own would be."""
+        probe = Watcher(WatchOptions(), ProcessWriter(Path()))
+        probe.open()
+        with probe._hooks, contextlib.suppress(Exception), dynamo_events.uncounted():
+            if graph_hooks.compiles_at_all():
+                probe.record.coverage.unsupported = "a compiled call went unseen"
+                compiled.compile_apart(lambda x: x + 1, backend="eager")(
+                    torch.ones(1, device="cpu")
+                )
+        if not probe.record.coverage.forward_runs and probe.record.coverage.unsupported:
+            self._is_unsupported(probe.record.coverage.unsupported)
+
+    def _is_unsupported(self, why: str) -> None:
+        self.record.coverage.unsupported = f"torch {torch.__version__} is not supported: {why}"
 
     # Calls.
 
     def _enter(self, entry: compiled.Entry) -> Callable[[Any], None] | None:
         calls = self._thread.calls
-        if self._thread.is_ours or graph_hooks.is_torchs_own_call():
+        if self.is_own_work or graph_hooks.is_torchs_own_call():
             return None
-        self._stop_if_due()
         if calls:
             recent = calls[0].recent
         else:
-            with self._lock:
-                recent = self.recent.add(entry, self.tally.count_call())
-            if recent.moment.call == self.orders.before_call:
-                raise Stop
-            self._report_progress()
-        self._recompile_once(entry)
-        calls.append(_OpenCall(entry, recent, self._begin(Activity.CALL, recent.moment, tuple)))
+            self.before_call()
+            self.stop_if_due()
+            with self._lock, self.own_work():
+                recent = self._recent.add(entry, self._next_moment(""), global_state.read_state())
+            if recent.moment.call == self.options.before_call:
+                self._keep(recent, "raised")
+                self.stop()
+        if entry.context not in self._recompiled and not self.options.before_call:
+            self._recompiled.add(entry.context)
+            if graph_hooks.discard_unwrapped(entry.function, entry.context.callback):
+                self.record.coverage.has_recompiled = True
+        calls.append(OpenCall(entry, recent))
+        self.resume()
         return self._leave
 
-    def _recompile_once(self, entry: compiled.Entry) -> None:
-        if entry.context not in self._recompiled and not self.orders.before_call:
-            self._recompiled.add(entry.context)
-            self.has_recompiled |= graph_hooks.discard_unwrapped(
-                entry.function, entry.context.callback
-            )
-
     def _leave(self, result: Any) -> None:
-        calls, nans = self._thread.calls, self.inspector.nans
-        call = calls.pop()
+        calls, nans, coverage = self._thread.calls, self.inspector.nans, self.record.coverage
+        call, error = calls.pop(), sys.exception()
         if calls:
             calls[-1].graphs_run += call.graphs_run
+            calls[-1].is_checked &= call.is_checked
         elif result is compiled.RAISED:
-            call.recent.config = call.entry.config()
+            if isinstance(error, Exception) and not graph_hooks.is_control_flow(error):
+                self._call_raised(error, call)
         else:
-            if not call.graphs_run:
-                call.recent.is_covered = False
-                self.tally.count_unchecked("calls that ran no compiled graph")
-            if not nans.source:
-                with self._checking(call.recent):
-                    is_unknown = result is compiled.UNKNOWN and nans.is_pending
-                    taint = Taint.NAN if is_unknown else taint_of(tree_leaves(result))
+            coverage.unchecked_calls += not call.is_checked
+            coverage.uncompiled_calls += not call.graphs_run
+            if not call.graphs_run and call.recent.fallback and not call.has_fallen_back:
+                self._findings.repeat(call.recent.fallback)
+            if not nans.source and (nans.is_pending or not call.graphs_run):
+                with self.checking(call.recent.moment):
+                    taint = (
+                        Taint.NAN if result is compiled.UNKNOWN else taint_of(tree_leaves(result))
+                    )
                     nans.call_returned(call.recent.moment, taint)
-        self._resume()
+                    self.inspector.report_nans()
+        self.resume()
+        self.record.save_now_and_then()
         if result is not compiled.RAISED:
-            self._stop_if_due()
+            self.stop_if_due()
 
-    def _add_export(self, label: str, call: Call, origin: ExportCall | None) -> ExportCall:
+    def _next_moment(self, function: str) -> Moment:
+        test = os.environ.get("PYTEST_CURRENT_TEST", "").rpartition(" (")[0]
+        number, process = self.record.coverage.count_call(), self.record.started.label
+        return Moment(number, function, process=process, test=test if self.crash_notes else "")
+
+    def _on_event(self, event: dynamo_events.DynamoEvent) -> None:
+        if self._thread.calls and not (self.is_own_work or graph_hooks.is_torchs_own_call()):
+            call = self._thread.calls[0]
+            with contextlib.suppress(Exception), self._lock, self.own_work():
+                key = self._findings.add_event(event, call.recent.moment)
+                if event.kind == "fallback":
+                    call.recent.fallback, call.has_fallen_back = key, True
+                call.recent.remember()
+                call.recent.found_in.append(call.recent.moment.call)
+
+    def _call_raised(self, error: Exception, call: OpenCall) -> None:
+        """The program may expect an error of its own, so that is only doubtful."""
+        call.recent.config = call.entry.config()
+        known = len(self._findings.seen)
+        is_doubtful = not graph_hooks.is_compilers_error(error)
+        self.raised(error, call.recent.moment, lambda _: (), is_doubtful=is_doubtful)
+        is_new = len(self._findings.seen) > known or self._was_found_in(call.recent)
+        if is_new and self._saved_calls < _MOST_SAVED_CALLS:
+            self._saved_calls += 1
+            with self.checking(call.recent.moment):
+                self._keep(call.recent, "raised")
+
+    def _backward_raised(self, error: Exception) -> None:
+        if (run := self.in_backward) and not self.is_own_work:
+            self.in_backward = None
+            self.raised(error, run.moment, run.cases)
+            self.resume()
+
+    def raised(
+        self,
+        error: Exception,
+        moment: Moment,
+        cases: Callable[[Path | None], tuple[Case, ...]],
+        **flags: bool,
+    ) -> None:
+        is_known = any(map(self.came_from_compiled_code, exceptions.chain_of(error)))
+        vars(error)[_MARK] = True
+        if device_faults.named_in(str(error)):
+            self.on_device_fault(error)
+        elif not (is_known or isinstance(error, torch.OutOfMemoryError)):
+            with self.checking(moment):
+                self.inspector.saw_error(error, moment, cases, **flags)
+
+    def on_device_fault(self, error: Exception) -> None:
+        """The inputs are lost with the device."""
+
+    def _was_found_in(self, recent: RecentCall) -> bool:
+        failures = (
+            s.finding for s in self._findings.seen.values() if s.finding.kind not in ABOUT_SPEED
+        )
+        return any(finding.moment.call == recent.moment.call for finding in failures)
+
+    def _keep(self, recent: RecentCall, why: Any) -> None:
+        call = recent.call(compiled.seen_shapes())
+        user = UserCall(call, may_run_here=False)
+        if why == "raised" or self.options.keeps_calls:
+            self.record.save()
+            user = UserCall.saved(call, self.record.tensors)
+        self.record.append(Called(recent.moment, why, Sealed.of(user)))
+
+    def _retire(self, recent: RecentCall) -> None:
+        """The program's objects will be gone, so a function with a finding is written as source."""
+        moments = (seen.finding.moment for seen in self._findings.seen.values())
+        calls = {
+            m.call
+            for m in moments
+            if m.call in recent.found_in or m.function == recent.moment.function
+        }
+        if calls and recent.earlier:
+            with contextlib.suppress(Exception):  # the verdict says that it has no source
+                source = source_capture.from_call(recent.call())
+                self.record.append(Rebuilt(tuple(sorted(calls)), Sealed.of(source)))
+
+    # Exports.
+
+    def count_export(self, label: str) -> Moment:
+        self.before_call()
         with self._lock:
-            export = ExportCall(Moment(self.tally.count_call(), label), call)
-            self.recent.add_export(export, origin)
-        if export.moment.call == self.orders.before_call:
-            raise Stop
-        return export
+            self.record.coverage.exports += 1
+            return self._next_moment(label)
 
     @contextlib.contextmanager
-    def _exporting(self, export: ExportCall) -> Iterator[None]:
+    def exporting(self, moment: Moment) -> Iterator[None]:
         """Export uses Dynamo for its own ends, and those graphs are not the user's."""
-        self._begin(Activity.CALL, export.moment, tuple)
+        if moment.call == self.options.before_call:
+            self.stop()
+        self.pulse(Activity.EXPORT, moment)
         self._thread.is_ours = True
         try:
             yield
+        except Exception as error:
+            self._thread.is_ours = False
+            self.raised(error, moment, lambda _: ())
+            raise
         finally:
             self._thread.is_ours = False
-            self._resume()
+            self.resume()
 
     # Graphs.
 
-    def compile(
-        self, module: fx.GraphModule, examples: list[Any], compile_graph: Callable[[], Any]
-    ) -> Callable[..., Any]:
-        if self._thread.is_ours or not self._thread.calls or graph_hooks.is_torchs_own_call():
-            return compile_graph()
-        call = self._thread.calls[-1]
-        call.recent.config = config = call.entry.config()
-        settings = overridden(Settings(config=config), compiled.settings_of(call.entry.context))
-        graph: WatchedGraph | Exception
-        try:
-            graph = WatchedGraph(module, replace(settings, device=_device_of(examples)))
-        except Exception as error:
-            graph = error.with_traceback(None)
-        cases = partial(self._cases_from, graph, list(map(graph_hooks.concrete, examples)))
-        self._begin(Activity.COMPILE, call.recent.moment, cases)
-        try:
-            return partial(_run, graph, compile_graph())
-        except Exception as error:
-            if graph_hooks.is_backend_error(error):
-                self._raised(error, call.recent, cases)
-            raise
-        finally:
-            self._resume()
+    def _wrap(self, module: fx.GraphModule, examples: list[Any], backend: Callable[[], Any]) -> Any:
+        calls = self._thread.calls
+        if self.is_own_work or graph_hooks.is_torchs_own_call():
+            return backend()
+        if not calls:
+            self._is_unsupported("a graph was compiled outside any call that we saw")
+            return backend()
+        number = next(_graph_numbers)
+        return partial(
+            _run, graph_runs.compile_graph(self, calls[-1], number, module, examples, backend)
+        )
 
-    def run(self, graph: WatchedGraph | Exception, function: Callable[..., Any], args: Any) -> Any:
-        if self._thread.is_ours or not self._thread.calls or self.orders.before_call:
-            return function(*args)
-        call, replica, hooks = self._thread.calls[-1], None, None
-        recent, moment = call.recent, call.recent.moment
-        call.graphs_run += 1
-        beat = self._begin(Activity.FORWARD, moment, partial(self._cases_from, graph, args))
-        with self._checking(recent):
-            if isinstance(graph, Exception):
-                raise graph.with_traceback(None)
-            require_plain(inputs := (*args, *graph.held))
-            self._beat(beat)  # eager mode can crash or hang too
-            replica, hooks = Replica(graph, inputs), GradientHooks(inputs)
-        self._beat(beat)
-        try:
-            returned = function(*args)
-            accelerators.synchronize(replica.graph.settings.device if replica else "cpu")
-        except Exception as error:
-            self._end_if_device_failed(error)
-            if replica and not graph_hooks.is_control_flow(error):
-                self._raised(error, recent, lambda: Run(replica, moment).cases)
-            self._resume()
-            raise
-        if replica and hooks:
-            with self._checking(recent):
-                outputs = leaves(returned)
-                actual = forward_results(replica.graph, inputs, outputs)
-                self.inspector.inspect(Run(replica, moment), actual)
-                if any(getattr(output, "grad_fn", None) for output in outputs):
-                    self._watch_backward(hooks, inputs, outputs, replica, recent)
-        self._resume()
-        self._stop_if_due()
-        return returned
+    def run(self, graph: CompiledGraph, args: Any) -> Any:
+        if self._thread.is_ours or not self._thread.calls or self.options.before_call:
+            return graph.function(*args)
+        return graph_runs.run_graph(self, self._thread.calls[-1], graph, args)
 
-    def _watch_backward(
-        self,
-        hooks: GradientHooks,
-        args: Any,
-        outputs: list[Any],
-        replica: Replica,
-        recent: RecentCall,
-    ) -> None:
-        if autograd_graph.is_backward_compiled():
-            raise Unwatchable("run under compiled autograd, in their backward pass")
-        moment = replace(recent.moment, in_backward=True)
-
-        def start() -> None:
-            if self in _watchers:
-                recent.ran_backward, self.in_backward = True, (run := Run(replica, moment))
-                self._begin(Activity.BACKWARD, moment, lambda: run.cases)
-
-        def finish(flow: Flow) -> None:
-            if self in _watchers:
-                self.in_backward = None
-                with self._checking(recent):
-                    if not flow.is_whole:
-                        raise Unwatchable(
-                            "return a view that is then changed, in their backward pass"
-                        )
-                    accelerators.synchronize(replica.graph.settings.device)
-                    actual: Any = {("gradient", i): value for i, value in flow.inputs.items()}
-                    self.inspector.inspect(Run(replica, moment, flow.seeds), actual)
-                self._resume()
-                self._stop_if_due(any_thread=True)  # a GPU has its own thread for backward
-
-        hooks.attach(args, outputs, start, finish)
-
-    def _cases_from(self, graph: WatchedGraph | Exception, arguments: Any) -> tuple[Case, ...]:
-        if isinstance(graph, Exception):
-            return ()
-        return (graph.case([*arguments, *graph.held], global_state.read_state()),)
-
-    def _end_if_device_failed(self, error: Exception) -> None:
-        """The inputs are lost with the device, so only another run of the program can get them."""
-        if self.orders.on_device_fault and device_faults.named_in(str(error)):
-            self._beat(self._last_begun)
-            self.orders.on_device_fault(error)
-
-    def _raised(self, error: Exception, recent: RecentCall, cases: Callable[[], Any]) -> None:
-        if not (isinstance(error, torch.OutOfMemoryError) or device_faults.named_in(str(error))):
-            with self._checking(recent):
-                self.inspector.saw_error(error, recent.moment, cases)
+    def count_graph(self, graph: CompiledGraph) -> None:
+        self._graphs.add(graph.number)
+        if self.record.coverage.device == "cpu" and not isinstance(graph.graph, Exception):
+            self.record.coverage.device = graph.graph.settings.device
+        self.record.coverage.graphs = len(self._graphs)
 
     @contextlib.contextmanager
-    def _checking(self, recent: RecentCall) -> Iterator[None]:
-        """A check that fails is reported at the end, and never disturbs the program."""
-        self._beat(Beat(Activity.CHECK))
-        self._thread.is_ours = True
+    def own_work(self) -> Iterator[None]:
+        before, self._thread.is_ours = self._thread.is_ours, True
         try:
-            with self._lock:
+            with dispatch.without_modes(), autograd_graph.without_saved_tensor_hooks():
+                yield
+        finally:
+            self._thread.is_ours = before
+
+    @contextlib.contextmanager
+    def checking(
+        self, moment: Moment, what: str = "graphs", call: OpenCall | None = None
+    ) -> Iterator[None]:
+        """A check that fails is counted as not made, and never disturbs the program."""
+        self.pulse(Activity.CHECK, moment)
+        try:
+            with self._lock, self.own_work():
                 yield
         except Exception as error:
             if device_faults.named_in(str(error)):  # the program would have met it later
-                self._end_if_device_failed(error)
+                self.on_device_fault(error)
                 raise
-            recent.is_covered = False
             first_line = str(error).strip().partition("\n")[0][:200]
             why = f"could not be checked, because of {type(error).__name__}: {first_line}"
-            self.tally.count_unchecked(
-                f"graphs that {error if type(error) is Unwatchable else why}"
+            if isinstance(error, torch.OutOfMemoryError | MemoryError) or "allocate memory" in why:
+                why = "left too little memory to run them in eager mode too"
+            coverage, why = (
+                self.record.coverage,
+                f"{what} that {error if type(error) is Unwatchable else why}",
             )
-        finally:
-            self._thread.is_ours = False
+            coverage.count_unchecked(why)
+            if call:
+                call.is_checked = False
+            if coverage.unchecked.get(why) == 1 and self.record.is_saved:
+                self.record.save()
 
     # Progress and stopping.
 
-    def _begin(self, activity: Activity, moment: Moment, cases: Callable[[], Any]) -> Beat:
-        self._events += 1
-        if self._events == self.orders.before_event:
-            check = self.orders.what_ended_it
-            what = "failed on the device" if check == DEVICE_FAULT else "crashed or hung"
-            self.stopped_at = Sighting(moment, what, check, cases())
-            raise Stop
-        self._last_begun = Beat(activity, self._events, moment.call)
-        self._beat(self._last_begun)
-        return self._last_begun
+    def pulse(self, activity: Activity, moment: Moment, graph: int = 0) -> None:
+        self.record.pulse(Beat(activity, moment.call, moment.nth, graph))
 
-    def _beat(self, beat: Beat) -> None:
-        self.orders.heartbeat.write(beat)
+    def resume(self) -> None:
+        if calls := self._thread.calls:
+            self.pulse(Activity.CALL, calls[-1].recent.moment)
+        else:
+            self.record.pulse(Beat())
 
-    def _resume(self) -> None:
-        calls = self._thread.calls
-        self._beat(calls[-1].beat if calls else Beat(Activity.SCRIPT, call=self.tally.calls))
-
-    def _stop_if_due(self, any_thread: bool = False) -> None:
-        orders, nans = self.orders, self.inspector.nans
-        if self.stopped_at:
-            raise Stop
-        if not orders.stops or not (any_thread or threading.get_ident() == self._owner):
-            return
-        # After an exception, the program itself decides whether to go on.
-        faults = (each.failure for each in self.inspector.faults if each.failure)
-        if any(failure.kind == "mismatch" and orders.check.wants(failure) for failure in faults):
-            raise Stop
-        if nans.source and (orders.check == Check() or "nan" in orders.check.kinds):
-            patience = orders.calls_after_nan if orders.check == Check() else 0
-            if nans.has_spoiled_weights or self.tally.calls >= nans.source.moment.call + patience:
-                raise Stop
-
-    def _report_progress(self) -> None:
-        if time.monotonic() - self._reported < self._silence or self.tally.calls == 1:
-            return
-        self._silence, self._reported = min(2 * self._silence, _LONGEST_SILENCE), time.monotonic()
-        wrong = [each for each in self.inspector.sightings if not each.is_doubtful]
-        news = f"{wrong[0]}." if wrong else "Nothing is wrong so far."
-        self._say(f"Watched {counted(self.tally.calls - 1, 'compiled call')}. {news}")
+    def stop_if_due(self, any_thread: bool = False) -> None:
+        options, nans = self.options, self.inspector.nans
+        is_due = self.is_stopped or (options.stops and self.inspector.has_sure_fault)
+        if (
+            options.stops
+            and nans.source
+            and (options.check == Check() or "nan" in options.check.kinds)
+        ):
+            patience = options.calls_after_nan if options.check == Check() else 0
+            is_late = self.record.coverage.calls >= nans.source.moment.call + patience
+            is_due |= nans.has_spoiled_weights or is_late
+        if is_due and (any_thread or self.crash_notes or threading.get_ident() == self._owner):
+            self.stop()
 
 
-def _wrap(module: fx.GraphModule, examples: list[Any], compile_graph: Callable[[], Any]) -> Any:
-    return _watchers[-1].compile(module, examples, compile_graph)
-
-
-def _run(graph: WatchedGraph | Exception, function: Callable[..., Any], *args: Any) -> Any:
-    """Dynamo keeps this after the block has ended, and a later block can use it again."""
-    return _watchers[-1].run(graph, function, args) if _watchers else function(*args)
-
-
-def _device_of(values: list[Any]) -> str:
-    devices = (value.device for value in values if isinstance(value, torch.Tensor))
-    return next((str(device) for device in devices if device.type != "cpu"), "cpu")
+def _run(graph: CompiledGraph, *args: Any) -> Any:
+    return _watchers[-1].run(graph, args) if _watchers else graph.function(*args)

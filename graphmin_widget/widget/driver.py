@@ -53,7 +53,8 @@ class Driver:
             earlier._pause()
             earlier._minimizer.close()
             self._minimizer.refresh()
-        self._minimizer.start()
+        if not self._minimizer.progress.opened:  # opening a file never runs it
+            self._minimizer.start()
 
     def submit(self, command: page.Command) -> None:
         """Takes one command from the page, and returns without waiting for the search."""

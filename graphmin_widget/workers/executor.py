@@ -5,12 +5,14 @@ import threading
 from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
+from typing import Literal
 
 from graphmin_widget.checks.report import Job, Report
+from graphmin_widget.errors import Unconfined
 from graphmin_widget.jobs.query import Query
-from graphmin_widget.targets.exporter import Exporter
+from graphmin_widget.system import confinement
 from graphmin_widget.targets.target import Target
-from graphmin_widget.workers import devices, machine_faults
+from graphmin_widget.workers import devices, machine_faults, scratch
 from graphmin_widget.workers.choice import pool_for
 from graphmin_widget.workers.cluster.pool import Cluster
 from graphmin_widget.workers.cluster.worker_registry import WorkerRegistry
@@ -22,6 +24,9 @@ from graphmin_widget.workers.site import Here, Site
 from graphmin_widget.workers.spawned import Spawned
 
 _FIRST_TIMEOUT, _SHORTEST_TIMEOUT, _TIMES_THE_SLOWEST = 600.0, 60.0, 10
+# "worker" is wherever the user's `workers` says. "here" is for their own objects and patches.
+# "confined" is for copies of their program, which run in a confined worker or not at all.
+Place = Literal["worker", "here", "confined"]
 
 
 class Executor:
@@ -39,12 +44,15 @@ class Executor:
         self.given_timeout, self.setup, self.folder = timeout, setup, folder
         self.site, self.device = site or Here(), "cpu"
         self.is_patched = False  # the failure shows only in the user's own process
+        self.confines = False  # its workers write only in their scratch folder
+        self.may_run_unconfined = False  # the user has allowed that, even for copies of their code
         self._stopping = threading.Event()
         self.cluster: Cluster | None = None
         if isinstance(site, WorkerRegistry) and folder:
             self.cluster = Cluster(site, setup, folder)
         self._workers, self._slowest, self._shortest = workers, 0.0, _SHORTEST_TIMEOUT
         self._pool: Pool | None = self.cluster
+        self._spare: Pool | None = None  # for what must be confined after `workers=0`
         self._retries = Retries(lambda: self._stopping.is_set(), self._free_memory)
 
     @property
@@ -83,17 +91,42 @@ class Executor:
             self._pool, self.device = before, device
 
     @contextlib.contextmanager
-    def in_this_process(self) -> Iterator[None]:
-        """Runs jobs in this process, for those that need the user's own objects or patches."""
-        before = self.pool, self.cluster
-        if self.pool.isolated:
+    def at(self, place: Place) -> Iterator[None]:
+        """Runs the block's jobs in that place."""
+        before = self.pool, self.cluster, self.confines
+        if place == "here" and self.pool.isolated:
             self._pool, self.cluster = InProcess(), None
+        elif place == "confined":
+            self._require_confinement()
+            if not self.pool.isolated:
+                self._spare = self._pool = self._spare or pool_for(1, self.device, self.setup)
         try:
             yield
         finally:
-            if self._pool is not before[0]:
-                self.close()
-            self._pool, self.cluster = before
+            if self._pool is not before[0] and not self.pool.isolated:
+                self.pool.close()
+            self._pool = before[0] if place != "worker" else self._pool
+            self.cluster, self.confines = before[1:]
+
+    def settle(self, place: Place) -> None:
+        """Runs all later jobs in that place. `setup` is meant for workers, and is not run here."""
+        if place == "here" and self.pool.isolated:
+            self.close()
+            self._workers, self._pool, self.is_patched = 0, InProcess(), True
+            self.site, self.cluster = Here(), None
+        elif place == "confined":
+            self._require_confinement()
+            if not self.pool.isolated:
+                self.pool.close()
+                self._workers, self._pool, self.is_patched = 1, self._spare, False
+
+    def _require_confinement(self) -> None:
+        if not (confinement.is_possible() or self.may_run_unconfined):
+            raise Unconfined(
+                "this system cannot keep a copy of your code from changing your files (that needs "
+                "Linux 5.13 or later, with Landlock). Pass unconfined=True to run it all the same"
+            )
+        self.confines = not self.may_run_unconfined
 
     @property
     def could_run_here(self) -> bool:
@@ -116,18 +149,6 @@ class Executor:
             self.close()
             self._pool = None
         self.device = device
-
-    def leave_this_process(self) -> None:
-        """Python source can do anything, so it runs in a worker even after `workers=0`."""
-        if not self.pool.isolated:
-            self.close()
-            self._workers, self._pool, self.is_patched = 1, None, False
-
-    def stay_in_process(self) -> None:
-        """Runs all later jobs in this process. `setup` is meant for workers and is not run."""
-        self.close()
-        self._workers, self._pool, self.is_patched = 0, InProcess(), True
-        self.site, self.cluster = Here(), None
 
     def submit(self, job: Job, extra_time: float = 0) -> Ticket:
         return self._retries.submit(partial(self._submit, extra_time), job)
@@ -162,7 +183,7 @@ class Executor:
         self._shortest = _SHORTEST_TIMEOUT / 6
 
     def warm_up(self, target: Target) -> None:
-        if target.uses_dynamo or isinstance(target, Exporter):
+        if target.needs_warm_up:
             self.pool.warm_up(inductor=target.uses_inductor)
 
     @contextlib.contextmanager
@@ -180,10 +201,12 @@ class Executor:
             self._retries.cancel()
 
     def close(self) -> None:
-        if self._pool:
-            self._pool.close()
+        for pool in filter(None, [self._pool, self._spare]):
+            pool.close()
 
     def _submit(self, extra_time: float, job: Job) -> Ticket:
+        if self.confines and self.pool.isolated:
+            job = partial(scratch.confined, self.folder, job)
         return self.pool.submit(job, self.timeout + extra_time, self.device)
 
     def _free_memory(self) -> None:

@@ -24,7 +24,7 @@ import torch
 from tqdm import tqdm
 
 from graphmin_widget.runtime import global_state
-from graphmin_widget.system import orphan_processes
+from graphmin_widget.system import processes
 from graphmin_widget.workers import mailbox, warmup
 
 RUN, WARM_DYNAMO, WARM_INDUCTOR = b"r", b"d", b"i"
@@ -55,8 +55,8 @@ class _Server:
     def __init__(self, control: socket.socket, threads: int) -> None:
         self._control, self._threads = control, threads
         self._children: dict[int, _Child] = {}
-        self._from_setup = orphan_processes.children()
-        orphan_processes.adopt_orphans()
+        self._from_setup = processes.children()
+        processes.adopt_orphans()
         self._selector = selectors.PollSelector()
         self._selector.register(control, selectors.EVENT_READ)
         self._wakeup, notify = os.pipe()
@@ -70,7 +70,7 @@ class _Server:
             while self._handle_events():
                 self._reap()
         finally:
-            orphan_processes.kill_children()
+            processes.kill_children()
 
     def _handle_events(self) -> bool:
         deadlines = [child.deadline - time.monotonic() for child in self._children.values()]
@@ -119,8 +119,8 @@ class _Server:
     def _become_worker(self, connection: Connection, folder: Path, cwd: str, output: int) -> None:
         try:
             os.setpgid(0, 0)
-            orphan_processes.die_with_parent()
-            orphan_processes.adopt_orphans()  # otherwise they would be killed when another job ends
+            processes.die_with_parent()
+            processes.adopt_orphans()  # otherwise they would be killed when another job ends
             signal.set_wakeup_fd(-1)
             signal.signal(signal.SIGCHLD, signal.SIG_DFL)
             self._control.close()
@@ -145,7 +145,7 @@ class _Server:
             if pid:
                 _kill(pid)  # whatever it left running
                 del self._children[pid]
-                orphan_processes.kill_children(spared={*self._children, *self._from_setup})
+                processes.kill_children(spared={*self._children, *self._from_setup})
                 self._send_ending(child, os.waitstatus_to_exitcode(status), now - child.start)
             elif now > child.deadline and child.timed_out:
                 _kill(child.pid)

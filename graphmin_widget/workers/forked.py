@@ -11,6 +11,7 @@ from multiprocessing.connection import Connection
 from pathlib import Path
 
 from graphmin_widget.checks.report import Job, Report
+from graphmin_widget.system import processes
 from graphmin_widget.workers import fork_server, launch, mailbox
 from graphmin_widget.workers.pool import Cancelled, NeverStarted, Setup, WorkerLost
 
@@ -65,7 +66,7 @@ def _stop(process: "subprocess.Popen[bytes]", control: socket.socket, folder: Pa
         control.shutdown(socket.SHUT_RDWR)
     with contextlib.suppress(subprocess.TimeoutExpired):
         process.wait(_TIME_TO_EXIT)
-    launch.kill_tree(process)
+    processes.kill_tree(process)
     mailbox.discard(folder)
 
 
@@ -147,7 +148,7 @@ class _Fork:
 
     def _lost(self, pid: int | None) -> Exception:
         folder, killed = self._server.folder, -self._server.process.wait() in mailbox.FROM_OUTSIDE
-        launch.kill_tree(self._server.process)
+        processes.kill_tree(self._server.process)
         if not killed and (folder / "log").exists() and not (folder / "ready").exists():
             return launch.failed_to_start((folder / "log").read_bytes())
         return (WorkerLost if pid else NeverStarted)("The process that starts workers was killed.")

@@ -16,7 +16,7 @@ from graphmin_widget.checks.report import Job, JobRaised, Report
 from graphmin_widget.errors import GraphminError
 from graphmin_widget.runtime import accelerators
 from graphmin_widget.runtime.program import FILENAME
-from graphmin_widget.workers import private_cache
+from graphmin_widget.workers import scratch
 from graphmin_widget.workers.pool import Cancelled
 
 
@@ -34,9 +34,9 @@ class InProcess:
         """Does nothing, since the first job warms up this process."""
 
     def close(self) -> None:
-        if scratch := self._scratch:
+        if folder := self._scratch:
             self._scratch = None
-            scratch.cleanup()
+            folder.cleanup()
 
     def run(self, job: Job) -> Report:
         if accelerators.is_this_process_poisoned():
@@ -46,7 +46,7 @@ class InProcess:
         try:
             with (
                 self._own_random_numbers(),
-                private_cache.kept_in(self._folder),
+                scratch.kept_in(self._folder),
                 dynamo_cleanup.afterwards(FILENAME),
             ):
                 job(messages.append)

@@ -16,7 +16,7 @@ from graphmin_widget.checks import exceptions
 from graphmin_widget.checks.failure import Failure
 from graphmin_widget.checks.report import Job, JobRaised, Judged, Report
 from graphmin_widget.runtime import pickling
-from graphmin_widget.workers import machine_faults, private_cache
+from graphmin_widget.workers import machine_faults, scratch
 from graphmin_widget.workers.pool import CannotSend, WorkerLost
 
 KEPT_OUTPUT = 20_000
@@ -83,7 +83,7 @@ def _work(folder: Path) -> list[Failure]:
 
         try:
             job, main = pickle.loads((folder / "job").read_bytes())
-            with private_cache.kept_in(lambda: folder.parent), pickling.lent_to_main(main):
+            with scratch.kept_in(lambda: folder.parent), pickling.lent_to_main(main):
                 job(emit)
         except SystemExit:
             raise

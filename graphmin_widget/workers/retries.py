@@ -9,7 +9,7 @@ from graphmin_widget.checks import crashes
 from graphmin_widget.checks.failure import Failure
 from graphmin_widget.checks.report import Job, Report
 from graphmin_widget.jobs.query import Query
-from graphmin_widget.workers import machine_faults, private_cache
+from graphmin_widget.workers import machine_faults, scratch
 from graphmin_widget.workers.pool import Cancelled, NeverStarted, Ticket, WorkerLost
 
 # High enough that random kills of half of all jobs rarely look like a job that is always killed.
@@ -115,7 +115,7 @@ class Retries:
 
 
 def _with_cache(job: Job, name: str) -> Job:
-    return partial(private_cache.run, name, job) if name else job
+    return partial(scratch.with_own_cache, name, job) if name else job
 
 
 def _failure_in(report: Report) -> Failure | None:

@@ -12,6 +12,7 @@ from pathlib import Path
 
 from graphmin_widget.checks.report import Job, Report
 from graphmin_widget.errors import GraphminError
+from graphmin_widget.system import processes
 from graphmin_widget.system.output_limit import OutputPipe
 from graphmin_widget.workers import launch, mailbox, spawned_worker
 from graphmin_widget.workers.gpu_info import Gpu
@@ -77,11 +78,11 @@ class _Worker:
         if mailbox.DUMP_STACK:
             self.process.send_signal(mailbox.DUMP_STACK)
             time.sleep(_TIME_TO_DUMP)
-        launch.kill_tree(self.process)
+        processes.kill_tree(self.process)
 
     def kill(self) -> None:
         self._killed = True  # on Windows, its exit status would not say so
-        launch.kill_tree(self.process)
+        processes.kill_tree(self.process)
 
     def stop(self) -> None:
         self.kill()

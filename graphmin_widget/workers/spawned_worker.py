@@ -11,7 +11,7 @@ from pathlib import Path
 import torch
 
 from graphmin_widget.runtime import accelerators, global_state
-from graphmin_widget.system import orphan_processes
+from graphmin_widget.system import processes
 from graphmin_widget.workers import mailbox, warmup
 
 NO_CONTEXT = 216  # the exit status if the device cannot be started
@@ -29,7 +29,7 @@ def main() -> None:
     os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
     requests: queue.SimpleQueue[str] = queue.SimpleQueue()
     threading.Thread(target=_listen, args=(pipe, requests, folder), daemon=True).start()
-    orphan_processes.adopt_orphans()
+    processes.adopt_orphans()
     warmup.import_compiler()
     if backend := (folder / "warm").read_text():
         warmup.warm(backend)
@@ -45,10 +45,10 @@ def main() -> None:
         name, device = requests.get().split()
         for stream in (1, 2):  # an earlier job may have closed or redirected them
             os.dup2(output, stream)
-        with orphan_processes.killed_afterwards():
+        with processes.killed_afterwards():
             saw_a_fault = mailbox.work(folder / name)
         if saw_a_fault or accelerators.is_poisoned(device):
-            orphan_processes.kill_descendants(os.getpid())
+            processes.kill_descendants(os.getpid())
             os._exit(0)
         torch.compiler.reset()
 
@@ -58,6 +58,6 @@ def _listen(pipe: int, requests: "queue.SimpleQueue[str]", folder: Path) -> None
     with os.fdopen(pipe) as lines:
         for line in lines:
             requests.put(line)
-    orphan_processes.kill_descendants(os.getpid())
+    processes.kill_descendants(os.getpid())
     shutil.rmtree(folder, ignore_errors=True)
     os._exit(0)

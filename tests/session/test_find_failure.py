@@ -1,6 +1,7 @@
 """A run opens on the user's own program and its own failure, or says that it cannot."""
 
 from dataclasses import replace
+from pathlib import Path
 
 import pytest
 import torch
@@ -204,16 +205,16 @@ def test_an_exception_that_the_program_handles_is_not_its_failure():
 
 def caught_once(then):
     """The backend fails once, in this process, and behaves as `then` afterwards."""
-    state = {"fails": True}
 
     def backend(gm, inputs):
-        if state["fails"]:
+        if Path(flag).exists():
             raise ZeroDivisionError("only once")
         return then(gm, inputs)
 
+    Path(flag := str(Path("fails").absolute())).touch()
     with gw.capture() as caught:
         torch.compile(lambda x: torch.relu(x), backend=backend)(-torch.ones(2))
-    state["fails"] = False
+    Path(flag).unlink()
     return caught
 
 

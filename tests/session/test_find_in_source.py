@@ -50,7 +50,7 @@ class Outer(nn.Module):
         return self.inner(self.before(x).sigmoid(), mode)
 
 
-def test_a_sequence_of_calls_is_shrunk_to_the_two_that_show_a_stale_guard():
+def test_a_sequence_of_calls_is_shrunk_to_the_two_that_show_a_stale_guard(monkeypatch):
     calls = [(torch.randn(3, 4), mode) for mode in ["plain"] * 5 + ["double"]]
     result = gw.minimize(Outer(), calls=calls, backend="eager", setup=forgets_guards)
     assert result.graph_module is None and result.failure.kind == "mismatch"
@@ -60,8 +60,10 @@ def test_a_sequence_of_calls_is_shrunk_to_the_two_that_show_a_stale_guard():
 
     opened = gw.load(result.run_dir, setup=forgets_guards)
     assert opened.result.source == result.source
+    assert opened.rerun([0])[0].verdict == "same"
+    monkeypatch.setenv("GRAPHMIN_KEY_FILE", "key of another user")
     with pytest.raises(gw.GraphminError, match="trust=True"):
-        opened.rerun([0])
+        gw.load(result.run_dir, setup=forgets_guards).rerun([0])
     assert gw.load(result.run_dir, setup=forgets_guards, trust=True).rerun([0])[0].verdict == "same"
     assert result.write_html("run.html").exists()
     assert result.explain().first_failing_stage == "Dynamo"
@@ -123,6 +125,6 @@ def test_a_script_is_shrunk_in_a_scratch_folder_and_its_files_are_left_alone(tmp
     done = subprocess.run([*command, *["--once"] * once], capture_output=True, text=True)
     code = json.loads(done.stdout)["code"]
     assert "print(" in code and "tanh" not in code and "write_text" not in code
-    assert ("Pass --once" in done.stderr) != once
+    assert "Running the Python" in done.stderr
     assert Path("train.py").read_text() == text and not Path("log.keep").exists()
     assert Path("data.txt").read_text() == "changed data"

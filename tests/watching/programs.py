@@ -55,6 +55,10 @@ class Net(nn.Module):
         return self.last(self.middle(self.first(x).tanh(), extra))
 
 
+def failures(caught):
+    return [f for f in caught.findings if f.kind not in ("graph_break", "recompile", "fallback")]
+
+
 def train(model, extras, backend="aot_eager"):
     compiled, losses = torch.compile(model, backend=backend), []
     optimizer = torch.optim.SGD(model.parameters(), lr=1e-6)

@@ -7,7 +7,7 @@ from torch import nn
 import graphmin_widget as gw
 from tests.helpers import breaks_relu, operators, rejects_relu
 from tests.watching import programs
-from tests.watching.programs import Net, train
+from tests.watching.programs import Net, failures, train
 
 pytestmark = pytest.mark.usefixtures("warm_server")
 
@@ -129,7 +129,7 @@ def test_a_case_has_the_users_settings_and_none_of_dynamos(keywords):
     model = torch.compile(lambda x: torch.relu(x), backend=breaks_relu, **keywords)
     with gw.capture() as caught, torch._dynamo.config.patch(capture_scalar_outputs=True):
         model(-torch.ones(2))
-    settings = caught.report.sightings[0].cases[0].settings
+    settings = caught.record.entries()[0].seen.evidence.value.cases[0].settings
     assert settings.compile_keywords == {"backend": breaks_relu, **keywords}
     assert settings.config == {"torch._dynamo.config.capture_scalar_outputs": True}
 
@@ -169,7 +169,7 @@ def test_a_mask_raises_no_alarm_and_does_not_hide_the_row_that_it_empties():
     model, scores = torch.compile(attends, backend="eager"), torch.randn(3, 3)
     with gw.capture() as caught:
         model(scores, mask := causal(scores))
-    assert not caught.report.sightings
+    assert not failures(caught)
     with gw.capture() as caught:
         model(scores, causal(scores))
         model(scores, mask.index_fill(1, torch.tensor(0), -torch.inf))
@@ -188,7 +188,7 @@ def test_a_nan_between_graphs_counts_only_if_it_reaches_the_result():
     with gw.capture() as caught:
         compiled(x, x > 0)
         compiled(x, x < 0)
-    assert [sighting.moment.call for sighting in caught.report.sightings] == [2]
+    assert [finding.moment.call for finding in failures(caught)] == [2]
 
 
 def train_in_float16(scaler, middle, extras):
@@ -218,5 +218,7 @@ def test_a_scalers_overflow_raises_no_alarm_and_hides_no_real_nan():
 def test_a_nan_from_uncompiled_code_names_the_first_call_that_received_it():
     with gw.capture() as caught:
         train(Net(), [1, 1, float("nan"), 1])
-    with pytest.raises(gw.NothingFails, match=r"^There is a NaN.*input extra, was call 3 \(Net\)"):
+    with pytest.raises(
+        gw.NothingFails, match=r"^There is a NaN.*input extra, was the 3rd call of Net"
+    ):
         gw.minimize(caught)

@@ -61,7 +61,7 @@ def test_an_error_outside_compiled_code_goes_through_and_is_in_the_message():
         out = out.sigmoid()
         out += 1
         out.sum().backward()
-    text = message(caught)
+    text = message(caught, gw.Inconclusive)
     assert "inplace operation" in text and "Nothing fails" not in text
 
 
@@ -75,4 +75,7 @@ def test_a_wrong_run_that_does_not_happen_again_is_not_called_healthy():
     with gw.capture() as caught:
         model(torch.ones(2)), model(torch.ones(2))
     text = message(caught, gw.GraphminError)
-    assert text.startswith("Call 2 (<lambda>) gave wrong values") and "run alone" in text
+    assert (
+        text.startswith("In the 2nd call of <lambda>, this was found: Wrong values")
+        and "run alone" in text
+    )

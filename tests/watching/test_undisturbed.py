@@ -11,7 +11,7 @@ from torch.utils.checkpoint import checkpoint
 import graphmin_widget as gw
 from graphmin_widget.watching.copies import copied
 from graphmin_widget.watching.replica import Replica
-from tests.watching.programs import Net, train
+from tests.watching.programs import Net, failures, train
 
 
 class Busy(nn.Module):
@@ -56,9 +56,9 @@ def test_numbers_random_stream_and_compiles_are_the_same(backend):
     with gw.capture() as caught:
         actual = busy_program(backend)
     torch.testing.assert_close(actual, expected, rtol=0, atol=0)
-    watched = caught.report.watched
-    assert not caught.report.sightings and watched.backward_runs >= 4
-    assert all("random numbers" in reason for reason in watched.unchecked)
+    watched = caught.record.watched()
+    assert not failures(caught) and watched.backward_runs >= 4
+    assert not watched.unchecked
 
 
 @pytest.mark.parametrize("reentrant", [False, True])
@@ -67,8 +67,8 @@ def test_a_compiled_block_under_activation_checkpointing(reentrant):
     with gw.capture() as caught:
         checkpoint(lambda x: block(x).sin(), x, use_reentrant=reentrant).sum().backward()
     expected = torch.autograd.grad(block(x).sin().sum(), x)[0]
-    assert torch.equal(x.grad, expected) and not caught.report.sightings
-    assert caught.report.watched.backward_runs == 1
+    assert torch.equal(x.grad, expected) and not failures(caught)
+    assert caught.record.watched().backward_runs == 1
 
 
 @pytest.mark.parametrize("backend", ["eager", "aot_eager"])
@@ -87,7 +87,7 @@ def test_partial_and_repeated_backward_passes_and_changed_views_raise_no_alarm(b
         (flat.cos().sum() + total + turned.sin().sum()).backward()
         flat, total, _ = compiled(x, w)
         flat.mul_(3).sum().backward()
-    assert not caught.report.sightings and caught.report.watched.backward_runs >= 2
+    assert not failures(caught) and caught.record.watched().backward_runs >= 2
 
 
 def sums_backwards(gm, _):
@@ -110,7 +110,7 @@ def test_a_value_that_rounds_to_the_other_side_of_relu_is_no_bug():
     model = torch.compile(lambda x, w, b: (torch.mm(x, w) + b).relu(), backend=sums_backwards)
     with gw.capture() as caught:
         model(x, w, bias).sum().backward()
-    assert not caught.report.sightings and caught.report.watched.errors[0] > 0.1
+    assert not failures(caught) and caught.record.watched().errors[0] > 0.1
 
 
 def test_no_run_is_kept_once_its_step_is_over():
@@ -132,7 +132,7 @@ def test_no_run_is_kept_once_its_step_is_over():
 def test_the_record_of_errors_has_a_bounded_size():
     with gw.capture() as caught:
         train(Net(), [1] * 450, "eager")
-    watched = caught.report.watched
+    watched = caught.record.watched()
     assert (watched.calls, watched.calls_per_error, len(watched.errors)) == (450, 4, 113)
 
 
@@ -146,23 +146,14 @@ def test_a_batch_is_not_copied_with_its_data_set():
     assert not copies[2].any() and batch.all()
 
 
-calls_of_the_operator = []
+def test_a_check_that_raises_is_reported_and_the_program_goes_on(monkeypatch):
+    def broken(*_):
+        raise ValueError("our own fault")
 
-
-@torch.library.custom_op("watching::fails_when_repeated", mutates_args=())
-def fails_when_repeated(x: torch.Tensor) -> torch.Tensor:
-    calls_of_the_operator.append(1)
-    if len(calls_of_the_operator) == 1:
-        raise ValueError("not in the replica")
-    return x + 1
-
-
-fails_when_repeated.register_fake(torch.empty_like)
-
-
-def test_a_check_that_raises_is_reported_and_the_program_goes_on():
+    monkeypatch.setattr(Replica, "forward", broken)
+    model = torch.compile(lambda x: x + 1, backend="eager")
     with gw.capture() as caught:
-        out = torch.compile(lambda x: fails_when_repeated(x), backend="eager")(torch.ones(1))
-    assert (
-        out.item() == 2 and "ValueError: not in the replica" in caught.report.watched.unchecked[0]
-    )
+        outs = [model(torch.ones(1)).item() for _ in range(23)]
+    assert outs == [2] * 23 and not caught.findings
+    with pytest.raises(gw.Inconclusive, match="^Inconclusive: none of the 23 calls.*our own fault"):
+        gw.minimize(caught)

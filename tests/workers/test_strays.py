@@ -8,7 +8,7 @@ import sys
 import psutil
 import pytest
 
-from graphmin_widget.system import orphan_processes
+from graphmin_widget.system import processes
 from tests.helpers import gone
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="the race is in Linux's exec")
@@ -30,11 +30,11 @@ def test_a_marked_process_is_found_in_the_middle_of_exec(monkeypatch):
     mark = secrets.token_hex(8)
     for _ in range(100):
         with started(
-            "sh", "-c", RESTLESS, RESTLESS, env=os.environ | {orphan_processes.MARK: mark}
+            "sh", "-c", RESTLESS, RESTLESS, env=os.environ | {processes.MARK: mark}
         ) as child:
             # With no others to look at first, it is looked at as soon as it has started.
             monkeypatch.setattr(psutil, "pids", lambda: [child.pid])
-            orphan_processes.kill_marked(mark)
+            processes.kill_marked(mark)
             assert gone([child.pid])
             assert child.wait() == -signal.SIGKILL
 
@@ -43,9 +43,9 @@ def test_processes_with_another_mark_or_no_environment_are_spared():
     mark = secrets.token_hex(8)
     with (
         started("sleep", "600", env={}) as bare,
-        started("sleep", "600", env={orphan_processes.MARK: f"{mark}0"}) as other,
-        started("sleep", "600", env={orphan_processes.MARK: mark}) as marked,
+        started("sleep", "600", env={processes.MARK: f"{mark}0"}) as other,
+        started("sleep", "600", env={processes.MARK: mark}) as marked,
     ):
-        orphan_processes.kill_marked(mark)
+        processes.kill_marked(mark)
         assert marked.wait(20) == -signal.SIGKILL
         assert (bare.poll(), other.poll()) == (None, None)

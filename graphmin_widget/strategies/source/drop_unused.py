@@ -4,7 +4,7 @@ import ast
 from collections.abc import Iterator
 from typing import Any
 
-from graphmin_widget.case import compile_calls, outside_actions, statements, syntax_names, unused
+from graphmin_widget.case import compile_calls, statements, syntax_names, unused
 from graphmin_widget.case.case import Case
 from graphmin_widget.case.draft import Draft, ran
 from graphmin_widget.strategies.source.proposing import naming, proposed
@@ -13,7 +13,6 @@ from graphmin_widget.strategies.strategy import Proposal, Strategy
 
 def propose(case: Case, granularity: int) -> Iterator[Proposal]:
     groups = {
-        "the statements that act outside the process": [_acting],
         "everything that never ran or is never read": [_never_ran, _unread],
         "the statements that never ran": [_never_ran],
         "everything that is never read": [_unread],
@@ -31,10 +30,6 @@ def propose(case: Case, granularity: int) -> Iterator[Proposal]:
             used, own = set(syntax_names.read([draft.tree])), draft[part.node.name]  # type: ignore[union-attr]
             own.names = [alias for alias in own.names if used & {*syntax_names.bound([alias])}]
             yield from proposed(draft, f"Import only what is used in {naming([part])}.")
-
-
-def _acting(draft: Draft) -> list[Any]:
-    return list(filter(outside_actions.acts_outside, draft.statements()))
 
 
 def _never_ran(draft: Draft) -> list[Any]:

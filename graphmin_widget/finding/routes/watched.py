@@ -1,0 +1,24 @@
+"""Takes the cases as they are: those that the recorder saved, or a graph that the user passed."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+from graphmin_widget.finding.inquiry import Inquiry
+from graphmin_widget.finding.routes.graphs import suspects_in
+from graphmin_widget.finding.suspect import Suspect
+
+
+def propose(inquiry: Inquiry) -> Iterator[Suspect]:
+    lead = inquiry.lead
+    inquiry.oracle.executor.warm_up(inquiry.target)
+    for case in lead.cases:
+        if case.graph.is_source:  # a checkpoint that is confirmed again
+            yield Suspect(case, lead.check, place="confined")
+            return
+        yield from suspects_in(inquiry, Suspect(case, lead.check))
+    # The fault may lie in the drawing itself, as when backward uses another mask than forward.
+    for case in lead.cases[:2] if lead.is_random and lead.check.kinds == ("mismatch",) else ():
+        check = replace(lead.check, same_draws=True)
+        yield from suspects_in(
+            inquiry, Suspect(case, check, "Confirming it with eager mode's draws")
+        )
