@@ -47,7 +47,7 @@ def _status(progress: Progress, arrow: str, width: int) -> str:
     if not (progress.checkpoint and (sizes := _node_counts(progress))):
         return progress.activity
     title, count = progress.checkpoint.failure.title, progress.queries
-    unit = "statements" if progress.checkpoint.case.graph.is_source else "nodes"
+    unit = f"{progress.checkpoint.case.graph.part}s"
     title = title if len(title) <= width else f"{title[: width - 3]}..."
     return (
         f"{title}: {sizes[0]} {arrow} {sizes[1]} {unit}, {count} quer{'y' if count == 1 else 'ies'}"

@@ -14,13 +14,13 @@ from torch import fx
 from graphmin_widget import arguments
 from graphmin_widget.case.case import Case
 from graphmin_widget.case.moving import moved_to
-from graphmin_widget.case.source import function_source
 from graphmin_widget.case.to_dot import to_dot
 from graphmin_widget.case.to_fx import to_fx
 from graphmin_widget.diagnose import versions
 from graphmin_widget.diagnose.bug_report import bug_report
 from graphmin_widget.errors import GraphminError
 from graphmin_widget.history.explanation import Explanation
+from graphmin_widget.history.watched import counted
 from graphmin_widget.repro.naming import Anonymizer
 from graphmin_widget.repro.writer import Repro
 from graphmin_widget.session import output_paths
@@ -66,11 +66,7 @@ class Result:
         """The smallest failing function, as text."""
         self._checkpoint.require_graph()
         case = self._checkpoint.case
-        return (
-            function_source(case.graph)
-            if case.graph.is_source
-            else target_of(self.settings).source(case)
-        ).text
+        return target_of(self.settings).shown(case).text
 
     @property
     def optimized_graph(self) -> str | None:
@@ -186,7 +182,7 @@ class Result:
 
     @cached_property
     def _module_and_inputs(self) -> tuple[fx.GraphModule | None, list[Any]]:
-        if self._checkpoint.case.graph.is_source:
+        if not self._checkpoint.case.graph.has_values:
             return None, []
         case = self._trusted_case()
         is_present = devices.full_name(case.settings.device)
@@ -199,6 +195,7 @@ class Result:
 
     def __repr__(self) -> str:
         graph = self._checkpoint.case.graph
-        count = len(graph.nodes) if graph.is_source else self._checkpoint.case.size.calls
-        unit = "statement" if graph.is_source else "call"
-        return f"<Result {self.failure.title}: {count} {unit}{'' if count == 1 else 's'}>"
+        unit = "call" if graph.has_values else graph.part
+        return (
+            f"<Result {self.failure.title}: {counted(sum(n.is_call for n in graph.walk()), unit)}>"
+        )

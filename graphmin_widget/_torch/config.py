@@ -7,6 +7,7 @@ import secrets
 import sys
 from collections.abc import Iterator
 from typing import Any
+from unittest import mock
 
 MODULES = (
     "torch._inductor.config",
@@ -59,6 +60,18 @@ def is_default(path: str, value: Any) -> bool:
     return not entry.alias and value == entry.default
 
 
+def lines_to_set(entries: dict[str, Any]) -> list[str]:
+    """Python that sets `entries` for all threads. Each thread has its own config."""
+    lines = [f"import {name}" for name in sorted({split(path)[0] for path in entries})]
+    for path, value in entries.items():
+        name, key = split(path)
+        lines += [
+            f"{path} = {value!r}",
+            f"{name}._config[{key!r}].env_value_default = {value!r}  # for other threads",
+        ]
+    return lines
+
+
 def split(path: str) -> tuple[str, str]:
     """Splits a full path into its config module and its key."""
     name = next(name for name in MODULES if path.startswith(name + "."))
@@ -72,7 +85,13 @@ def patched(entries: dict[str, Any]) -> Iterator[None]:
         for path, value in entries.items():
             if is_known(path):
                 name, key = split(path)
-                stack.enter_context(sys.modules[name].patch({key: value}))
+                module = sys.modules[name]
+                stack.enter_context(module.patch({key: value}))
+                if not module._config[key].alias and getattr(module, key) != value:
+                    # A variable such as TORCHINDUCTOR_FX_GRAPH_CACHE overrules the config.
+                    stack.enter_context(
+                        mock.patch.object(module._config[key], "env_value_force", value)
+                    )
         yield
 
 

@@ -14,11 +14,6 @@ _CODEGEN: dict[str, dict[str, Any]] = {
     "vectorisation": {"cpp.simdlen": 1},
     "buffer reuse": {"inplace_buffers": False, "allow_buffer_reuse": False},
 }
-# The caches know nothing of a patch, and would give back the faulty code.
-_NO_CACHES = {
-    f"{_INDUCTOR}.fx_graph_cache": False,
-    "torch._functorch.config.enable_autograd_cache": False,
-}
 _WITHOUT_PATTERN = """\
 import copy
 from torch._inductor.pattern_matcher import PatternMatcherPass
@@ -70,7 +65,9 @@ def config_without(step: Step) -> dict[str, Any]:
     if step.kind == "pass":
         path = f"{_INDUCTOR}.disabled_passes"
         return {path: step.handle} if config.is_known(path) else {}
-    return _NO_CACHES if patch_without(step) else {}
+    # The caches know nothing of a patch, and would give back the faulty code.
+    tag = {"torch.compiler.config.cache_key_tag": f"without {step.kind} {step.name}"}
+    return tag if patch_without(step) else {}
 
 
 def patch_without(step: Step) -> str:

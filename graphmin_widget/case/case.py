@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from graphmin_widget.case import private_values
-from graphmin_widget.case.graph import Graph, Node
+from graphmin_widget.case.graph import Graph
 from graphmin_widget.case.settings import Settings
 from graphmin_widget.case.structure import leaves, map_leaves
 from graphmin_widget.case.values import (
@@ -23,6 +23,7 @@ from graphmin_widget.system.blobs import Blob
 class Size(NamedTuple):
     """Compared field by field, in this order."""
 
+    functions: int  # of the user's, that a program compiles, counting its backend
     calls: int
     nodes: int
     outputs: int
@@ -70,7 +71,7 @@ class Case:
         nodes, tensors = self.graph.walk(), tensor_values(self.values)
         calls = [node for node in nodes if node.is_call]
         return Size(
-            calls=_work(nodes) if self.graph.is_source else len(calls),
+            *self.graph.work(),
             nodes=len(nodes) + 1,  # fx counts the output node
             outputs=len(self.graph.outputs),
             settings=len(self.settings.droppable())
@@ -79,8 +80,7 @@ class Case:
             + len(leaves(self.values, DynamicInt)),
             elements=sum(value.spec.numel for value in tensors),
             operands=sum(node.arity for node in calls),
-            oddities=sum(map(_oddities, tensors))
-            + len(private_values.in_nodes(nodes if self.graph.is_source else ())),
+            oddities=sum(map(_oddities, tensors)) + len(private_values.in_nodes(nodes)),
             composites=sum(not node.path.startswith("torch.ops.aten.") for node in calls),
         )
 
@@ -101,14 +101,7 @@ class Case:
             node if node.attribute is None else replace(node, attribute=saved(node.attribute))
             for node in self.graph.nodes
         )
-        graph = Graph(nodes, self.graph.returns)
-        return replace(self, graph=graph, inputs=map_leaves(saved, self.inputs))
-
-
-def _work(statements: list[Node]) -> int:
-    """A program is smaller if it compiles fewer functions, and then if it makes fewer calls."""
-    ran = [node.facts.ran for node in statements if node.facts.ran]
-    return sum(1000 * each.weight + each.compiled_calls for each in ran)
+        return replace(self, graph=self.graph.having(nodes), inputs=map_leaves(saved, self.inputs))
 
 
 def _oddities(value: TensorValue) -> int:

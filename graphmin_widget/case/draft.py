@@ -110,11 +110,11 @@ def _difference(old: Graph, tree: ast.Module, places: dict[str, str] | None) -> 
         known = getattr(part, "node", None)
         if not part:  # a clause is known by its text alone
             known = next(
-                (n for n in old.nodes[last + 1 :] if (n.target, n.args) == (text, (depth,))), None
+                (n for n in old.nodes[last + 1 :] if (n.target, n.depth) == (text, depth)), None
             )
         if known and old.position[known.name] > last:
-            last, is_same = old.position[known.name], (known.target, known.args) == (text, (depth,))
-            node = known if is_same else replace(known, target=text, args=(depth,))
+            last, is_same = old.position[known.name], (known.target, known.depth) == (text, depth)
+            node = known if is_same else replace(known, target=text, depth=depth)
         else:
             place = (places or {}).get(text)
             facts = Facts(source=f"{place}: {text.splitlines()[-1]}" if place else "", ran=Ran())
@@ -122,7 +122,7 @@ def _difference(old: Graph, tree: ast.Module, places: dict[str, str] | None) -> 
                 fresh_name("added", taken),
                 "statement",
                 text,
-                (depth,),
+                depth=depth,
                 facts=known.facts if known else facts,
             )
         rewrite[old.nodes[max(last, 0)].name].append(node)

@@ -48,7 +48,7 @@ class Edit:
         nodes = [node for node in body if node.op == "placeholder"]
         nodes += [n.as_input() for n in graph.nodes if n.name in self.remove and n.name in used]
         nodes += [node for node in body if node.op != "placeholder"]
-        return linted(Graph(tuple(nodes), returns))
+        return linted(graph.having(nodes, returns))
 
     def body(self, graph: Graph) -> list[Node]:
         """The nodes that stay, as rewritten."""
@@ -57,7 +57,7 @@ class Edit:
 
     def apply(self, case: Case) -> Case:
         graph = self.applied_to(case.graph)
-        if case.graph.is_source:
+        if not graph.has_values:
             return Case(graph, {}, self.settings or case.settings, case.revision)
         known = case.inputs | self.values
         inputs = {name: known.get(name, Pending()) for name in graph.placeholders}
@@ -72,9 +72,7 @@ class Edit:
 
 def fingerprint(case: Case) -> int:
     """Equal for cases that differ at most in unused inputs."""
-    if case.graph.is_source:
-        return digest([(node.args, node.target) for node in case.graph.nodes])
-    return digest(case.revision, case.graph.calls, case.graph.outputs)
+    return case.graph.key(case.revision)
 
 
 def _content(value: Any) -> Any:

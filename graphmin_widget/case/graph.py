@@ -2,13 +2,15 @@
 
 import copy
 import re
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any, Literal, NamedTuple
+from typing import Any, ClassVar, Literal, NamedTuple
 
 from graphmin_widget.case.functions import Function
 from graphmin_widget.case.specs import Spec
 from graphmin_widget.case.structure import leaves, map_leaves
+from graphmin_widget.system.digest import digest
 
 Op = Literal["placeholder", "get_attr", "call_function", "call_method", "call_module", "statement"]
 _TOKEN = re.compile(r"\w+|\S")
@@ -84,6 +86,7 @@ class Node:
     attribute: Any = None  # what get_attr or call_module refers to: a value or a Graph
     modes: tuple[Mode, ...] = ()
     facts: Facts = Facts()
+    depth: int = 0  # how many blocks a statement is inside
 
     # Derived, and stored because every pass over the graph reads them.
     is_call: bool = field(init=False)
@@ -142,6 +145,10 @@ class Graph:
     nodes: tuple[Node, ...]
     returns: Any  # Refs in any containers
 
+    noun: ClassVar[str] = "graph"
+    part: ClassVar[str] = "node"
+    has_values: ClassVar[bool] = True  # its nodes stand for values, which a case can record
+
     def __getitem__(self, name: str) -> Node:
         return self.nodes[self.position[name]]
 
@@ -178,10 +185,20 @@ class Graph:
         used = {operand for node in self.nodes for operand in node.operands}.union(self.outputs)
         return tuple(n.name for n in self.nodes if not n.is_call and n.name not in used)
 
-    @cached_property
-    def is_source(self) -> bool:
-        """True if its nodes are statements of Python. See `statements.py`."""
-        return any(node.op == "statement" for node in self.nodes[:1])
+    def having(self, nodes: Iterable[Node], returns: Any = None) -> "Graph":
+        return type(self)(tuple(nodes), self.returns if returns is None else returns)
+
+    def key(self, revision: int) -> int:
+        """Equal for graphs that differ at most in unused inputs."""
+        return digest(revision, self.calls, self.outputs)
+
+    def work(self) -> tuple[int, int]:
+        """How many of the user's functions it compiles, and how many calls it makes."""
+        return 0, sum(node.is_call for node in self.walk())
+
+    def holding(self, names: Collection[str]) -> set[str]:
+        """The nodes, with those that they cannot be written without."""
+        return set(names)
 
     def walk(self) -> list[Node]:
         """Every node, including those in subgraphs."""
@@ -192,7 +209,7 @@ class Graph:
         nodes = tuple(map(copy.copy, self.nodes))
         for node in nodes:
             vars(node)["facts"] = facts.get(node.name, node.facts)
-        return Graph(nodes, self.returns)
+        return self.having(nodes)
 
 
 def family_of(operator: str) -> str:

@@ -45,7 +45,8 @@ def in_statement(text: str) -> tuple[Value, ...]:
 
 
 def in_nodes(nodes: Iterable[Node]) -> list[Value]:
-    return list(dict.fromkeys(value for node in nodes for value in in_statement(node.target)))
+    texts = (node.target for node in nodes if node.op == "statement")
+    return list(dict.fromkeys(value for text in texts for value in in_statement(text)))
 
 
 def to_try(graph: Graph) -> list[Value]:
@@ -82,7 +83,7 @@ def restated(graph: Graph, tree: ast.Module) -> Graph:
         facts = replace(node.facts, source=node.facts.source.replace(old, new))
         return node if text == node.target else replace(node, target=text, facts=facts)
 
-    return Graph(tuple(map(changed, graph.nodes)), graph.returns)
+    return graph.having(map(changed, graph.nodes))
 
 
 def _stand_in(value: Any, index: int, number: int, keeps_form: bool) -> Any:

@@ -1,5 +1,6 @@
 """Prints a graph as a Python function. Workers compile this text, and repro scripts contain it."""
 
+import functools
 import itertools
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -46,14 +47,18 @@ class FunctionSource:
     printer: Printer
 
 
+@functools.singledispatch
 def function_source(graph: Graph, types: dict[str, str] | None = None) -> FunctionSource:
     """`types` annotates parameters, by node name."""
-    if graph.is_source:
-        return source_of_lines(statements.lines_of(graph.nodes), {}, Printer())
     printer, helpers = Printer(), list[Line]()
     writer = _Writer(graph, printer, helpers)
     body = writer.function("fn", types or {}, top=True)
     return source_of_lines([*helpers, *body], writer.parameters, printer)
+
+
+@function_source.register
+def _of_statements(graph: statements.Statements, types: None = None) -> FunctionSource:
+    return source_of_lines(statements.lines_of(graph.nodes), {}, Printer())
 
 
 def module_source(graph: Graph, held: Mapping[str, str]) -> tuple[FunctionSource, str]:

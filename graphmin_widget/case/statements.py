@@ -1,8 +1,4 @@
-"""Holds Python source as a `Graph`, with a node for each statement and for each clause's header.
-
-A node's target is its text, and its one argument is how deep it is indented. So pins, edits, the
-history and the saved run treat a statement as they treat a call.
-"""
+"""Holds Python source as `Statements`, with a node for each statement and each clause's header."""
 
 import ast
 import copy
@@ -12,6 +8,7 @@ from typing import Any
 
 from graphmin_widget.case.graph import Facts, Graph, Node, fresh_name
 from graphmin_widget.errors import GraphminError
+from graphmin_widget.system.digest import digest
 
 BACKEND = "python"  # the `Settings.backend` of such a case
 MOST_STATEMENTS = 5000
@@ -26,6 +23,27 @@ class NotShrinkable(GraphminError):
     """The program cannot be held as statements. The message completes "because"."""
 
 
+class Statements(Graph):
+    """A node's target is its text. Pins, edits, the history and the saved run treat it as a call."""
+
+    noun, part, has_values = "program", "statement", False
+
+    def key(self, revision: int) -> int:
+        return digest([((node.depth,), node.target) for node in self.nodes])
+
+    def work(self) -> tuple[int, int]:
+        ran = [node.facts.ran for node in self.nodes if node.facts.ran]
+        return sum(each.weight for each in ran), sum(each.compiled_calls for each in ran)
+
+    def holding(self, names: Collection[str]) -> set[str]:
+        found, depth = set(), 0
+        for node in reversed(self.nodes):
+            if node.name in names or node.depth < depth:
+                found.add(node.name)
+                depth = node.depth
+        return found
+
+
 def graph_of(tree: ast.Module, places: dict[str, str] | None = None, path: str = "") -> Graph:
     """`places` gives the origin of a statement by its text. Or else all come from `path`."""
     nodes, taken = list[Node](), set[str]()
@@ -34,12 +52,12 @@ def graph_of(tree: ast.Module, places: dict[str, str] | None = None, path: str =
         place = (places or {}).get(text) or (f"{path}:{line}" if path else "")
         source = f"{place}: {text.splitlines()[-1]}" if place else ""
         name = fresh_name(f"line_{line}", taken)
-        nodes.append(Node(name, "statement", text, (depth,), facts=Facts(source=source)))
+        nodes.append(Node(name, "statement", text, facts=Facts(source=source), depth=depth))
     if not 0 < len(nodes) <= MOST_STATEMENTS:
         raise NotShrinkable(
             f"it has {len(nodes):,} statements, and the limit is {MOST_STATEMENTS:,}"
         )
-    return Graph(tuple(nodes), ())
+    return Statements(tuple(nodes), ())
 
 
 def flattened(holder: Any, depth: int = 0, field: str = "body") -> Iterator[tuple[int, str, Any]]:
@@ -62,9 +80,9 @@ def flattened(holder: Any, depth: int = 0, field: str = "body") -> Iterator[tupl
 def lines_of(nodes: Sequence[Node], indent: int = 0) -> list[Line]:
     lines: list[Line] = []
     for node, following in itertools.zip_longest(nodes, nodes[1:]):
-        margin = _INDENT * (node.args[0] + indent)
+        margin = _INDENT * (node.depth + indent)
         lines += [(margin + text, node.name) for text in node.target.split("\n")]
-        if node.target.endswith(":") and not (following and following.args[0] > node.args[0]):
+        if node.target.endswith(":") and not (following and following.depth > node.depth):
             lines.append((f"{margin}{_INDENT}pass", None))
     return lines
 
@@ -83,20 +101,10 @@ def blocks(graph: Graph) -> list[list[Node]]:
     """The top-level statements, each with all the nodes inside it."""
     found: list[list[Node]] = []
     for node in graph.nodes:
-        if node.args[0] or node.target.startswith(("else:", "except ", "except:", "finally:")):
+        if node.depth or node.target.startswith(("else:", "except ", "except:", "finally:")):
             found[-1].append(node)
         else:
             found.append([node])
-    return found
-
-
-def with_headers(graph: Graph, names: Collection[str]) -> set[str]:
-    """The statements, with those that hold them."""
-    found, depth = set(), 0
-    for node in reversed(graph.nodes):
-        if node.name in names or node.args[0] < depth:
-            found.add(node.name)
-            depth = node.args[0]
     return found
 
 

@@ -162,7 +162,7 @@ def _place(error: BaseException) -> str:
     words = " ".join(skeleton(_last_message(str(error))).split()[:3])
     if _is_generated(trace.tb_frame):
         return words
-    place = f"{Path(code.co_filename).name}:{code.co_name}:{trace.tb_lineno}"
+    place = f"{Path(code.co_filename).resolve().name}:{code.co_name}:{trace.tb_lineno}"
     return (
         place if dis.opname[code.co_code[trace.tb_lasti]] == "RAISE_VARARGS" else f"{place} {words}"
     )

@@ -5,6 +5,7 @@ coarsest. Turning off a lowering also changes what is fused, so lowerings come l
 faulty decomposition usually shows before Inductor runs, and then no other kind is tried.
 """
 
+import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
@@ -19,6 +20,9 @@ from graphmin_widget.jobs.step_query import StepQuery
 from graphmin_widget.reduce import flakiness
 from graphmin_widget.reduce.oracle import Oracle
 
+_IN_INDUCTOR = re.compile(
+    r'File "([^"]*torch/_inductor/(?!virtualized|ops_handler|utils)([\w/]+)\.py)", line (\d+)'
+)
 _MOST_QUERIES = 15
 _GRAPH_KINDS: tuple[StepKind, ...] = ("pattern", "pass")
 _LATER_KINDS: tuple[StepKind, ...] = ("codegen", "lowering", "decomposition")
@@ -30,6 +34,23 @@ class Blame:
     step: Step | None = None
     culprit: Culprit | None = None
     report_without: Report | None = None  # of the one that passes with the step off
+
+
+def _raised_later(report: Report) -> Culprit | None:
+    """The part of Inductor that raised, if that is after the steps that we can see."""
+    failure = report.failure
+    if (
+        not failure
+        or failure.kind != "exception"
+        or failure.during == "run"
+        or "Compile" in failure.identity[0]
+    ):
+        return None
+    for path, part, line in _IN_INDUCTOR.findall(failure.text)[-1:]:
+        return Culprit(
+            "codegen", part.replace("_", " ").replace("/", " "), f"{path}:{line}", raised=True
+        )
+    return None
 
 
 class CulpritSearch:
@@ -53,6 +74,18 @@ class CulpritSearch:
             earlier = [g for g in groups if g and g[0].kind in _GRAPH_KINDS]
             groups = [*([] if raising.kind in _GRAPH_KINDS else earlier), [raising]]
         step = next(filter(None, map(self._among, groups)), None)
+        without = self._answer([step])[1] if step else None
+        # Turning a lowering off changes all that follows, which can hide a later step's exception.
+        if (
+            not raising
+            and "codegen" in kinds
+            and (not step or step.kind == "lowering")
+            and (late := _raised_later(report))
+        ):
+            hider = Culprit(step.kind, step.name, "").subject if step else ""
+            return Blame(
+                report, step, replace(late, queries=len(self._answers), hidden_by=hider), without
+            )
         if not (blamed := step or raising):
             return Blame(report)
         culprit = Culprit(
@@ -63,7 +96,7 @@ class CulpritSearch:
             raised=blamed == raising,
             queries=len(self._answers),
         )
-        return Blame(report, blamed, culprit, self._answer([step])[1] if step else None)
+        return Blame(report, blamed, culprit, without)
 
     def _raising_step(self, report: Report, kinds: Sequence[StepKind]) -> Step | None:
         raised, failure = report.last(StepRaised), report.failure

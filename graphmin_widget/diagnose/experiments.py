@@ -16,6 +16,7 @@ from graphmin_widget.diagnose.culprit import Blame, CulpritSearch
 from graphmin_widget.diagnose.listings import listings_of
 from graphmin_widget.diagnose.options import Option
 from graphmin_widget.diagnose.variations import Variation
+from graphmin_widget.errors import GraphminError
 from graphmin_widget.history.attempts import Checkpoint
 from graphmin_widget.history.explanation import (
     Experiment,
@@ -47,9 +48,10 @@ class Experiments:
 
     def explanation(self, call: UserCall | None) -> Explanation:
         """Runs every experiment. Workarounds are tried on the user's `call`, if it is given."""
+        self._check_the_unchanged_case()
         case, has_stages = self._point.case, bool(self._target.name)
         stage, fallback = self._first_failing_stage() if has_stages else (None, [])
-        if case.graph.is_source:  # it has no tensors, options or compiler steps of its own
+        if not case.graph.has_values:  # it has no tensors, options or compiler steps of its own
             return Explanation(
                 stage, tuple(self._findings), None, self._workaround([], fallback, None)
             )
@@ -58,11 +60,25 @@ class Experiments:
         self._try("other inputs", list(variations.of_inputs(case, self._point.failure.kind)))
         helpful = self._try_options(list(options.of_the_user(case.settings))) if has_stages else []
         workaround = None
-        if blame and blame.step and blame.culprit and blame.culprit.is_fixed_without:
-            narrowest = options.without_step(blame.step, blame.culprit.subject)
-            workaround = self._workaround(narrowest, [], call)
+        if blame and blame.step and blame.report_without:
+            narrowest = options.without_step(blame.step)
+            if any(option.patch for option in narrowest):  # a short fix is easier to accept
+                off = [
+                    o
+                    for o in options.of_the_compiler(self._target)
+                    if blame.step.kind == "pattern" and "pattern" in o.change
+                ]
+                workaround = self._workaround([*helpful, *self._try_options(off)], [], call)
+                workaround = workaround or workarounds.with_a_method_uncompiled(
+                    self._point, call, self._oracle
+                )
+            workaround = workaround or self._workaround(narrowest, [], call)
         if has_stages and not workaround:
-            workaround = self._workaround([*helpful, *self._helpful_switches()], fallback, call)
+            workaround = (
+                self._workaround([*helpful, *self._helpful_switches()], [], call)
+                or workarounds.with_a_method_uncompiled(self._point, call, self._oracle)
+                or self._workaround([], fallback, call)
+            )
         return Explanation(
             stage,
             tuple(self._findings),
@@ -73,6 +89,26 @@ class Experiments:
             listings_of(blame, self._point) if blame else (),
             steps_were_tried=blame is not None and self._target.uses_dynamo,
         )
+
+    def _check_the_unchanged_case(self) -> None:
+        """Or else every change would seem to matter, if the failure reads differently here."""
+        self._announce("Explaining: running the unchanged graph")
+        point = self._point
+        query = replace(self._oracle.query(point.case, point.failure), in_full=True)
+        outcome = flakiness.insisting(self._oracle, query, self._rate)
+        if (verdict := query.verdict(outcome)) == "same":
+            return
+        if not (
+            verdict == "other"
+            and outcome.failure
+            and outcome.failure.headline == point.failure.headline
+        ):
+            how = f"fails with {outcome.failure.title}" if outcome.failure else "passes"
+            raise GraphminError(
+                f"The unchanged {point.case.graph.noun} now {how}, so there is nothing to explain. "
+                "Check that the backend, the device and torch are those of the run."
+            )
+        self._point = replace(point, failure=outcome.failure)
 
     def _blame(self, stage: str | None) -> Blame | None:
         search = CulpritSearch(self._point, self._oracle, self._rate, self._announce)

@@ -7,6 +7,7 @@ from typing import Any
 from graphmin_widget._torch import config, step_switches
 from graphmin_widget._torch.compiler_steps import Step
 from graphmin_widget.case.settings import Settings
+from graphmin_widget.history.culprit import Culprit
 from graphmin_widget.system.markdown import as_code
 from graphmin_widget.targets.target import Stage, Target
 
@@ -22,9 +23,12 @@ class Option:
     patch: str = ""  # Python that changes the compiler
     step: str = ""  # the step that it turns off, if it is that narrow
     verb: str = "Compile"
+    method: tuple[str, ...] = ()  # the module, class and name of one to leave uncompiled
 
     @property
     def advice(self) -> str:
+        if self.method:
+            return f"Leave `{'.'.join(self.method[1:])}` uncompiled: run these lines first."
         if self.step:
             return f"Turn off {self.step}: run these lines before compiling."
         entries = " and ".join(f"`{path} = {value}`" for path, value in self.config.items())
@@ -32,18 +36,24 @@ class Option:
 
     @property
     def code(self) -> str:
-        modules = sorted({config.split(path)[0] for path in self.config})
-        lines = [f"import {module}" for module in modules]
-        lines += [f"{path} = {value!r}" for path, value in self.config.items()]
-        return "\n".join(filter(None, [*lines, self.patch]))
+        lines = [*config.lines_to_set(self.config), *filter(None, [self.patch])]
+        if self.method:
+            module, owner, name = self.method
+            lines += [f"from {module} import {owner}"] if module != "__main__" else []
+            lines.append(f"{owner}.{name} = torch.compiler.disable({owner}.{name})")
+        forget = ["torch.compiler.reset()  # or what is already compiled stays in use"]
+        return (
+            "\n".join(["import torch", *lines, *forget * (self.verb == "Compile")]) if lines else ""
+        )
 
     def applied_to(self, settings: Settings) -> Settings:
         settings = settings.without(list(self.dropped))
         return replace(settings, config=settings.config | self.config, **self.flags)
 
 
-def without_step(step: Step, subject: str) -> list[Option]:
+def without_step(step: Step) -> list[Option]:
     """Empty if this torch gives no way to turn the step off."""
+    subject = Culprit(step.kind, step.name, step.location).subject
     entries, patch = step_switches.config_without(step), step_switches.patch_without(step)
     return [Option(f"without {subject}", (), entries, {}, patch, subject)] if entries else []
 

@@ -1,5 +1,6 @@
 """Finds a workaround: an option that fixes the smallest graph and the user's model too."""
 
+import contextlib
 from dataclasses import replace
 from functools import partial
 
@@ -7,6 +8,7 @@ from graphmin_widget.capturing import whole_model
 from graphmin_widget.capturing.user_call import UserCall
 from graphmin_widget.checks.check import Check
 from graphmin_widget.checks.rate import Rate
+from graphmin_widget.diagnose import uncompiled_method
 from graphmin_widget.diagnose.options import Option
 from graphmin_widget.errors import Unconfined
 from graphmin_widget.history.attempts import Checkpoint
@@ -30,19 +32,44 @@ def first_that_works(
     rate: Rate,
 ) -> Workaround | None:
     """Tries `options` before `backends`, because another backend gives up the compiler's speed."""
-    executor, uses_dynamo = oracle.executor, target_of(original.case.settings).uses_dynamo
-    is_here = call and executor.site.full_name(call.call.settings.device) == executor.device
-    if call and (call.call.in_parts or not (uses_dynamo and is_here)):
-        call = None
-    subject = "program" if original.case.graph.is_source else "graph"
+    call = _usable(call, original, oracle)
     for option in [*options[:_MOST_OPTIONS], *backends]:
         if not _fixes_graph(option, original, oracle, rate):
             continue
         fixes_model = call and _fixes_model(option, call, original, oracle)
         if fixes_model is not False:
-            seen_on = "the whole model" if fixes_model else f"the original {subject}"
+            seen_on = (
+                "the whole model" if fixes_model else f"the original {original.case.graph.noun}"
+            )
             return Workaround(option.advice, seen_on, option.code)
     return None
+
+
+def with_a_method_uncompiled(
+    point: Checkpoint, call: UserCall | None, oracle: Oracle
+) -> Workaround | None:
+    original = point.first_with_this_failure()
+    user = _usable(call, original, oracle)
+    if not (user and user.packed and oracle.executor.pool.isolated) or _is_random(original):
+        return None
+    with contextlib.suppress(CannotRun, CannotSend, Unconfined):
+        job = partial(uncompiled_method.try_it, whole_model.compare)
+        report = user.run(oracle.executor, job, uncompiled_method.places_of(point), oracle.check)
+        is_fixed = report.ending == "finished" and not report.last(whole_model.Differs)
+        if is_fixed and (option := report.last(Option)):
+            return Workaround(option.advice, "the whole model", option.code)
+    return None
+
+
+def _usable(call: UserCall | None, original: Checkpoint, oracle: Oracle) -> UserCall | None:
+    executor, uses_dynamo = oracle.executor, target_of(original.case.settings).uses_dynamo
+    is_here = call and executor.site.full_name(call.call.settings.device) == executor.device
+    return call if call and is_here and uses_dynamo and not call.call.in_parts else None
+
+
+def _is_random(original: Checkpoint) -> bool:
+    """Compiled code draws different random numbers, so such a model's outputs cannot be compared."""
+    return any(node.facts.random for node in original.case.graph.nodes)
 
 
 def _fixes_graph(option: Option, original: Checkpoint, oracle: Oracle, rate: Rate) -> bool:
@@ -73,6 +100,6 @@ def _fixes_model(
         return False
     except (CannotSend, Unconfined):
         return None
-    # Compiled code draws different random numbers, so a random model's outputs cannot be compared.
-    is_random = any(node.facts.random for node in original.case.graph.nodes)
-    return report.ending == "finished" and (is_random or not report.last(whole_model.Differs))
+    return report.ending == "finished" and (
+        _is_random(original) or not report.last(whole_model.Differs)
+    )

@@ -26,6 +26,7 @@ class Culprit:
     is_fixed_without: bool = False  # the case was seen to pass with this step alone turned off
     raised: bool = False  # the exception came from inside it
     queries: int = 0  # that it took to find
+    hidden_by: str = ""  # an earlier step, without which the exception is not reached
 
     @property
     def subject(self) -> str:
@@ -38,6 +39,9 @@ class Culprit:
         _, in_torch, path = self.location.replace("\\", "/").rpartition("/torch/")
         place = f"torch/{path}" if in_torch else path.rpartition("/")[2]
         step = f"{self.subject} ({as_code(place)})" if place else self.subject
+        if self.kind == "codegen" and self.raised:
+            hidden = f" Turning off {self.hidden_by} hides it." if self.hidden_by else ""
+            return f"The exception was raised inside {step}.{hidden}"
         if not self.is_fixed_without:
             return f"The exception was raised inside {step}. Turning it off does not fix the graph."
         if self.raised:

@@ -118,8 +118,9 @@ class State:
                 if checkpoint:
                     self.schedule_states[checkpoint] = schedule
                     self._go_to(checkpoint, attempt.accepted)
+                # One that failed but lost a pinned node may be tried again.
                 elif key is not None and (
-                    attempt.verdict != "same" or attempt.base.case.graph.is_source
+                    attempt.verdict != "same" or self.pinned.isdisjoint(attempt.removed)
                 ):
                     self.rejected.add(key)
                 self.attempts.append(attempt)

@@ -65,6 +65,8 @@ def survey(case: Case, skip: Collection[str], statistics: bool, emit: Emit) -> N
                     found = replace(found, random=True) if rng != before else found
                 if not found and accelerators.is_poisoned(case.settings.device):
                     return  # the device is unusable, so a new worker must skip this node
+                if not found and node.name in interpreter.values:  # only our measuring failed
+                    found = replace(_guess(node, facts), runs=True)
             facts[node.name] = found or _guess(node, facts)
             emit(Surveyed(node.name, facts[node.name]))
 

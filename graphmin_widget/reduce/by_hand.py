@@ -3,13 +3,11 @@
 from collections.abc import Callable
 from dataclasses import replace
 
-from graphmin_widget.case import statements
-from graphmin_widget.case.cuts import cut
-from graphmin_widget.case.draft import Draft, edit_to
 from graphmin_widget.case.edit import Edit
 from graphmin_widget.case.graph import Graph
 from graphmin_widget.errors import GraphminError
 from graphmin_widget.reduce.moves import Move, power_of_two_within
+from graphmin_widget.reduce.subjects import subject_of
 from graphmin_widget.strategies.strategy import Proposal, naming, removal
 
 # Makes a move from the graph, the chosen nodes and the pinned nodes.
@@ -32,7 +30,7 @@ def removing(graph: Graph, chosen: frozenset[str], pinned: frozenset[str]) -> Mo
 
 
 def keeping(graph: Graph, chosen: frozenset[str], pinned: frozenset[str]) -> Move:
-    needed = statements.with_headers(graph, chosen | pinned) if graph.is_source else chosen | pinned
+    needed = graph.holding(chosen | pinned)
     others = [name for name in graph.calls if name not in needed]
     kept = naming(graph, [name for name in graph.calls if name in chosen]) or "inputs"
     sentence = f"Keep only {kept}, as you chose{_pins(graph, pinned - chosen)}."
@@ -45,20 +43,12 @@ def _cut(graph: Graph, calls: list[str], pinned: frozenset[str]) -> Edit:
             "That would remove no call. Select at least one call that is not pinned. An input is "
             "removed only once nothing reads it."
         )
-    edit = _without_statements(graph, calls) if graph.is_source else cut(graph, calls)
+    edit = subject_of(graph).without(graph, calls)
     if lost := [name for name in graph.calls if name in edit.remove and name in pinned]:
         raise GraphminError(
             f"That would also remove {naming(graph, lost)}, which you pinned. Unpin that first."
         )
     return replace(edit, remove=edit.remove - pinned)
-
-
-def _without_statements(graph: Graph, names: list[str]) -> Edit:
-    draft = Draft(graph)
-    draft.remove(draft[name] for name in names if name in draft)
-    if edit := edit_to(graph, draft.tree):
-        return edit
-    raise GraphminError("That would not be valid Python. Select the whole block too.")
 
 
 def _pins(graph: Graph, pinned: frozenset[str]) -> str:

@@ -64,7 +64,7 @@ class Oracle:
 
     def surveyed(self, case: Case, statistics: bool = True) -> Case:
         """Runs `case` eagerly to record facts about each node. A node that crashes is skipped."""
-        if case.graph.is_source:  # each query records them
+        if not case.graph.has_values:  # each query records its facts
             return case
         fatal: set[str] = set()
         while True:

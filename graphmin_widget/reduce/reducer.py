@@ -14,9 +14,9 @@ from graphmin_widget.history.watched import Watched
 from graphmin_widget.reduce import flakiness, schedules
 from graphmin_widget.reduce.gate import Gate
 from graphmin_widget.reduce.moves import Move
-from graphmin_widget.reduce.neutral_values import with_neutral_values
 from graphmin_widget.reduce.oracle import Oracle
-from graphmin_widget.strategies import CLASSIC, STRATEGIES
+from graphmin_widget.reduce.subjects import Subject, subject_of
+from graphmin_widget.strategies import STRATEGIES
 from graphmin_widget.strategies.own import OwnStrategy, StrategyFailed, strategy_of
 from graphmin_widget.strategies.source import SOURCE_STRATEGIES
 from graphmin_widget.strategies.strategy import Strategy
@@ -119,10 +119,8 @@ class Reducer:
         trial, base = admitted.trial, admitted.trial.base
         # A node may have been pinned while the query ran.
         follows = verdict == "same" and state.pinned.isdisjoint(trial.removed)
-        if base.case.graph.is_source:  # its size is known only once it has run
-            if follows and outcome.case.size < base.case.size:
-                trial, outcome = with_neutral_values(trial, outcome, self._oracle)
-            follows &= outcome.case.size < base.case.size
+        settled = follows and subject_of(base.case.graph).settled(trial, outcome, self._oracle)
+        follows, (trial, outcome) = bool(settled), settled or (trial, outcome)
         attempt = Attempt(
             **vars(replace(trial, size=outcome.case.size)),
             number=len(state.attempts) + 1,
@@ -184,22 +182,18 @@ class Reducer:
 
     def _moves(self, choice: Choice) -> Iterator[Move]:
         state = self.state
-        case, failure = state.current.case, state.current.failure
+        case, subject = state.current.case, subject_of(state.current.case.graph)
         if choice.is_automatic:
             schedule = state.schedule_states.get(state.current, ScheduleState())
             schedule = replace(schedule, needed=schedule.needed | state.pinned)
-            if case.graph.is_source:
-                return schedules.retries_last(schedules.of_source(case, schedule), state.attempts)
-            return schedules.retries_last(self._automatic(case, failure, schedule), state.attempts)
-        listed = [choice.own] if choice.own else self._strategies
-        listed = SOURCE_STRATEGIES if case.graph.is_source else listed
+            return schedules.retries_last(self._automatic(subject, schedule), state.attempts)
+        listed = subject.strategies([choice.own] if choice.own else self._strategies)
         chosen: Sequence[Strategy] = [s for s in listed if s.name == choice.strategy]
         if choice.strategy == "classic":
-            chosen = listed if case.graph.is_source else CLASSIC
+            chosen = subject.classic
         elif not chosen:
-            subject = "Python source" if case.graph.is_source else "a graph"
             raise GraphminError(
-                f"This run shrinks {subject}, which {choice.strategy} does not work on. Use one "
+                f"This run shrinks {subject.name}, which {choice.strategy} does not work on. Use one "
                 f"of: {', '.join(s.name for s in listed)}."
             )
         levels = (
@@ -209,9 +203,9 @@ class Reducer:
         )
         return schedules.scan(case, chosen, levels)
 
-    def _automatic(self, case: Case, failure: Failure, schedule: ScheduleState) -> Iterator[Move]:
+    def _automatic(self, subject: Subject, schedule: ScheduleState) -> Iterator[Move]:
         try:
-            yield from schedules.automatic(case, failure, schedule, self._strategies, self._own)
+            yield from subject.automatic(self.state.current, schedule, self._strategies, self._own)
         except StrategyFailed as error:
             self._own = tuple(strategy for strategy in self._own if strategy.name != error.name)
             raise GraphminError(

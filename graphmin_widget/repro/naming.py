@@ -10,6 +10,7 @@ from graphmin_widget.case import renaming
 from graphmin_widget.case.case import Case
 from graphmin_widget.case.graph import Node, fresh_name
 from graphmin_widget.case.literals import identifier
+from graphmin_widget.case.statements import Statements
 from graphmin_widget.checks.failure import Failure
 from graphmin_widget.repro import source_names
 
@@ -46,7 +47,7 @@ class Anonymizer:
 
     def __init__(self, cases: Iterable[Case]) -> None:
         cases = list(cases)
-        programs = [case.graph for case in cases if case.graph.is_source]
+        programs = [case.graph for case in cases if isinstance(case.graph, Statements)]
         nodes = [] if programs else [node for case in cases for node in case.graph.walk()]
         own = source_names.plain_names(programs)
         self.names = {name: new for name, new in own.items() if not _COMMON.fullmatch(name)}
@@ -75,7 +76,7 @@ class Anonymizer:
         return ".".join(map(part, filter(None, path.split("."))))
 
     def for_script(self, case: Case, failure: Failure) -> tuple[Case, Failure]:
-        if case.graph.is_source:
+        if isinstance(case.graph, Statements):
             case = replace(case, graph=source_names.renamed(case.graph, self.names, _without_paths))
         else:
             case, failure = with_names(case, failure, self.names)

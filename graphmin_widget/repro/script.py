@@ -68,7 +68,7 @@ class Script:
 def script_for(case: Case, failure: Failure, recipe: Recipe, data: ReproData) -> Script:
     if recipe.anonymizer:
         case, failure = recipe.anonymizer.for_script(case, failure)
-    if case.graph.is_source:
+    if Python.applies(case.settings, recipe.check):
         return _python_script(case, failure, recipe, data)
     case, failure = with_names(case, failure, plain_inputs(case, failure))
     return _Composer(case, failure, recipe, data).script()

@@ -115,7 +115,7 @@ class ReproWriter:
                 _save(script, path)
                 fresh = self._fresh or partial(in_new_interpreter, recipe.timeout)
                 launch = quick if quick and script.is_pure_torch else fresh
-                if recipe.anonymizer and version.case.graph.is_source:
+                if recipe.anonymizer and not version.case.graph.has_values:
                     launch = partial(_with_old_names, launch, recipe.anonymizer)
                 if reproduces(path, version.failure, launch):
                     return version
@@ -134,7 +134,7 @@ def _what_remains(case: Case, script: Script) -> str:
         f"Real values remain in {real} of its tensors" if real else "No real tensor values remain"
     )
     said = f"Names and paths were removed. {values}; sizes and constants are kept."
-    if case.graph.is_source:
+    if not case.graph.has_values:
         said = "Names and paths were removed. Imports, numbers and needed strings are kept."
     if script.has_own_code or "copy.deepcopy(saved" in script.body:
         return f"{said} It needs code or objects of your own, and those keep their names."

@@ -168,7 +168,7 @@ class Session:
     def move_to(self, device: str) -> None:
         with self._changing():
             point = self.state.current
-            if point.case.graph.is_source and device != self.executor.device:
+            if not point.case.graph.has_values and device != self.executor.device:
                 raise GraphminError("Python source names its own devices, so it cannot be moved.")
             # An unconfirmed checkpoint needs no check here: it is confirmed before the search
             # continues.
@@ -334,7 +334,7 @@ class Session:
         self.store.trust.require_runnable()
         if self.program:
             self.program.prepare_workers()
-        if self.state.current.case.graph.is_source:
+        if not self.state.current.case.graph.has_values:
             try:
                 self.executor.settle("confined")
             except Unconfined as error:
@@ -346,7 +346,7 @@ class Session:
         self._require_runnable()
         if self.progress.absent_device:
             executor.site.checked(executor.device)
-        if state.current.case.graph.is_source and not has_backend(state.current.case.graph):
+        if not (state.current.case.graph.has_values or has_backend(state.current.case.graph)):
             executor.expect_hangs()
         executor.await_site()
         self._claim()

@@ -10,6 +10,7 @@ from graphmin_widget.case.functions import Function
 from graphmin_widget.case.graph import Facts, Graph, Mode, Node, Ran, Ref, Statistics
 from graphmin_widget.case.settings import Launch, Settings
 from graphmin_widget.case.specs import OtherSpec, TensorSpec
+from graphmin_widget.case.statements import Statements
 from graphmin_widget.case.values import DynamicInt, ExportDim, ObjectValue, TensorValue
 from graphmin_widget.checks.check import Check
 from graphmin_widget.checks.failure import Difference, Failure
@@ -50,6 +51,7 @@ EVENTS: dict[str, type] = {
 # These are written field by field, without the fields that are at their defaults.
 STRUCTURES: dict[str, type] = {
     "Graph": Graph,
+    "Statements": Statements,
     "Node": Node,
     "Ref": Ref,
     "Mode": Mode,

@@ -41,20 +41,30 @@ def _from_format_1(record: Record) -> None:
 
 
 def _from_format_2(record: Record) -> None:
-    for ran in _tagged(record, "Ran"):
-        ran.pop("actions", None)  # copies are now confined, whatever they do
+    for tagged in _structures(record):
+        match tagged:
+            case {"Ran": dict(ran)}:
+                ran.pop("actions", None)  # copies are now confined, whatever they do
+            case {"Node": {"op": "statement", "args": args} as node}:
+                node["depth"] = args["tuple"][0]
+                del node["args"]
+            case {"Size": dict(size)}:
+                # Only a program has no inputs and no outputs. Its functions counted as 1000 calls.
+                is_program = not size["outputs"] and size["composites"] == size["nodes"] - 1
+                size["functions"], size["calls"] = (
+                    divmod(size["calls"], 1000) if is_program else (0, size["calls"])
+                )
 
 
-def _tagged(value: Any, tag: str) -> Iterator[dict[str, Any]]:
-    """The fields of each structure with that tag, at any depth."""
+def _structures(value: Any) -> Iterator[dict[str, Any]]:
+    """Every table with a single tag, at any depth. One may be changed before its parts are read."""
     waiting = [value]
     while waiting:
         part = waiting.pop()
-        if isinstance(part, dict) and len(part) == 1 and isinstance(part.get(tag), dict):
-            yield part[tag]
-        waiting += (
-            part.values() if isinstance(part, dict) else part if isinstance(part, list) else ()
-        )
+        if isinstance(part, dict) and len(part) == 1:
+            yield part
+        if isinstance(part, dict | list):
+            waiting += part.values() if isinstance(part, dict) else part
 
 
 def _rename(table: dict[str, Any], old: str, new: str) -> None:

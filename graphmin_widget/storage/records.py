@@ -6,6 +6,7 @@ from typing import Any
 from graphmin_widget.case.case import Case
 from graphmin_widget.case.edit import linted
 from graphmin_widget.case.graph import Graph
+from graphmin_widget.case.statements import Statements
 from graphmin_widget.history.attempts import Attempt, Checkpoint
 from graphmin_widget.history.state import Event, State, Tried
 from graphmin_widget.storage import field_types
@@ -75,10 +76,9 @@ def _checkpoint_in(
         return None if record[key] is None else state.checkpoints[record[key]]
 
     parent, origin = earlier("parent"), earlier("origin")
-    nodes = (parent.case.graph[n] if isinstance(n, str) else decode(n) for n in record["nodes"])
-    graph = field_types.checked(
-        Graph, {"nodes": tuple(nodes), "returns": decode(record["returns"])}
-    )
+    nodes = tuple(parent.case.graph[n] if type(n) is str else decode(n) for n in record["nodes"])
+    kind = Statements if nodes and nodes[0].op == "statement" else Graph
+    graph = field_types.checked(kind, {"nodes": nodes, "returns": decode(record["returns"])})
     new_inputs = record["inputs"]
     case = {
         "graph": linted(graph),

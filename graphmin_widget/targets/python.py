@@ -11,7 +11,7 @@ from graphmin_widget._torch import compiled, config, dynamo_errors, dynamo_event
 from graphmin_widget.case import statements
 from graphmin_widget.case.case import Case
 from graphmin_widget.case.settings import Settings
-from graphmin_widget.case.source import FunctionSource
+from graphmin_widget.case.source import FunctionSource, function_source
 from graphmin_widget.case.whole_script import RUN, has_backend, has_notes, whole_script
 from graphmin_widget.checks import exceptions, python_failures
 from graphmin_widget.checks.check import Check
@@ -59,6 +59,9 @@ class Python(Target):
 
     def source(self, case: Case) -> FunctionSource:
         return whole_script(case.graph, self._prelude(case))
+
+    def shown(self, case: Case) -> FunctionSource:
+        return function_source(case.graph)
 
     def script(self, case: Case, failure: Failure) -> str:
         prelude, where = self._prelude(case), failure.difference

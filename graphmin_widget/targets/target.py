@@ -83,6 +83,10 @@ class Target:
         """The text that defines `fn`."""
         return function_source(case.graph)
 
+    def shown(self, case: Case) -> FunctionSource:
+        """The text that the user reads as the result."""
+        return self.source(case)
+
     def expression(self, printer: Printer) -> str:
         """The Python expression that compiles `fn`."""
         raise NotImplementedError

@@ -11,20 +11,15 @@ _MOST_LINES = 12
 def best_message(best: Checkpoint) -> messages.Best:
     # Lowering to ATen loses the lines, so they come from the last graph before it.
     lines = next(filter(None, map(_lines_of, best.lineage())), [])
-    if best.case.graph.is_source:
-        lines = [line for line in _lines_of(best) if _ran_compiled(best, line.nodes[0])]
     return messages.Best(best.number, size_message(best), lines[:_MOST_LINES])
-
-
-def _ran_compiled(point: Checkpoint, name: str) -> bool:
-    ran = point.case.graph[name].facts.ran
-    return bool(ran and ran.is_compiled)
 
 
 def _lines_of(point: Checkpoint) -> list[messages.SourceLine]:
     by_source: dict[str, list[str]] = {}
     for node in point.case.graph.nodes:
-        if node.is_call:
+        if node.is_call and (
+            node.facts.ran.is_compiled if node.facts.ran else node.op != "statement"
+        ):
             by_source.setdefault(node.facts.source, []).append(node.name)
     return [
         messages.SourceLine(found["place"].removesuffix(":"), found["code"].strip(), names)

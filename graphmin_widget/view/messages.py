@@ -326,7 +326,8 @@ class Snapshot(Message, frozen=True):
     environment: str  # for example "recorded with torch 2.13.0"
     watching: bool  # whether another process is writing the run
     has_graph: bool  # False for a console log
-    is_source: bool  # the nodes are statements of Python
+    noun: str  # "graph" or "program"
+    part: str  # what it is made of: "node" or "statement"
     absent_device: str  # the graph's device, if this machine does not have it
     checkpoints: list[CheckpointCard]  # indexed by checkpoint number
     reruns: list[Rerun]

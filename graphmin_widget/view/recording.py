@@ -137,7 +137,7 @@ def _private_text(run: Session) -> PrivateText:
 def _as_in_script(run: Session, anonymizer: Anonymizer | None) -> list[messages.CodeLine]:
     """The smallest graph's lines, with the names that its script has."""
     best = run.state.best
-    if anonymizer and best.case.graph.is_source:
+    if anonymizer and not best.case.graph.has_values:
         code = details.checkpoint_detail(run, best.number).code
         return [replace(line, text=anonymizer.text(line.text)) for line in code]
     named = (

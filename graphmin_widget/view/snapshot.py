@@ -3,13 +3,14 @@
 from collections.abc import Sequence
 from typing import Any
 
+from graphmin_widget.case.graph import Graph
 from graphmin_widget.checks.rate import Rate
 from graphmin_widget.history.attempts import Attempt, Checkpoint, Rerun
 from graphmin_widget.history.watched import Watched
 from graphmin_widget.reduce.schedules import largest_granularity
+from graphmin_widget.reduce.subjects import subject_of
 from graphmin_widget.session.progress import Progress
 from graphmin_widget.strategies import STRATEGIES
-from graphmin_widget.strategies.source import SOURCE_STRATEGIES
 from graphmin_widget.view import messages
 from graphmin_widget.view.best import best_message
 from graphmin_widget.view.details import (
@@ -27,6 +28,7 @@ BUSY_PHASES = ("starting", "working", "running")
 _MAX_OTHER_FAILURES = 20
 # One for each field of `Size`.
 _SMALLER_BY = (
+    "fewer functions",
     "fewer calls, more inputs",
     "fewer nodes",
     "fewer outputs",
@@ -92,7 +94,8 @@ def snapshot_message(run: Viewed, state: DriverState, revision: int) -> messages
         environment=_environment(run) if progress.opened else "",
         watching=progress.watching,
         has_graph=checkpoint.has_graph if checkpoint else True,
-        is_source=bool(checkpoint and checkpoint.case.graph.is_source),
+        noun=(checkpoint.case.graph if checkpoint else Graph).noun,
+        part=(checkpoint.case.graph if checkpoint else Graph).part,
         absent_device=progress.absent_device,
         checkpoints=_cards(run.checkpoints, history),
         reruns=[_rerun(rerun) for rerun in progress.reruns],
@@ -106,10 +109,11 @@ def snapshot_message(run: Viewed, state: DriverState, revision: int) -> messages
 
 def strategy_options(progress: Progress) -> list[messages.StrategyOption]:
     """The entries of the Strategy menu. The user's own strategies come first."""
-    if progress.checkpoint and progress.checkpoint.case.graph.is_source:
-        return [messages.StrategyOption(s.name, s.title, s.summary) for s in SOURCE_STRATEGIES]
-    listed = (*progress.own_strategies, *STRATEGIES)
-    return [*(messages.StrategyOption(s.name, s.title, s.summary) for s in listed), _CLASSIC]
+    all_ours = listed = (*progress.own_strategies, *STRATEGIES)
+    if point := progress.checkpoint:
+        listed = tuple(subject_of(point.case.graph).strategies(all_ours))
+    options = [messages.StrategyOption(s.name, s.title, s.summary) for s in listed]
+    return [*options, _CLASSIC] if listed == all_ours else options
 
 
 def visible_details(snapshot: dict[str, Any]) -> list[str]:
@@ -199,8 +203,8 @@ def _change(point: Checkpoint, parent: Checkpoint) -> str:
         return f"moved to {point.case.settings.device}"
     if not point.failure.resembles(parent.failure):
         return "another failure"
-    if point.case.graph.is_source:
-        return "fewer calls" if point.size.calls < parent.size.calls else "shorter statements"
+    if not point.case.graph.has_values:
+        return "fewer calls" if point.size[:2] < parent.size[:2] else "shorter statements"
     if point.size.calls > parent.size.calls:
         return "calls opened up"
     differences = zip(_SMALLER_BY, point.size, parent.size, strict=True)

@@ -42,8 +42,8 @@ def lesson(trial: Trial, own: Sequence[Strategy]) -> messages.Lesson:
         lines.append(("loop", "take the next strategy, until none makes progress"))
     elif halves:
         lines.append(("halve", "when no candidates are left, halve n and repeat"))
-    if trial.base.case.graph.is_source:
-        lines = [(beat, text.replace("the graph", "the program")) for beat, text in lines]
+    noun = trial.base.case.graph.noun
+    lines = [(beat, text.replace("the graph", f"the {noun}")) for beat, text in lines]
     return messages.Lesson(
         title=f"{tactic.title}: {title}" if tactic is POLISH else tactic.title,
         purpose=tactic.purpose or described.purpose,
@@ -54,7 +54,7 @@ def lesson(trial: Trial, own: Sequence[Strategy]) -> messages.Lesson:
 
 def conclusion(attempt: Attempt) -> str:
     """What follows from the verdict, and no more than that."""
-    subject = "program" if attempt.base.case.graph.is_source else "graph"
+    subject = attempt.base.case.graph.noun
     match attempt.verdict:
         case "same":
             return f"it still fails, so {_learnt_from_keeping(attempt)}"
@@ -71,7 +71,7 @@ def conclusion(attempt: Attempt) -> str:
 
 
 def _learnt_from_keeping(attempt: Attempt) -> str:
-    if attempt.base.case.graph.is_source and not attempt.edit.is_cut:
+    if not (attempt.base.case.graph.has_values or attempt.edit.is_cut):
         return (
             "the search goes on with the new program"
             if attempt.accepted

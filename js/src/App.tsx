@@ -42,9 +42,10 @@ export function App({ session, children }: Props) {
   }, [session]);
 
   const { nodes, showCheckpoints, showDevices, teaching } = session.selection;
-  const { phase, hasGraph, isSource, program } = session.snapshot;
+  const { phase, hasGraph, noun, program } = session.snapshot;
+  const isDrawn = noun === "graph";
   const { scene, loading } = useScene(session);
-  const picture = usePicture(session, hasGraph && !isSource ? scene : undefined, nodes);
+  const picture = usePicture(session, hasGraph && isDrawn ? scene : undefined, nodes);
   const busy = session.awaitingCommand || ["starting", "working", "running"].includes(phase);
   const done = phase === "done";
   const status = busy || loading || picture.stale ? "busy" : done ? "done" : "idle";
@@ -53,7 +54,7 @@ export function App({ session, children }: Props) {
   const [chosen, choose] = useState<Tab | null>(null);
   const showsResult = done && !scene?.trial && !scene?.browsing;
   const tab = chosen ?? (showsResult ? "Result" : "Exception");
-  const followsSelection = !isSource && chosen !== "Code" && chosen !== "Compiler";
+  const followsSelection = isDrawn && chosen !== "Code" && chosen !== "Compiler";
   useEffect(() => {
     if (showsResult || chosen === "Result") choose(null);
   }, [showsResult]);
@@ -88,8 +89,8 @@ export function App({ session, children }: Props) {
               {showCheckpoints && <Checkpoints {...controls} />}
               {teaching && hasGraph && <Teacher {...controls} scene={scene} />}
               <div class="gm-body" data-graph={hasGraph} data-tab={tab}>
-                {isSource && <SourcePane session={session} scene={scene} />}
-                {hasGraph && !isSource && (
+                {!isDrawn && <SourcePane session={session} scene={scene} />}
+                {hasGraph && isDrawn && (
                   <GraphPane
                     picture={picture}
                     finished={done}

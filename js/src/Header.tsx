@@ -49,7 +49,7 @@ export function Header({ session }: { session: Session }) {
         <span class="gm-figures">
           {original.size.nodes !== checkpoint.size.nodes &&
             `${original.size.nodes.toLocaleString("en")} → `}
-          <b>{count(checkpoint.size.nodes, session.snapshot.isSource ? "statement" : "node")}</b>
+          <b>{count(checkpoint.size.nodes, session.snapshot.part)}</b>
           {(queries > 0 || !opened) &&
             ` · ${count(queries, "query", "queries")} · ${duration(seconds)}`}
         </span>

@@ -292,7 +292,8 @@ export interface Snapshot {
   environment: string;
   watching: boolean;
   hasGraph: boolean;
-  isSource: boolean;
+  noun: string;
+  part: string;
   absentDevice: string;
   checkpoints: CheckpointCard[];
   reruns: Rerun[];

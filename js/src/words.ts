@@ -32,6 +32,6 @@ export function shorten(text: string, length: number): string {
 }
 
 /** How much is left of a case. For source, `calls` is only a weight that orders candidates. */
-export function extent(size: { calls: number; nodes: number }, isSource: boolean): string {
-  return isSource ? count(size.nodes, "statement") : count(size.calls, "call");
+export function extent(size: { calls: number; nodes: number }, part: string): string {
+  return part === "node" ? count(size.calls, "call") : count(size.nodes, part);
 }

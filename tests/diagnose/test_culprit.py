@@ -1,5 +1,7 @@
 """Faults are planted in each kind of step, so that these tests outlive PyTorch's own bugs."""
 
+import os
+import secrets
 import subprocess
 import sys
 from pathlib import Path
@@ -93,6 +95,67 @@ def test_a_pattern_is_named_shown_and_turned_off_by_the_pasted_lines():
     listings = {each.role: each.lines for each in saved.snapshot.explanation.listings}
     assert [line.nodes for line in listings["after"] if "aten.abs" in line.text] == [["neg"]]
     assert any("neg" in line.nodes for line in listings["generated"])
+
+
+@pytest.mark.thorough
+def test_the_step_that_raised_is_named_and_not_the_lowering_that_hides_it():
+    def constant():
+        return torch.full((2,), float("inf")).sum(dtype=torch.int32)
+
+    why = gw.Minimizer(constant, ()).explain()
+    assert (why.culprit.name, why.culprit.raised) == ("index propagation", True)
+
+
+PASTED = """
+import threading, torch, graphmin_widget as gw
+from tests.diagnose.test_culprit import {model} as model, {plant} as plant
+plant()
+model, x = model() if isinstance(model, type) else model, torch.linspace(1, 2, 4)
+compiled, results = torch.compile(model), []
+assert not torch.allclose(compiled(x), model(x))
+workaround = gw.Minimizer(model, x, setup=plant, workers=1).explain().workaround
+exec(workaround.code)
+thread = threading.Thread(target=lambda: results.append(compiled(x)))
+thread.start(), thread.join()
+torch.testing.assert_close(results, [model(x)])
+print(workaround.advice)
+"""
+
+
+class Flip(torch.nn.Module):
+    def forward(self, x):
+        return x.neg()
+
+
+class Outer(torch.nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.flip = Flip()
+
+    def forward(self, x):
+        return self.flip(x.sin())
+
+
+@pytest.mark.parametrize(
+    ("model", "plant", "advice"),
+    [
+        ("model", "plant_decomposition", "Turn off the decomposition of `neg`"),
+        pytest.param("model", "plant_pattern", "pattern_matcher", marks=pytest.mark.thorough),
+        pytest.param(
+            "Outer", "plant_decomposition", "Leave `Flip.forward`", marks=pytest.mark.thorough
+        ),
+    ],
+)
+def test_a_workaround_works_where_the_bug_was_seen_in_any_thread_and_with_the_cache_forced(
+    model, plant, advice
+):
+    Path("notebook.py").write_text(PASTED.format(model=model, plant=plant))
+    variables = {"TORCHINDUCTOR_FX_GRAPH_CACHE": "1", "PYTHONPATH": str(Path(__file__).parents[2])}
+    variables["TORCH_COMPILE_CACHE_KEY_TAG"] = secrets.token_hex(4)  # faulty code gets cached
+    done = subprocess.run(
+        [sys.executable, "notebook.py"], env=os.environ | variables, capture_output=True, text=True
+    )
+    assert advice in done.stdout, done.stderr
 
 
 def test_an_exception_is_traced_to_the_lowering_that_raised_it():

@@ -71,6 +71,21 @@ def test_a_run_that_goes_on_holds_both_formats_and_states_the_newer():
     assert gw.load("run").progress.checkpoint.number == minimizer.progress.checkpoint.number
 
 
+@pytest.mark.parametrize("name", ["format_2_watched", "format_2_source"])
+def test_a_run_in_format_2_opens_whole_and_goes_on(name):
+    expected = json.loads((HERE / f"{name}.json").read_text())
+    minimizer = gw.load(shutil.copytree(HERE / name, "run"), trust=True)
+    assert [[a.explanation, a.verdict] for a in minimizer.history] == expected["attempts"]
+    assert minimizer.result.source == expected["source"]
+    assert [a.size.nodes for a in minimizer.history] == expected["nodes"]
+    kept = [a.size for a in minimizer.history if a.accepted]
+    assert kept[-1] == minimizer.progress.best.size and kept == sorted(kept, reverse=True)
+    watched = minimizer.progress.watched
+    assert (watched and watched.failed_at.call) == expected["call"]
+    minimizer.undo()
+    assert minimizer.run().source == expected["source"]
+
+
 def test_a_failure_keeps_the_period_that_it_happened_in():
     record = {"attempt": {"failure": {"Failure": {"kind": "exception", "stage": "lowering"}}}}
     assert migrated(record)["attempt"]["failure"]["Failure"]["during"] == "compile"

@@ -155,5 +155,7 @@ def test_a_check_that_raises_is_reported_and_the_program_goes_on(monkeypatch):
     with gw.capture() as caught:
         outs = [model(torch.ones(1)).item() for _ in range(23)]
     assert outs == [2] * 23 and not caught.findings
-    with pytest.raises(gw.Inconclusive, match="^Inconclusive: none of the 23 calls.*our own fault"):
+    with pytest.raises(
+        gw.Inconclusive, match=r"^Inconclusive: none of the 23 calls.*our own fault"
+    ):
         gw.minimize(caught)

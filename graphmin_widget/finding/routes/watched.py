@@ -12,7 +12,7 @@ def propose(inquiry: Inquiry) -> Iterator[Suspect]:
     lead = inquiry.lead
     inquiry.oracle.executor.warm_up(inquiry.target)
     for case in lead.cases:
-        if case.graph.is_source:  # a checkpoint that is confirmed again
+        if not case.graph.has_values:  # a checkpoint that is confirmed again
             yield Suspect(case, lead.check, place="confined")
             return
         yield from suspects_in(inquiry, Suspect(case, lead.check))

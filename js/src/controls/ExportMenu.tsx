@@ -24,9 +24,8 @@ function Entries({ session }: { session: Session }) {
   const status = useRef<HTMLElement>(null);
   const { outcome, reporting } = useOutcome();
   const report = useContext(BugReportContext);
-  const { hasGraph, isSource, best } = session.snapshot;
+  const { hasGraph, noun: subject, part: unit, best } = session.snapshot;
 
-  const [subject, unit] = isSource ? ["program", "statement"] : ["graph", "node"];
 
   const savePage = (values: boolean) => async () => {
     download("replay.html", "text/html", (await session.page?.(values)) ?? "");
@@ -46,7 +45,7 @@ function Entries({ session }: { session: Session }) {
     "Download repro.py": hasGraph && (() => downloadScript(session)),
     "Copy the script": hasGraph && (() => copyScript(session)),
     "Copy a bug report": hasGraph && report.copy && copyReport,
-    "Save the picture as SVG": hasGraph && !isSource && savePicture,
+    "Save the picture as SVG": hasGraph && subject === "graph" && savePicture,
     "Download a replay as HTML": session.page && savePage(false),
     "The same, with tensor values": session.page && savePage(true),
   };

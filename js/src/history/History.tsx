@@ -27,7 +27,7 @@ function caption(scene: Scene, { snapshot, replay }: Session): string {
   if (browsing) return `This is checkpoint ${checkpoint.number}. Looking changes nothing.`;
   if (snapshot.watching) return "Attempts appear here as the other process makes them.";
   if (snapshot.phase === "done") {
-    return `Down to ${extent(checkpoint.size, snapshot.isSource)}, and the search found nothing more to remove.`;
+    return `Down to ${extent(checkpoint.size, snapshot.part)}, and the search found nothing more to remove.`;
   }
   if (replay) return "Each attempt removes something, and is kept if the rest still fails.";
   return "Step removes something and keeps the result if it still fails. Run repeats that.";
@@ -64,7 +64,7 @@ export function History(props: ControlProps & { scene: Scene }) {
   return (
     <section class="gm-history" aria-label="History">
       <SizePlot
-        unit={session.snapshot.isSource ? "statement" : "node"}
+        unit={session.snapshot.part}
         {...timeline}
         rows={rows}
         start={start}

@@ -24,7 +24,7 @@ export function Panel({ scene, tab, onTab, ...controls }: Props) {
   const { session } = controls;
   const others = session.snapshot.others.length;
   const offered = TABS.filter(
-    (name) => !(session.snapshot.isSource && ABOUT_GRAPHS.includes(name)),
+    (name) => !(session.snapshot.noun !== "graph" && ABOUT_GRAPHS.includes(name)),
   );
   const tabs = offered.filter((name) =>
     session.snapshot.hasGraph ? name !== "Others" || others || tab === name : name === "Exception",

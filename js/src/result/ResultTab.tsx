@@ -26,7 +26,7 @@ export function ResultTab(props: ControlProps) {
       {phase !== "done" && (
         <small>
           The search has not finished. This is the smallest failing case so far, with{" "}
-          {extent(best.size, session.snapshot.isSource)}.
+          {extent(best.size, session.snapshot.part)}.
         </small>
       )}
       <YourCode session={session} best={best} />

@@ -10,8 +10,8 @@ export function whatAndWhy({ lesson, explanation }: Trial): string {
 }
 
 export function betweenSteps({ checkpoint, browsing }: Scene, snapshot: Snapshot): string {
-  const calls = extent(checkpoint.size, snapshot.isSource);
-  const kind = snapshot.isSource ? "program" : "graph";
+  const calls = extent(checkpoint.size, snapshot.part);
+  const kind = snapshot.noun;
   if (browsing) return `This ${kind} of ${calls} is a checkpoint: a ${kind} that the search kept.`;
   if (snapshot.phase === "done") {
     return `No edit that is left keeps the failure, so this ${kind} of ${calls} is as small as the search can make it.`;

@@ -1,0 +1,14 @@
+# NaN in output log, with torch 2.13.0+cpu.
+import torch
+
+
+def fn(x):
+    log = x.log()
+    return (log,)
+
+
+torch.manual_seed(0)
+x = torch.randn(2)
+
+out = fn(x)
+assert out[0].isfinite().all(), "nan or infinity came out"
