@@ -28,12 +28,16 @@ def debug(model: Any, inputs: Any = None, *, teach: bool = False, **keywords: An
         gw.debug(model, (x,), backend="inductor")
 
     It takes the same arguments as `Minimizer`, or an existing `Minimizer`. Pass `teach=True` to
-    open it in teaching mode, which explains each step.
+    open it in teaching mode, which explains each step. Inside a `with capture() as caught:` block,
+    `display(gw.debug(caught))` shows the program while it runs.
     """
     from graphmin_widget.widget import Debugger  # the engine works without Jupyter
 
     teaching = arguments.flag("teach", teach)
-    return Debugger(_minimizer(model, inputs, keywords), teaching=teaching)
+    widget = Debugger(_minimizer(model, inputs, keywords), teaching=teaching)
+    if isinstance(model, Caught) and model.is_running:
+        model.on_exit.append(lambda: widget._go_on_with(lambda: _minimizer(model, None, keywords)))
+    return widget
 
 
 def minimize(model: Any, inputs: Any = None, **keywords: Any) -> Result:

@@ -6,12 +6,13 @@ import inspect
 import io
 import sys
 import tokenize
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from types import CodeType
 from typing import Any
 
 from IPython.core.error import UsageError
 from IPython.core.magic import Magics, cell_magic, magics_class, no_var_expand
+from IPython.display import display
 
 from graphmin_widget.system.user_traceback import print_from
 
@@ -38,15 +39,15 @@ class GraphminMagics(Magics):
         `graphmin_widget.debug`. The widget is the cell's value, so `_` is the widget afterwards.
         """
         keywords, code = _known_keywords(line), self._compiled(cell)
-        with self._watching(keywords, code) as caught:
+        with self._watching(keywords, code) as shown:
             self._evaluate(code)
-        return self._widget(caught, keywords)
+        return shown[0]
 
     async def run_async(self, line: str, cell: str) -> Any:
         keywords, code = _known_keywords(line), self._compiled(cell)
-        with self._watching(keywords, code) as caught:
+        with self._watching(keywords, code) as shown:
             await self._evaluate(code)
-        return self._widget(caught, keywords)
+        return shown[0]
 
     def _awaited_if_async(self, lines: list[str]) -> list[str]:
         """A magic cannot await, so a cell with a top-level `await` becomes an awaited call."""
@@ -60,8 +61,9 @@ class GraphminMagics(Magics):
 
     def _compiled(self, cell: str) -> CodeType:
         shell: Any = self.shell
-        source = shell.transform_cell(cell)
-        name = shell.compile.cache(source)  # so that tracebacks and scripts can show its lines
+        source = "\n" + shell.transform_cell(cell)  # the first line was the magic's
+        # So that tracebacks and scripts can show its lines.
+        name = shell.compile.cache(source, shell.displayhook.prompt_count, source)
         with shell.compile.extra_flags(ast.PyCF_ALLOW_TOP_LEVEL_AWAIT):
             return shell.compile(source, name, "exec")
 
@@ -71,7 +73,8 @@ class GraphminMagics(Magics):
 
     @contextlib.contextmanager
     def _watching(self, keywords: dict[str, str], code: CodeType) -> Iterator[Any]:
-        from graphmin_widget import arguments
+        """Yields a list that gets the widget, which is shown from the first compiled call on."""
+        from graphmin_widget import api, arguments
         from graphmin_widget.checks.check import Check
         from graphmin_widget.watching.caught import Caught
         from graphmin_widget.watching.options import WatchOptions
@@ -81,21 +84,34 @@ class GraphminMagics(Magics):
         with contextlib.suppress(UsageError):  # it may use a name that the cell defines
             check = Check.of(self._value("check", keywords.get("check", "'auto'")))
         caught = Caught(announces=False, options=WatchOptions(check, stops))
+        teach, shown = self._value("teach", keywords.pop("teach", "False")), list[Any]()
+
+        def show() -> None:
+            shown.append(api.debug(caught, teach=teach))
+            caught.on_exit.clear()  # the keywords may name what the cell has yet to define
+            display(shown[0])
+
+        def search() -> Any:
+            return api.Minimizer.unstarted(
+                caught, **{k: self._value(k, keywords[k]) for k in keywords}
+            )
+
+        caught.on_first_call.append(show)
         try:
             with caught:
-                yield caught
+                yield shown
         except KeyboardInterrupt:
             if not caught.news:
+                self._conclude(shown, search)
                 raise
         except Exception as error:
             # The usual way to show wrong numbers is an assertion after the call.
-            if not (caught.record.processes and (isinstance(error, AssertionError) or caught.news)):
+            if not (caught.has_calls and (isinstance(error, AssertionError) or caught.news)):
                 _say("The cell failed outside compiled code, so there is no graph to shrink.")
+                self._conclude(shown, search)
                 raise
             print_from(code.co_filename, error)
-        if not any(
-            each.coverage.calls or each.coverage.unsupported for each in caught.record.everyone
-        ):
+        if not caught.has_calls:
             raise UsageError(
                 "The cell ran, but called nothing that torch.compile returned. Put the failing "
                 "call in it, such as torch.compile(model)(x)."
@@ -104,11 +120,16 @@ class GraphminMagics(Magics):
             print_from(code.co_filename, caught.error)
         elif caught.news:
             _say(caught.news)
+        if not shown:  # no call could be seen
+            shown.append(api.debug(search(), teach=teach))
+            return
+        minimizer = search()
+        shown[0]._go_on_with(lambda: minimizer)
+        shown[0]._is_on_display = True
 
-    def _widget(self, caught: Any, keywords: dict[str, str]) -> Any:
-        from graphmin_widget import api
-
-        return api.debug(caught, **{key: self._value(key, keywords[key]) for key in keywords})
+    def _conclude(self, shown: list[Any], search: Callable[[], Any]) -> None:
+        for widget in shown:
+            widget._go_on_with(search)
 
     def _value(self, key: str, expression: str) -> Any:
         shell: Any = self.shell

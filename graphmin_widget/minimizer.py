@@ -8,6 +8,7 @@ import torch
 
 from graphmin_widget import arguments
 from graphmin_widget.checks.check import Check, Predicate
+from graphmin_widget.errors import GraphminError
 from graphmin_widget.examples.example import Example
 from graphmin_widget.history.attempts import Attempt, Checkpoint, OtherFailure, Rerun, Trial
 from graphmin_widget.history.explanation import Explanation
@@ -308,6 +309,17 @@ class Minimizer:
             == (attempt.number, attempt.base.number, attempt.explanation)
             for own in self.history
         )
+
+
+def of_finding(minimizer: Minimizer, number: int) -> Minimizer:
+    """An unstarted search for another finding of the same program."""
+    if not (make := minimizer._session.of_finding):
+        raise GraphminError(
+            "The program's record is not in this run, so only one finding can be shrunk."
+        )
+    other = Minimizer.__new__(Minimizer)
+    other._session = make(number)
+    return other
 
 
 def session_of(minimizer: Minimizer) -> Session:

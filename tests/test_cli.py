@@ -107,7 +107,7 @@ def test_a_script_gets_its_arguments_and_cannot_spoil_the_json():
     assert (done.returncode, facts["outcome"], facts["source"]) == (0, "ok", "script")
     assert (facts["operators"], facts["state"]) == (["relu"], "done")
     assert "It reproduced in a new process" in Path("out/small.py").read_text()
-    said = ["Running your script", "['--epochs', '3', '--device', 'theirs']", "a child", "at exit"]
+    said = ["Running your program", "['--epochs', '3', '--device', 'theirs']", "a child", "at exit"]
     assert all(words in done.stderr for words in said)
     assert "-> 2 nodes" in done.stderr and "debug(caught)" not in done.stderr
     assert facts["notes"] == []  # a worker captured the script's own layer inside torch's container
@@ -144,8 +144,10 @@ def test_ctrl_c_on_a_terminal_keeps_the_best_result_and_its_resume_command_finis
 
 
 def test_sigterm_during_the_script_is_reported_even_if_the_script_swallows_it(graphmin):
-    terminate = f"os.kill(os.getpid(), {signal.SIGTERM:d})"
-    name = script(f"try: {terminate}; time.sleep(600)", "except BaseException: pass")
+    terminate = f"os.kill(os.getppid(), {signal.SIGTERM:d})"
+    name = script(
+        "__import__('signal').signal(15, lambda *_: sys.exit(0))", terminate, "time.sleep(600)"
+    )
     code, facts, _ = graphmin("run", name, "--json")
     assert (code, facts["outcome"]) == (143, "terminated")
 
@@ -180,6 +182,7 @@ def fragile(x: torch.Tensor) -> torch.Tensor:
     return x + 1
 
 fragile.register_fake(torch.empty_like)
+print("STARTED", flush=True)
 model = torch.compile(lambda x: fragile(x.abs()).cos(), backend="eager")
 for scale in (1, 1, 1000, 1):
     model(torch.rand(2) * scale + scale)
@@ -199,13 +202,13 @@ def test_a_crash_or_hang_in_a_later_call_is_found_without_its_number(graphmin, f
         kind,
         ["cli.fragile.default"],
     )
-    assert facts["watched"]["failed_at"]["call"] == 3 and "Running it again" in log
+    assert facts["watched"]["failed_at"]["call"] == 3 and log.count("STARTED") == 1
 
 
 @pytest.mark.slow
 def test_a_crash_outside_compiled_code_is_reported(graphmin):
     code, facts, log = graphmin("run", script("os.abort()"), "--json")
-    assert code == 1 and "SIGABRT outside compiled code" in facts["error"]
+    assert code == 1 and "died of SIGABRT before" in facts["error"]
     assert 'train.py", line' in log
 
 
@@ -239,7 +242,7 @@ def test_under_torchrun_the_rank_that_goes_wrong_writes_its_script():
     command = [*torchrun, "-m", "graphmin_widget", "run", "train.py", "--output", "repro.py"]
     done = subprocess.run(command, capture_output=True, text=True, timeout=600)
     assert "It reproduced" in Path("repro_rank1.py").read_text(), done.stderr
-    assert "Found in   call 3" in done.stdout and not Path("repro.py").exists()
+    assert "Found in   the 3rd call" in done.stdout and not Path("repro.py").exists()
 
 
 @pytest.mark.slow
@@ -247,7 +250,11 @@ def test_under_torchrun_the_rank_that_goes_wrong_writes_its_script():
     ("line", "code", "words"),
     [
         ("pass", 3, "without compiling or exporting anything"),
-        ("sys.exit('no data')", 1, "no data"),
+        (
+            "torch.compile(model, backend='eager')(torch.ones(1)); sys.exit('accuracy too low')",
+            5,
+            "the program ended with status 1",
+        ),
         ("import absent", 1, "ModuleNotFoundError before"),
         (
             "torch.compile(model, backend='eager')(torch.ones(1))",
@@ -260,7 +267,8 @@ def test_a_script_with_nothing_to_shrink_says_why(graphmin, line, code, words):
     ended, facts, log = graphmin("run", script(line), "--json", "--workers", "0")
     assert ended == facts["exit_code"] == code
     assert words in facts["error"] and words in log and "gw.capture" not in log
-    assert not Path("graphmin_runs").exists()
+    assert facts["watched"]["calls"] == ("compile" in line)
+    assert words in graphmin("show", facts["run_dir"])[1]
 
 
 @pytest.mark.slow

@@ -113,7 +113,9 @@ def test_every_package_that_is_imported_is_declared():
         declared = {Requirement(text).name for text in project["dependencies"] + optional}
         undeclared += [
             (path.name, module)
-            for module in imported_by(path) - sys.stdlib_module_names - {"graphmin_widget"}
+            for module in imported_by(path)
+            - sys.stdlib_module_names
+            - {"graphmin_widget", "sitecustomize"}
             if declared.isdisjoint(map(canonicalize_name, providers.get(module, [])))
         ]
     assert undeclared == []

@@ -42,7 +42,9 @@ class DynamoGraph:
         names = _readable_names(self.graph)
         return [names.get(name, name) for name in self.arguments]
 
-    def case(self, arguments: tuple[Any, ...], settings: Settings, folder: Path | None = None) -> Case:
+    def case(
+        self, arguments: tuple[Any, ...], settings: Settings, folder: Path | None = None
+    ) -> Case:
         graph, recorder = self.graph, Recorder(folder)
         live = dict(zip(self.arguments, arguments, strict=True))
         names = _readable_names(graph)

@@ -2,7 +2,7 @@
 
 import copy
 import re
-from collections.abc import Collection, Iterable
+from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, ClassVar, Literal, NamedTuple
@@ -195,10 +195,6 @@ class Graph:
     def work(self) -> tuple[int, int]:
         """How many of the user's functions it compiles, and how many calls it makes."""
         return 0, sum(node.is_call for node in self.walk())
-
-    def holding(self, names: Collection[str]) -> set[str]:
-        """The nodes, with those that they cannot be written without."""
-        return set(names)
 
     def walk(self) -> list[Node]:
         """Every node, including those in subgraphs."""

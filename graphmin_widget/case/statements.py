@@ -3,7 +3,7 @@
 import ast
 import copy
 import itertools
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 from graphmin_widget.case.graph import Facts, Graph, Node, fresh_name
@@ -34,14 +34,6 @@ class Statements(Graph):
     def work(self) -> tuple[int, int]:
         ran = [node.facts.ran for node in self.nodes if node.facts.ran]
         return sum(each.weight for each in ran), sum(each.compiled_calls for each in ran)
-
-    def holding(self, names: Collection[str]) -> set[str]:
-        found, depth = set(), 0
-        for node in reversed(self.nodes):
-            if node.name in names or node.depth < depth:
-                found.add(node.name)
-                depth = node.depth
-        return found
 
 
 def graph_of(tree: ast.Module, places: dict[str, str] | None = None, path: str = "") -> Graph:

@@ -19,6 +19,8 @@ def of(outputs: Mapping[str, Any], inputs: Mapping[str, Any]) -> Properties:
     for name, value in outputs.items():
         if isinstance(value, torch.Tensor):
             found[name, "requires_grad"] = value.requires_grad
+            is_input = any(value is each for each in inputs.values())
+            found[name, "grad_fn"] = value.grad_fn is not None or is_input
         if _has_memory(value):
             found[name, "aliasing"] = owners.setdefault(storage_id(value), name)
             found[name, "strides"] = value.is_contiguous()
@@ -29,11 +31,15 @@ def differences(expected: Properties, actual: Properties) -> Iterator[tuple[Diff
     for (name, aspect), want in expected.items():
         got = actual.get((name, aspect), want)
         # Torch keeps the strides that its shape functions predict, and those are sure only here.
-        if got == want or (aspect == "strides" and not want):
+        if got == want or (aspect in ("strides", "grad_fn") and not want):
             continue
         other, details = "", f"requires_grad is {got}, expected {want}"
         if aspect == "strides":
             details = "it is not contiguous, as it is in eager mode"
+        elif aspect == "grad_fn":
+            if expected[name, "requires_grad"] != (has := actual[name, "requires_grad"]) or not has:
+                continue
+            details = "it has no grad_fn, so no gradient passes back through it"
         elif aspect == "aliasing":
             other, does = (str(got), "shares") if want == name else (want, "does not share")
             details = f"it {does} memory with {other}, unlike in eager mode"

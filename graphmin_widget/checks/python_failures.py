@@ -12,6 +12,7 @@ from graphmin_widget.checks import comparison, echoes, exceptions
 from graphmin_widget.checks.check import Check
 from graphmin_widget.checks.failure import Difference, Failure, Period, skeleton
 from graphmin_widget.runtime.scratch_program import FILE, ExitedBadly, ScratchProgram
+from graphmin_widget.system.markdown import as_code
 
 OWN_CHECK = "own check"  # the identity of a program's `assert` or `sys.exit`
 _LAST_GUARD = "The last guard to fail: "
@@ -52,6 +53,17 @@ def of_event(event: DynamoEvent, program: ScratchProgram | None = None) -> Failu
             "graph_break", text, f"Graph break: {first[:80]}", (words,), headline=words
         )
     return _in_program(failure, list(traceback.walk_stack(None)), program) if program else failure
+
+
+def reason_of(failure: Failure) -> str:
+    """Why Dynamo broke the graph or compiled again, with its first hint. Otherwise ""."""
+    if failure.kind not in ("graph_break", "recompile"):
+        return ""
+    first = failure.text.strip().partition("\n")[0].partition("  #")[0].strip()
+    if failure.kind == "recompile":
+        return f"Dynamo compiled the function again, because this guard failed: {as_code(first)}."
+    why, hint = (re.search(f"{word}: (.*)", failure.text) for word in ("Explanation", "Hint"))
+    return f"{(why[1] if why else first).rstrip('. ')}." + (f" Its hint: {hint[1]}" if hint else "")
 
 
 def is_vague(failure: Failure) -> bool:

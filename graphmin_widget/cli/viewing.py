@@ -32,7 +32,9 @@ ipywidgets.VBox([widget], model_id={model_id!a})
 def view(path: Path, keywords: Keywords, lab_options: list[str]) -> None:
     if not importlib.util.find_spec("jupyterlab"):
         raise GraphminError("This needs JupyterLab. Run: pip install 'graphmin-widget[lab]'")
-    api.load(path, **keywords.resolved()).close()  # report a bad path here, and not inside a kernel
+    opened = api.load(path, **keywords.resolved())  # report a bad path here, and not in a kernel
+    opened.close()
+    path = Path(opened.progress.opened)  # for a folder of runs, the one that is newest now
     with tempfile.TemporaryDirectory(prefix="graphmin-view-") as name:
         folder = Path(name)
         _write(folder, path.absolute(), keywords)

@@ -10,6 +10,7 @@ from graphmin_widget.case.case import Case
 from graphmin_widget.case.edit import Edit
 from graphmin_widget.case.source import function_source
 from graphmin_widget.case.values import TensorValue
+from graphmin_widget.checks import python_failures
 from graphmin_widget.checks.rate import Rate
 from graphmin_widget.diagnose import options, variations, workarounds
 from graphmin_widget.diagnose.culprit import Blame, CulpritSearch
@@ -53,7 +54,11 @@ class Experiments:
         stage, fallback = self._first_failing_stage() if has_stages else (None, [])
         if not case.graph.has_values:  # it has no tensors, options or compiler steps of its own
             return Explanation(
-                stage, tuple(self._findings), None, self._workaround([], fallback, None)
+                stage,
+                tuple(self._findings),
+                None,
+                self._workaround([], fallback, None),
+                reason=python_failures.reason_of(self._point.failure),
             )
         blame = self._blame(stage)
         self._try("other graphs", list(variations.of_graph(case)))

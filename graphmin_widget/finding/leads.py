@@ -141,6 +141,7 @@ class _Leads:
             check,
             tuple(self._as_asked(case, seen.is_users) for case in evidence.cases),
             expected=evidence.failure if is_exact else None,
+            seen=evidence.failure if not self._question.settings else None,
             finding=finding,
             moment=finding.moment,
             notes=(_USERS_OWN,) * seen.is_users,

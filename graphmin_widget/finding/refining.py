@@ -5,21 +5,16 @@ from pathlib import Path
 
 from graphmin_widget.case.case import Case
 from graphmin_widget.case.cuts import only_outputs
-from graphmin_widget.case.graph import Graph, Ref
-from graphmin_widget.case.specs import TensorSpec
 from graphmin_widget.checks.failure import Failure
 from graphmin_widget.checks.python_failures import is_vague
 from graphmin_widget.finding.suspect import Found
-from graphmin_widget.reduce import flakiness
+from graphmin_widget.reduce import flakiness, probes
 from graphmin_widget.reduce.neutral_values import neutralized
 from graphmin_widget.reduce.oracle import Oracle
 from graphmin_widget.targets import target_of
-from graphmin_widget.workers.retries import CannotRun
 
 # With fewer calls than this, searching is quicker than one more compile.
 _WORTH_A_PROBE = 12
-# Above this size, only a sample of the values is returned, since all may not fit in memory.
-_MOST_EXPOSED_BYTES = 1 << 28
 
 
 def refined(found: Found, oracle: Oracle) -> Found:
@@ -38,40 +33,26 @@ def refined(found: Found, oracle: Oracle) -> Found:
             return replace(
                 found, case=case, rate=flakiness.measured(oracle, oracle.query(case, failure))
             )
-        else:
+        elif not found.is_located:
             failure = _with_first_difference(case, failure, oracle)
     return replace(found, case=case, failure=failure)
 
 
 def _with_first_difference(case: Case, failure: Failure, oracle: Oracle) -> Failure:
-    """Returns `failure` with the first wrong intermediate value as its suspect.
-
-    This makes the graph return its intermediate values. That changes what is fused and can hide the
-    bug, so the answer is only a hint.
-    """
+    """Returns `failure` with the first wrong intermediate value as its suspect."""
     where = failure.difference
     if not where or where.place != "output" or where.aspect:
         return failure
-    upstream = only_outputs(case.graph, [where.name]).apply(case)
-    graph = upstream.graph
-    if len(graph.calls) < _WORTH_A_PROBE:
+    calls = only_outputs(case.graph, [where.name]).applied_to(case.graph).calls
+    if len(calls) < _WORTH_A_PROBE:
         return failure
-    sizes = {
-        node.name: spec.numel * spec.dtype.itemsize
-        for node in map(graph.__getitem__, graph.calls)
-        if isinstance(spec := node.facts.spec, TensorSpec)
-        and not node.facts.wrapped
-        and (node.facts.writes or node.name in node.facts.aliases)
-    }
-    made = list(sizes)[:: 1 + sum(sizes.values()) // _MOST_EXPOSED_BYTES]
-    exposed = Graph(graph.nodes, tuple(map(Ref, dict.fromkeys([*made, *graph.outputs]))))
-    probe = replace(upstream, graph=exposed, settings=replace(case.settings, backward=False))
-    try:
-        found = oracle.ask(oracle.query(probe)).failure
-    except CannotRun:
-        found = None
-    if not (found and found.kind == failure.kind and found.suspects):
-        return replace(failure, suspects=())
-    first = graph[found.suspects[0]]
-    text = f"{failure.text}\nThe first value seen to be wrong is {first.name} ({first.operator})."
-    return replace(failure, text=text, suspects=found.suspects)
+    for part in [calls[: probes.FIRST_CALLS]] * (len(calls) > 2 * probes.FIRST_CALLS) + [calls]:
+        if found := probes.first_difference(case, part, oracle):
+            return pointing_at(failure, found, case)
+    return replace(failure, suspects=())
+
+
+def pointing_at(failure: Failure, first: Failure, case: Case) -> Failure:
+    node = case.graph[first.suspects[0]]
+    text = f"{failure.text}\nThe first value seen to be wrong is {node.name} ({node.operator})."
+    return replace(failure, text=text, suspects=first.suspects)

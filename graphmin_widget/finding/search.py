@@ -5,6 +5,7 @@ from dataclasses import replace
 from functools import partial
 
 from graphmin_widget.capturing import whole_model
+from graphmin_widget.case.cuts import only_outputs
 from graphmin_widget.checks.failure import Failure
 from graphmin_widget.errors import GraphminError, Unconfined
 from graphmin_widget.finding import plan, refining
@@ -19,7 +20,7 @@ from graphmin_widget.finding.tried import (
     WorkerLacks,
 )
 from graphmin_widget.jobs.query import Outcome
-from graphmin_widget.reduce import flakiness
+from graphmin_widget.reduce import flakiness, probes
 from graphmin_widget.reduce.oracle import Oracle
 from graphmin_widget.system.confinement import REFUSAL
 from graphmin_widget.targets import target_of
@@ -86,6 +87,8 @@ def _confirmed(suspect: Suspect, inquiry: Inquiry) -> Found | None:
     """If it does not fail as it should, the last entry of `inquiry.tried` says what it did."""
     oracle, lead = inquiry.oracle.looking_for(suspect.check), inquiry.lead
     inquiry.announce(suspect.label)
+    if found := _confirmed_by_its_start(suspect, lead, oracle):
+        return found
     chased = suspect.expected if suspect.check.is_about_python else None
     query = oracle.query(suspect.case, chased, suspect.base)
     runs = 1 if suspect.repeat else flakiness.TRIES_BEFORE_GIVING_UP
@@ -126,6 +129,23 @@ def _confirmed(suspect: Suspect, inquiry: Inquiry) -> Found | None:
             is_flaky,
         )
     return None
+
+
+def _confirmed_by_its_start(suspect: Suspect, lead: Lead, oracle: Oracle) -> Found | None:
+    """Saves compiling a large model again, if a value among its first calls is wrong too."""
+    case, seen = suspect.case, suspect.seen
+    where = seen and seen.difference
+    if not (seen and where and where.place == "output" and where.name in case.graph.outputs):
+        return None
+    calls = only_outputs(case.graph, [where.name]).applied_to(case.graph).calls
+    if where.aspect or suspect.repeat or len(calls) <= 2 * probes.FIRST_CALLS:
+        return None
+    with oracle.executor.at(suspect.place):
+        first = probes.first_difference(case, calls[: probes.FIRST_CALLS], oracle)
+    if not (first and first.is_same_as(seen) and suspect.check.wants(seen)):
+        return None
+    failure = refining.pointing_at(seen, first, case)
+    return Found(case, failure, suspect.check, suspect.place, lead, lead.notes, is_located=True)
 
 
 def _own_fault(suspect: Suspect, outcome: Outcome, inquiry: Inquiry) -> str:

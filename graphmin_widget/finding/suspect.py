@@ -22,6 +22,7 @@ class Lead:
     call: UserCall | None = None
     source: Callable[[], Case] | None = None
     expected: Failure | None = None  # another failure counts only if nothing shows this one
+    seen: Failure | None = None  # as the recorder saw it, in the first of `cases`
     finding: Finding | None = None  # that it is meant to explain
     moment: Moment | None = None
     notes: tuple[str, ...] = ()
@@ -46,6 +47,7 @@ class Suspect:
     is_copy: bool = False
     endings: tuple[Stopped, ...] = ()  # of their code; the first is that of eager mode, if any
     notes: tuple[str, ...] = ()
+    seen: Failure | None = None  # by the recorder in this very case, so a part of it can confirm it
 
 
 @dataclass(frozen=True)
@@ -58,6 +60,7 @@ class Found:
     notes: tuple[str, ...] = ()
     explains: tuple[Failure, ...] = ()  # the failures in the user's own code that it causes
     is_flaky: bool = False
+    is_located: bool = False  # its first wrong value is known
     rate: Rate | None = None  # if it was seen to be flaky
 
     def noting(self, *notes: str) -> "Found":

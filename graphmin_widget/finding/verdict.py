@@ -332,6 +332,8 @@ def _checked(record: Record, watched: Watched, inquiries: Sequence[Inquiry]) -> 
             f"{counted(watched.graphs, 'graph')} ran in {counted(watched.calls, 'call')}{spread}. {runs} were "
             "compared with eager mode on the same inputs, and searched for NaN and infinity."
         )
+    if any(each.coverage.has_overflowed for each in record.everyone):
+        yield "Some float16 gradients overflowed. A GradScaler expects that, so it was not counted."
     if watched.rounding:
         yield f"Some differ only by rounding. At worst, {watched.rounding}."
     calls = [each for each in inquiries if each.lead.call]
@@ -359,8 +361,6 @@ def _hints(record: Record, watched: Watched, check: Check) -> Iterator[str]:
         finding = entry.finding
         if finding.kind == "nan" and not finding.moment.in_backward and "nan" not in check.kinds:
             yield f'{finding.title}, in {finding.moment}, perhaps on purpose. Pass check="nan" to shrink that.'
-        if finding.kind == "nan" and finding.moment.in_backward:
-            yield "Some float16 gradients overflowed. A GradScaler expects that, so it was not counted."
     if any(each.tracked_gradients for each in parts) and not watched.backward_runs:
         yield "No backward pass ran. Pass backward=True to check gradients too."
     if watched.rounding and check.rtol is None and check.atol is None:

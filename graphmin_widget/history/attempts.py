@@ -49,6 +49,13 @@ class Checkpoint:
         return self.stated_nodes is None
 
     @property
+    def can_be_located(self) -> bool:
+        """True if its nodes have values, and some come out wrong."""
+        where = self.failure.difference
+        is_of_values = self.failure.kind == "mismatch" and not (where and where.aspect)
+        return self.confirmed and is_of_values and self.case.graph.has_values
+
+    @property
     def size(self) -> Size:
         return self.case.size._replace(nodes=self.stated_nodes or self.case.size.nodes)
 
@@ -98,6 +105,7 @@ class Trial:
     base: Checkpoint
     edit: Edit
     tactic: str = field(default="", kw_only=True)  # see `Move.tactic`
+    line: str = field(default="", kw_only=True)  # see `Proposal.line`
 
     @property
     def node_count(self) -> int:

@@ -68,9 +68,12 @@ class Explanation:
     listings: tuple[Listing, ...] = ()
     versions: tuple[OnVersion, ...] = ()
     steps_were_tried: bool = False
+    reason: str = ""  # Dynamo's own, for a graph break or a recompile
 
     @property
     def cause(self) -> str:
+        if self.reason:
+            return self.reason
         if self.culprit or not self.first_failing_stage:
             return str(self.culprit or "")
         none = " No single step of the compiler was found." if self.steps_were_tried else ""
@@ -85,7 +88,7 @@ class Explanation:
     @property
     def lead(self) -> str:
         """The cause, and what the culprit changed, as Markdown."""
-        if not (self.culprit or self.steps_were_tried or self.listings):
+        if not (self.reason or self.culprit or self.steps_were_tried or self.listings):
             return ""
         parts = [f"**Cause.** {self.cause}"]
         before, after = self._listing("before"), self._listing("after")

@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field
 
 from graphmin_widget.checks.failure import Failure
+from graphmin_widget.checks.node_errors import NodeError
 from graphmin_widget.checks.rate import ALWAYS, Rate
 from graphmin_widget.errors import GraphminError
 from graphmin_widget.history.attempts import Attempt, Checkpoint
@@ -57,11 +58,19 @@ class Explained:
 
 
 @dataclass(frozen=True)
+class Located:
+    """Each value of a checkpoint was compared with eager mode."""
+
+    number: int
+    errors: tuple[NodeError, ...]
+
+
+@dataclass(frozen=True)
 class Finished:
     notes: tuple[str, ...] = ()
 
 
-Event = Reached | Tried | Moved | Pinned | Measured | Explained | Finished
+Event = Reached | Tried | Moved | Pinned | Measured | Explained | Located | Finished
 
 
 class State:
@@ -80,6 +89,7 @@ class State:
         self.notes: tuple[str, ...] = ()
         self.measured: Checkpoint | None = None
         self.explanations: dict[Checkpoint, Explanation] = {}
+        self.node_errors: dict[int, tuple[NodeError, ...]] = {}  # by checkpoint
         self.done = False
         self.watched: Watched | None = None
         self._rates: dict[object, Rate] = {}
@@ -104,7 +114,7 @@ class State:
     def apply(self, event: Event) -> None:
         """Updates the state. Other threads may be reading, so a checkpoint is listed last."""
         only_pins_more = isinstance(event, Pinned) and event.names >= self.pinned
-        self.done &= only_pins_more or isinstance(event, Explained)
+        self.done &= only_pins_more or isinstance(event, Explained | Located)
         match event:
             case Reached(checkpoint, notes, rate, watched):
                 self.watched = watched or self.watched
@@ -133,6 +143,8 @@ class State:
                 self._learn(rate)
             case Explained(number, explanation):
                 self.explanations[self.checkpoints[number]] = explanation
+            case Located(number, errors):
+                self.node_errors = self.node_errors | {number: errors}
             case Finished(notes):
                 self.done = True
                 self._note(notes)

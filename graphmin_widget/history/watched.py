@@ -48,7 +48,7 @@ class Finding:
 
     @property
     def line(self) -> int:
-        number = self.location.rpartition(":")[2]
+        number = self.location.replace(" ", ":").rpartition(":")[2]
         return int(number) if number.isdecimal() else 0
 
     def __repr__(self) -> str:

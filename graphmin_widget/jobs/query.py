@@ -52,6 +52,7 @@ class Query:
     runs: int = 1  # a graph that passes is run again, without compiling, up to this many times
     seconds_to_rerun: float = 0
     repeat: int = 0  # how many times the same case has been tried before
+    measures_nodes: bool = False
 
     def __call__(self, emit: Emit) -> None:
         case, target = self.case, target_of(self.case.settings, self.check)
@@ -103,6 +104,7 @@ class Query:
             self.seconds_to_rerun,
             self.repeat,
             chased,
+            self.measures_nodes,
         )
 
     def _facts_of(self, case: Case) -> dict[str, Facts]:

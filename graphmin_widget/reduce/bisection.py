@@ -13,7 +13,15 @@ from graphmin_widget.case.graph import Graph
 from graphmin_widget.history.schedule_state import ScheduleState
 from graphmin_widget.reduce.moves import Move, power_of_two_within
 from graphmin_widget.reduce.neighbours import ancestors, descendants, is_member
-from graphmin_widget.reduce.tactics import ERROR, HALVES, OPERANDS, PREFIXES, REMAINDER, Tactic
+from graphmin_widget.reduce.tactics import (
+    ERROR,
+    FIRST_CALLS,
+    HALVES,
+    OPERANDS,
+    PREFIXES,
+    REMAINDER,
+    Tactic,
+)
 from graphmin_widget.strategies import delta_debugging, truncate_suffix
 from graphmin_widget.strategies.strategy import Proposal, naming, removal
 
@@ -78,7 +86,7 @@ def _among_halves(
         start = doubtful.index(names[0])
         overlap = doubtful[max(start - _REACH, 0) : start]
         kept = ancestors(graph, names, _REACH).union(overlap, schedule.needed)
-        sentence = f"Keep only {naming(graph, names)}, with the nodes just before"
+        sentence = f"Keep only {naming(graph, names)}, with the calls just before"
         sentence += f"{_also_needed(schedule)}."
         return _keeping(graph, kept, sentence, then, tactic)
 
@@ -127,7 +135,7 @@ def _without_first_calls(graph: Graph, schedule: ScheduleState) -> Iterator[Move
     if 1 < count <= FEW:
         edit = cut(graph, graph.calls[:count])
         proposal = Proposal(edit, f"{removal(graph, edit)}.")
-        yield Move(delta_debugging.STRATEGY.name, count, proposal, schedule)
+        yield Move(delta_debugging.STRATEGY.name, count, proposal, schedule, FIRST_CALLS.name)
 
 
 def _also_needed(schedule: ScheduleState) -> str:

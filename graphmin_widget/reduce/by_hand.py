@@ -30,7 +30,7 @@ def removing(graph: Graph, chosen: frozenset[str], pinned: frozenset[str]) -> Mo
 
 
 def keeping(graph: Graph, chosen: frozenset[str], pinned: frozenset[str]) -> Move:
-    needed = graph.holding(chosen | pinned)
+    needed = subject_of(graph).needed_by(graph, chosen | pinned)
     others = [name for name in graph.calls if name not in needed]
     kept = naming(graph, [name for name in graph.calls if name in chosen]) or "inputs"
     sentence = f"Keep only {kept}, as you chose{_pins(graph, pinned - chosen)}."

@@ -126,6 +126,7 @@ class Gate:
             self._base,
             edit,
             tactic=move.tactic,
+            line=proposal.line,
         )
         if not self._pinned.isdisjoint(trial.removed):
             return None

@@ -6,6 +6,7 @@ Their size, key, edits and words are those of `Graph` and `Statements`. This has
 from collections.abc import Iterator, Sequence
 from typing import Protocol
 
+from graphmin_widget.case import needs
 from graphmin_widget.case.cuts import cut
 from graphmin_widget.case.draft import Draft, edit_to
 from graphmin_widget.case.edit import Edit
@@ -39,6 +40,9 @@ class Subject(Protocol):
 
     def without(self, graph: Graph, names: list[str]) -> Edit: ...
 
+    def needed_by(self, graph: Graph, names: frozenset[str]) -> set[str]:
+        """The parts, and those that must stay with them."""
+
     def settled(
         self, trial: Trial, outcome: Outcome, oracle: Oracle
     ) -> tuple[Trial, Outcome] | None:
@@ -59,6 +63,9 @@ class _Graph:
 
     def without(self, graph: Graph, names: list[str]) -> Edit:
         return cut(graph, names)
+
+    def needed_by(self, graph: Graph, names: frozenset[str]) -> set[str]:
+        return set(names)  # their operands become inputs
 
     def settled(
         self, trial: Trial, outcome: Outcome, oracle: Oracle
@@ -84,6 +91,9 @@ class _Source:
         if edit := edit_to(graph, draft.tree):
             return edit
         raise GraphminError("That would not be valid Python. Select the whole block too.")
+
+    def needed_by(self, graph: Graph, names: frozenset[str]) -> set[str]:
+        return needs.to_run(graph, names)
 
     def settled(
         self, trial: Trial, outcome: Outcome, oracle: Oracle

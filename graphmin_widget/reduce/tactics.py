@@ -52,5 +52,11 @@ PREFIXES = Tactic(
     "keep it, and suspect the first half",
     "put the graph back, and suspect the second half",
 )
+FIRST_CALLS = Tactic(
+    "first_calls",
+    "Drop the first calls",
+    "see whether the first calls only make the bug's inputs",
+    "once few calls are left:\n    candidate = the graph without its first calls",
+)
 POLISH = Tactic("polish", "Each strategy in turn")
-TACTICS = (ERROR, HALVES, OPERANDS, REMAINDER, PREFIXES, POLISH)
+TACTICS = (ERROR, HALVES, OPERANDS, REMAINDER, PREFIXES, FIRST_CALLS, POLISH)

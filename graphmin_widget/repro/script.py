@@ -229,17 +229,23 @@ class _Composer:
     def _missing_error(self) -> list[str]:
         return [
             *self._run_function(""),
-            f"run({self._target.expression(self.printer)})  # it should raise, as eager mode does",
-            "try:",
-            "    run(fn)",
-            "except Exception as error:",
-            '    raise AssertionError(f"missing error: only eager mode raises {error!r}") from None',
+            "def error_of(f):",
+            "    try:",
+            "        run(f)",
+            "    except Exception as error:",
+            "        return error",
+            "",
+            "",
+            "expected = error_of(fn)",
+            f"actual = error_of({self._target.expression(self.printer)})",
+            'assert actual or not expected, f"missing error: only eager mode raises {expected!r}"',
         ]
 
     def _property(self, where: Difference) -> str:
         value = self._wrong_value(where)
         if where.aspect != "aliasing":
-            return value + (".is_contiguous()" if where.aspect == "strides" else ".requires_grad")
+            endings = {"strides": ".is_contiguous()", "grad_fn": ".grad_fn is not None"}
+            return value + endings.get(where.aspect, ".requires_grad")
         place: Any = "output" if where.other in self._case.graph.outputs else "input"
         pair = value, self._wrong_value(Difference(place, where.other))
         return " == ".join(f"{each}.untyped_storage().data_ptr()" for each in pair)

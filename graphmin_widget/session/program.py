@@ -2,8 +2,11 @@
 
 import contextlib
 import shutil
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any
+
+import psutil
 
 from graphmin_widget.errors import GraphminError, Inconclusive, NothingFails
 from graphmin_widget.finding import verdict
@@ -24,12 +27,13 @@ class ProgramState:
     watched: Watched
     command: tuple[str, ...]  # empty for a block of Python
     has_ended: bool
+    can_be_stopped: bool
     verdict: Concluded | None
 
 
 class Program:
-    def __init__(self, record: Record, question: Question) -> None:
-        self.record, self._question = record, question
+    def __init__(self, record: Record, question: Question, stop: Callable[[], None]) -> None:
+        self.record, self._question, self.stop = record, question, stop
         self._leads: list[Lead] | None = None
         self._verdict: Concluded | None = None
         self.state = self._state()
@@ -98,4 +102,9 @@ class Program:
         record, launched = self.record, self.record.last(Launched)
         saved = record.last(Concluded) if self._question.finding is None else None
         words = launched.words if launched else ()
-        return ProgramState(record.watched(), words, record.has_ended, self._verdict or saved)
+        is_running = not record.has_ended and any(
+            psutil.pid_exists(p.started.pid) for p in record.processes
+        )
+        return ProgramState(
+            record.watched(), words, record.has_ended, is_running, self._verdict or saved
+        )

@@ -2,11 +2,12 @@
 
 import contextlib
 import threading
-from collections.abc import Callable
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
+from graphmin_widget.checks.node_errors import NodeError
 from graphmin_widget.checks.rate import ALWAYS, Rate
 from graphmin_widget.examples import BACKENDS
 from graphmin_widget.history.attempts import Checkpoint, Rerun, Trial
@@ -37,6 +38,7 @@ class Progress:
     explanation: Explanation | None = None  # of `checkpoint`
     devices: tuple[tuple[str, str], ...] = ()
     device: str = "cpu"
+    node_errors: Mapping[int, tuple[NodeError, ...]] = field(default_factory=dict)  # by checkpoint
     done: bool = False
     script: str | None = None
     opened: str = ""  # the path that the run was loaded from
@@ -98,6 +100,7 @@ class Publisher:
                 notes=(*notes, str(state.rate)) if state.rate.is_flaky else notes,
                 rate=state.rate,
                 explanation=state.explanations.get(point) if point else None,
+                node_errors=state.node_errors,
                 done=state.done,
                 watched=state.watched or (program.watched if program else None),
                 program=program,

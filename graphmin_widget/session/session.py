@@ -3,6 +3,7 @@
 import contextlib
 import tempfile
 import threading
+import weakref
 from collections.abc import Callable, Iterator
 from functools import partial
 from pathlib import Path
@@ -22,9 +23,9 @@ from graphmin_widget.history.attempts import (
     other_failures,
 )
 from graphmin_widget.history.explanation import Explanation
-from graphmin_widget.history.state import Explained, Finished
+from graphmin_widget.history.state import Explained, Finished, Located
 from graphmin_widget.history.watched import Watched
-from graphmin_widget.reduce import by_hand
+from graphmin_widget.reduce import by_hand, probes
 from graphmin_widget.reduce.oracle import Oracle
 from graphmin_widget.reduce.reducer import Choice, Reducer
 from graphmin_widget.repro import launchers
@@ -41,6 +42,8 @@ from graphmin_widget.storage.run_store import RunStore, saving
 from graphmin_widget.strategies import STRATEGIES
 from graphmin_widget.strategies.strategy import Strategy
 from graphmin_widget.workers.pool import Cancelled
+
+_sessions: "weakref.WeakSet[Session]" = weakref.WeakSet()
 
 
 class Session:
@@ -67,6 +70,9 @@ class Session:
         self._lock = threading.RLock()
         self._active_command: Command | None = None  # the command that holds the lock
         self._is_explaining = False
+        # Makes the session of another finding of the program.
+        self.of_finding: Callable[[int], Session] | None = None
+        _sessions.add(self)
 
     @property
     def progress(self) -> Progress:
@@ -206,6 +212,24 @@ class Session:
             with self._command(interrupts=self.progress.running, timed=False):
                 point = self._run_experiments(point)
         return self.state.explanations.get(point)
+
+    def locate(self, number: int | None = None) -> None:
+        """Compares each value of a checkpoint with eager mode, by default the current one's."""
+        with self._command(timed=False):
+            point = self.state.current if number is None else self.state.checkpoint(number)
+            if point.can_be_located and point.number not in self.state.node_errors:
+                self._prepare_to_query()
+                self._announce("Comparing each value with eager mode")
+                with self.store.totals.uncounted():
+                    errors = probes.errors_by_node(point.case, self.oracle)
+                self.store.append(Located(point.number, errors))
+
+    def take_over(self) -> None:
+        """Unlocks the run if another session in this process holds it, and is idle."""
+        for other in [each for each in _sessions if each is not self]:
+            if other.store.folder.path == self.store.folder.path and not other._active_command:
+                other.close()
+        self.refresh()
 
     def save_explanation(self, point: Checkpoint, explanation: Explanation) -> None:
         with self._command(timed=False):

@@ -3,7 +3,7 @@
 import ast
 import contextlib
 import inspect
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -44,6 +44,7 @@ from graphmin_widget.storage.run_store import RunStore, saving
 from graphmin_widget.storage.trust import Trust
 from graphmin_widget.targets import target_of
 from graphmin_widget.watching.caught import Caught
+from graphmin_widget.watching.command_recorder import STOP_FILE
 
 
 def from_model(
@@ -66,7 +67,9 @@ def from_model(
 
 def from_caught(caught: Caught, request: Request) -> Session:
     record = caught.record
-    if not record.processes and not any(each.coverage.unsupported for each in record.everyone):
+    if caught.is_running and request.finding is None:
+        return _of_running(caught, request)
+    if not caught.has_calls:
         raise GraphminError(
             "Nothing was compiled or exported inside the `with capture()` block. Put the failing "
             "call in it, such as torch.compile(model)(x)."
@@ -75,9 +78,31 @@ def from_caught(caught: Caught, request: Request) -> Session:
     store, settings = RunStore(folder), Settings(device=record.device)
     with _beginning(store, request, overridden(settings, request.settings), watched=True) as oracle:
         record.copy_to(folder.record)
-        program = Program(record, Question(oracle.check, request.settings, request.finding))
+        program = Program(
+            record, Question(oracle.check, request.settings, request.finding), caught.stop
+        )
         program.take_leads(oracle)
-        return Session(store, oracle, request.strategies, program.find, program)
+        session = Session(store, oracle, request.strategies, program.find, program)
+    session.of_finding = partial(_of_finding, from_caught, caught, request)
+    session.publisher.publish()
+    return session
+
+
+def _of_running(caught: Caught, request: Request) -> Session:
+    """It claims nothing and copies nothing until it is started, so it can just show the program."""
+    store = RunStore(RunFolder(request.run_dir))
+    oracle = request.oracle(request.check or Check(), caught.record.device, store, watched=True)
+    program = Program(caught.record, Question(oracle.check, request.settings), caught.stop)
+    session = Session(store, oracle, request.strategies, program.find, program)
+    session.of_finding = partial(_of_finding, from_caught, caught, request)
+    session.publisher.publish()
+    return session
+
+
+def _of_finding(
+    start: Callable[[Any, Request], Session], source: Any, request: Request, number: int
+) -> Session:
+    return start(source, replace(request, finding=number, run_dir=None))
 
 
 @contextlib.contextmanager
@@ -118,7 +143,14 @@ def from_path(path: Path, request: Request) -> Session:
         raise GraphminError(f"There is no {path}. Pass a run folder, or a file of PyTorch's.")
     folder = RunFolder.holding(path) or RunFolder.newest_in(path)
     session = _from_saved_run(folder, request) if folder else _from_files(path, request)
-    session.publisher.publish(opened=str(path))
+    if session.program:
+        session.of_finding = partial(
+            _of_finding, from_path, session.program.record.folder.parent, request
+        )
+    is_among_many = folder and not RunFolder.holding(path)
+    session.publisher.publish(
+        opened=str(path / folder.path.name if folder and is_among_many else path)
+    )
     session.refresh()
     return session
 
@@ -146,7 +178,9 @@ def _from_saved_run(folder: RunFolder, request: Request) -> Session:
     program = None
     if folder.record.is_dir():
         question = Question(request.check or Check(), request.settings, request.finding)
-        program = Program(Record(folder.record, request.trust), question)
+        program = Program(
+            Record(folder.record, request.trust), question, (folder.record / STOP_FILE).touch
+        )
     else:
         _require_no_finding(request)
     given = overridden(Settings(None), request.settings)

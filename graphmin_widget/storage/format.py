@@ -14,6 +14,7 @@ from graphmin_widget.case.statements import Statements
 from graphmin_widget.case.values import DynamicInt, ExportDim, ObjectValue, TensorValue
 from graphmin_widget.checks.check import Check
 from graphmin_widget.checks.failure import Difference, Failure
+from graphmin_widget.checks.node_errors import NodeError
 from graphmin_widget.checks.rate import Rate
 from graphmin_widget.history.attempts import RunConditions
 from graphmin_widget.history.culprit import Culprit, Listing, ListingLine
@@ -29,6 +30,7 @@ from graphmin_widget.history.schedule_state import ScheduleState
 from graphmin_widget.history.state import (
     Explained,
     Finished,
+    Located,
     Measured,
     Moved,
     Pinned,
@@ -46,6 +48,7 @@ EVENTS: dict[str, type] = {
     "pinned": Pinned,
     "measured": Measured,
     "explained": Explained,
+    "located": Located,
     "finished": Finished,
 }
 # These are written field by field, without the fields that are at their defaults.
@@ -71,6 +74,7 @@ STRUCTURES: dict[str, type] = {
     "Check": Check,
     "Failure": Failure,
     "Difference": Difference,
+    "NodeError": NodeError,
     "Rate": Rate,
     "ScheduleState": ScheduleState,
     "RunConditions": RunConditions,

@@ -14,7 +14,8 @@ def propose(case: Case, granularity: int) -> Iterator[Proposal]:
         yield Proposal(edit, f"{removal(graph, edit)}.")
         if granularity == 1:  # a value with a second reader is compiled differently
             edit = cut(graph, window, expose=True)
-            yield Proposal(edit, f"{removal(graph, edit)}, and also return what it read.")
+            sentence = f"{removal(graph, edit)}, and also return what it read."
+            yield Proposal(edit, sentence, "the graph without it, returning its operands too")
 
 
 STRATEGY = Strategy(
@@ -25,6 +26,6 @@ STRATEGY = Strategy(
     granular=True,
     purpose="see whether the bug needs this part or only its result",
     pseudocode=(
-        "for each run of n calls:\n    candidate = the graph without them, their results fed in"
+        "for each run of up to n calls:\n    candidate = the graph without them, their results fed in"
     ),
 )

@@ -19,6 +19,7 @@ ComputedEdit = Callable[[Case, Path | None, Emit], None]
 class Proposal:
     edit: Edit | ComputedEdit
     explanation: str  # one sentence
+    line: str = ""  # what the candidate is, for a lesson, if the strategy's pseudocode does not say
 
 
 @dataclass(frozen=True)
@@ -70,7 +71,7 @@ def quoting(text: str) -> str:
     return f"“{line if len(line) <= 48 else line[:47] + '…'}”"
 
 
-def naming(graph: Graph, names: Sequence[str], plural: str = "nodes") -> str:
+def naming(graph: Graph, names: Sequence[str], plural: str = "") -> str:
     """Names the nodes for a sentence, adding the operator where a node's name does not show it."""
 
     def one(name: str) -> str:
@@ -81,4 +82,12 @@ def naming(graph: Graph, names: Sequence[str], plural: str = "nodes") -> str:
 
     if len(names) <= 2:
         return " and ".join(map(one, names))
+    ops = {graph[name].op for name in names}
+    plural = plural or (
+        "statements"
+        if "statement" in ops
+        else "calls"
+        if all(graph[n].is_call for n in names)
+        else "nodes"
+    )
     return f"{len(names)} {plural}, from {one(names[0])} to {one(names[-1])}"

@@ -11,7 +11,14 @@ import torch
 from graphmin_widget._torch.inductor_progress import PastTheFailure
 from graphmin_widget.case.case import Case
 from graphmin_widget.case.graph import Facts
-from graphmin_widget.checks import exceptions, mismatches, nonfinite, properties, warning_capture
+from graphmin_widget.checks import (
+    exceptions,
+    mismatches,
+    node_errors,
+    nonfinite,
+    properties,
+    warning_capture,
+)
 from graphmin_widget.checks.failure import PERIODS, Failure, Kind, Period
 from graphmin_widget.checks.report import Emit, Entered
 from graphmin_widget.runtime import accelerators
@@ -32,6 +39,7 @@ class Plan:
     seconds_to_rerun: float = 0
     repeat: int = 0  # how many times the same case has been tried before
     chased: Failure | None = None
+    measures_nodes: bool = False
 
     @property
     def compares_properties(self) -> bool:
@@ -119,6 +127,8 @@ class CaseRun:
         if "mismatch" in kinds and self._expected is not None:
             case, target = program.case, self._target
             runs = target.runs_per_call(case)
+            if self._plan.measures_nodes:
+                self._emit(node_errors.between(self._expected, actual))
             found = mismatches.in_values(case, self._expected, actual, target.check, runs)
             if self._properties:
                 found += mismatches.in_properties(case, self._properties[0], self._properties[-1])

@@ -7,7 +7,7 @@ from graphmin_widget.repro.naming import Anonymizer
 # Fields, by their names on the wire, that hold our own words and never the user's.
 _OURS = {"op", "kind", "verdict", "phase", "topic", "role", "place", "device", "devices", "script"}
 _OURS |= {"lesson", "strategies", "strategy", "operator"}
-_BLANKED = {"source": "", "label": "", "opened": "", "function": "a function", "notes": []}
+_BLANKED = {"source": "", "label": "", "opened": "", "notes": []}
 
 
 def anonymized(part: Any, anonymizer: Anonymizer) -> Any:
@@ -26,6 +26,10 @@ def _field(key: str, value: Any, anonymizer: Anonymizer) -> Any:
         return value
     if key == "module":
         return anonymizer.module(value)
+    if key == "program" and value:
+        return value | {"name": "", "when": "", "findings": [], "shrunk": 0}
+    if key == "findings" and any("reason" in each for each in value):
+        return []
     if key == "best" and value:
         return value | {"lines": []}
     return _BLANKED[key] if key in _BLANKED else anonymized(value, anonymizer)

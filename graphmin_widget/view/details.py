@@ -12,6 +12,7 @@ from graphmin_widget.checks.failure import Difference, Failure
 from graphmin_widget.history.attempts import Attempt, Checkpoint, Trial
 from graphmin_widget.system.gc_pause import collector_paused
 from graphmin_widget.view import messages
+from graphmin_widget.view.program import finding_detail
 from graphmin_widget.view.teaching import conclusion, lesson
 from graphmin_widget.view.viewed import Viewed
 
@@ -44,6 +45,7 @@ def attempt_detail(run: Viewed, index: int) -> messages.Attempt:
         conclusion=conclusion(attempt),
         remark=attempt.remark,
         adds_nodes=attempt.adds_nodes,
+        was_run=attempt.base.confirmed,
         after=checkpoint_after(run, attempt).number,
         failure=_failure(attempt.failure) if attempt.failure else None,
         seconds=attempt.seconds,
@@ -64,12 +66,18 @@ def rerun_failure(run: Viewed, number: int) -> messages.Failure:
     return _failure({failure_number(failure): failure for failure in failures}[number])
 
 
+def node_errors(run: Viewed, number: int) -> list[messages.NodeError]:
+    return [messages.NodeError(*each) for each in run.progress.node_errors[number]]
+
+
 _READERS: dict[str, Callable[[Viewed, int], object]] = {
     "checkpoint": checkpoint_detail,
     "attempt": attempt_detail,
     "code": candidate_code,
     "history": history_page,
     "failure": rerun_failure,
+    "finding": lambda run, number: finding_detail(run.progress, number),
+    "errors": node_errors,
 }
 
 
@@ -126,6 +134,7 @@ def _checkpoint(checkpoint: Checkpoint) -> messages.Checkpoint:
         label=checkpoint.label,
         confirmed=checkpoint.confirmed,
         has_graph=checkpoint.has_graph,
+        can_be_located=checkpoint.can_be_located,
         size=size_message(checkpoint),
         failure=_failure(checkpoint.failure),
         nodes=_nodes(graph),

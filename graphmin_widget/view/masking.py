@@ -8,7 +8,7 @@ from collections.abc import Callable
 
 from msgspec import structs
 
-from graphmin_widget.checks.echoes import HIDDEN
+from graphmin_widget.checks.echoes import HIDDEN, QUOTED
 from graphmin_widget.view import messages
 from graphmin_widget.view.private_text import PrivateText
 from graphmin_widget.view.provenance import (
@@ -24,6 +24,7 @@ _SCRIPT_NOTE = (
     "# Tensor values were left out of this copy, with any number that may have come from one.\n"
     "# 1.0, 0 and False stand in for them. It has not been run in this form, and may not fail.\n"
 )
+_STRING = re.compile(rf'(?P<file>File "[^"]*")|{QUOTED}')
 _NUMBER = re.compile(NUMBER)
 _ELEMENT = re.compile(rf'{NUMBER}|\b(?:True|False|nan|inf)\b(?!")|float\("-?\w+"\)')
 # Matches a tensor literal up to the end of its elements, for example up to `dtype=`.
@@ -97,6 +98,7 @@ class Mask:
             title=self.prose(snapshot.title),
             problem=self.prose(snapshot.problem),
             best=self._best(snapshot.best) if snapshot.best else None,
+            program=snapshot.program and self._program(snapshot.program),
             notes=[self.prose(note) for note in snapshot.notes],
             others=[structs.replace(o, title=self.prose(o.title)) for o in snapshot.others],
             explanation=self._explanation(snapshot.explanation) if snapshot.explanation else None,
@@ -137,6 +139,23 @@ class Mask:
             difference=difference,
         )
 
+    def finding(self, finding: messages.FindingDetail) -> messages.FindingDetail:
+        """The lines around it, and Dynamo's reason, can quote any string of the program."""
+        lines = [(n, _without_literals(_without_strings(text))) for n, text in finding.lines]
+        return messages.FindingDetail(
+            self.prose(_without_strings(finding.reason)), lines, finding.line
+        )
+
+    def node_error(self, error: messages.NodeError) -> messages.NodeError:
+        return structs.replace(error, expected=HIDDEN, actual=HIDDEN)
+
+    def _program(self, program: messages.Program) -> messages.Program:
+        titles = (self.prose(_without_strings(each.title)) for each in program.findings)
+        findings = [
+            structs.replace(f, title=t) for f, t in zip(program.findings, titles, strict=True)
+        ]
+        return structs.replace(program, findings=findings)
+
     def _best(self, best: messages.Best) -> messages.Best:
         lines = [
             structs.replace(
@@ -172,7 +191,12 @@ class Mask:
             for sentence in explanation.versions
         ]
         return structs.replace(
-            explanation, findings=findings, nearest=nearest, listings=listings, versions=versions
+            explanation,
+            cause=self._private.message(explanation.cause),
+            findings=findings,
+            nearest=nearest,
+            listings=listings,
+            versions=versions,
         )
 
     def _compilers_line(self, line: messages.ListingLine) -> messages.ListingLine:
@@ -238,6 +262,10 @@ class Mask:
         if found := SOURCE.match(written):
             written = found["place"] + self._private.source_line(found["code"])
         return _without_literals(written) + _NUMBER.sub(HIDDEN, generated)
+
+
+def _without_strings(text: str) -> str:
+    return _STRING.sub(lambda found: found["file"] or f"'{HIDDEN}'", text)
 
 
 def _hidden(_element: re.Match[str]) -> str:

@@ -10,6 +10,7 @@ import msgspec
 
 from graphmin_widget.checks.failure import Verdict
 from graphmin_widget.history.culprit import Role
+from graphmin_widget.view.cells import with_cells
 
 # Half-open ranges of positions in a list. A thousand consecutive nodes take only two numbers.
 Spans = list[tuple[int, int]]
@@ -26,7 +27,7 @@ class Message(msgspec.Struct, frozen=True, rename="camel"):
 
 def to_json(message: object) -> Any:
     """Converts a message to the plain dicts and lists that Jupyter can send."""
-    return msgspec.to_builtins(message)
+    return with_cells(msgspec.to_builtins(message))
 
 
 class Size(Message, frozen=True):
@@ -83,6 +84,7 @@ class _CheckpointFields(Message, frozen=True):
     label: str  # the file, or the line of a log, that it was read from
     confirmed: bool  # if False, `failure` comes from a log or is a placeholder
     has_graph: bool
+    can_be_located: bool
     size: Size
 
 
@@ -123,6 +125,7 @@ class _AttemptFields(Trial, frozen=True):
     conclusion: str  # what follows from the verdict
     remark: str  # why a candidate that looks as if it fails does not count
     adds_nodes: bool
+    was_run: bool  # False if only PyTorch's files tell of it
     after: int  # the current checkpoint once this attempt had its verdict
     seconds: float
 
@@ -140,6 +143,20 @@ class HistoryRow(Message, frozen=True):
     counts: bool  # False if the attempt has a remark
 
 
+class FindingDetail(Message, frozen=True):
+    reason: str
+    lines: list[tuple[int, str]]  # the user's, with their numbers
+    line: int  # that it points at
+
+
+class NodeError(Message, frozen=True):
+    name: str
+    error: float  # from 0 to 1
+    where: str
+    expected: str
+    actual: str
+
+
 class Details(Message, frozen=True):
     """What the page gets when it asks for `<field>/<number>`. An answer never changes."""
 
@@ -148,6 +165,8 @@ class Details(Message, frozen=True):
     code: list[CodeLine]  # an attempt's candidate
     history: list[HistoryRow]  # one page of the history
     failure: Failure  # a re-run's failure
+    finding: FindingDetail  # numbered from 1
+    errors: list[NodeError]  # of a checkpoint
 
 
 class Answer(Message, frozen=True, omit_defaults=True):
@@ -280,22 +299,38 @@ class Best(Message, frozen=True):
     lines: list[SourceLine]  # the user's, that its calls came from
 
 
-class Program(Message, frozen=True):
-    """The compiled calls of a watched program."""
+class ProgramFinding(Message, frozen=True):
+    kind: str
+    title: str
+    location: str
+    count: int
+    when: str  # such as "the 5th call of rmse"
 
+
+class Program(Message, frozen=True):
+    """The compiled calls of a watched program, and what was found in them."""
+
+    name: str
+    state: Literal["running", "ended"]
+    coverage: str  # such as "412 calls in 2 processes, all compared"
     calls: int
     # The largest relative difference from eager mode in each group of `calls_per_error` calls.
     errors: list[float | None]
     calls_per_error: int
-    failed_call: int
-    function: str
-    in_backward: bool
+    failed_call: int  # 0 if there is none
+    when: str  # that call, as the user knows it
+    findings: list[ProgramFinding]
+    shrunk: int  # the number of the finding that this search is about, from 1
+    can_shrink: bool  # others too
+    outcome: Literal["", "nothing_fails", "inconclusive", "error"]
+    verdict: str
 
 
 class Snapshot(Message, frozen=True):
     """The small summary of a run that is sent whenever anything changes."""
 
     revision: int
+    search: int  # one widget can show several, and each has its own details
     commands: int  # how many have arrived, so that the page can tell when a click was received
     phase: Phase
     activity: str
@@ -310,6 +345,7 @@ class Snapshot(Message, frozen=True):
     pending: Trial | None
     preview: Trial | None
     latest: int | None  # the last attempt, while it still accounts for the current checkpoint
+    located: list[int]  # the checkpoints that have `errors`
     pinned: list[str]
     delay: float
     others: list[OtherFailure]
@@ -370,6 +406,8 @@ class Recording(Message, frozen=True):
     attempts: list[PackedAttempt]
     history: list[list[HistoryRow]]
     failures: dict[int, PackedFailure]
+    findings: list[FindingDetail]
+    errors: dict[int, list[NodeError]]
     script: str
     tables: Tables
     has_values: bool

@@ -96,6 +96,20 @@ class MoveTo(_Command, frozen=True, tag="move_to"):
     device: str
 
 
+class Locate(_Command, frozen=True, tag="locate"):
+    """Compare each value of this checkpoint with eager mode."""
+
+    number: Index
+
+
+class Stop(_Command, frozen=True, tag="stop"):
+    """End the program that is being watched."""
+
+
+class Shrink(_Command, frozen=True, tag="shrink"):
+    finding: Index
+
+
 Command = (
     Step
     | Preview
@@ -115,6 +129,9 @@ Command = (
     | Chase
     | Choose
     | MoveTo
+    | Locate
+    | Stop
+    | Shrink
 )
 
 

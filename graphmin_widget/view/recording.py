@@ -17,6 +17,7 @@ from graphmin_widget.session.session import Session
 from graphmin_widget.view import details, messages
 from graphmin_widget.view.masking import Mask
 from graphmin_widget.view.private_text import PrivateText
+from graphmin_widget.view.program import finding_detail
 from graphmin_widget.view.provenance import Provenance
 from graphmin_widget.view.snapshot import snapshot_message
 from graphmin_widget.view.viewed import DriverState, Viewed
@@ -93,12 +94,19 @@ def recording(
         fields["failure"] = packed_failure(fields["failure"])
     rerun_failures = {rerun.failure for rerun in end.reruns if rerun.failure is not None}
     script = _script(run, anonymizer) if end.has_graph else ""
+    count = len(end.program.findings) if end.program else 0
+    findings = [finding_detail(run.progress, number + 1) for number in range(count)]
+    errors = {number: details.node_errors(run, number) for number in end.located}
     return messages.Recording(
         snapshot=mask.snapshot(end) if mask else end,
         checkpoints=[messages.PackedCheckpoint(**fields) for fields in checkpoints],
         attempts=[packed_attempt(index, listing) for index, listing in enumerate(listed)],
         history=[details.history_page(run, page) for page in range(pages)],
         failures={n: packed_failure(details.rerun_failure(run, n)) for n in rerun_failures},
+        findings=list(map(mask.finding, findings)) if mask else findings,
+        errors={
+            n: list(map(mask.node_error, found)) if mask else found for n, found in errors.items()
+        },
         script=mask.script(script) if mask else script,
         tables=messages.Tables(
             nodes=list(map(mask.node, nodes.rows)) if mask else nodes.rows,
@@ -117,13 +125,14 @@ def _idle_snapshot(run: Viewed) -> messages.Snapshot:
         raise GraphminError("There is nothing to export until the failure has been confirmed.")
     return replace(
         live,
-        phase="done" if live.phase == "done" else "paused",
+        phase="done" if run.progress.done else "paused",
         activity="",
         pending=None,
         preview=None,
         latest=None,
         watching=False,
         reopen="",
+        program=live.program and replace(live.program, state="ended", can_shrink=False, verdict=""),
         absent_device="",
     )
 

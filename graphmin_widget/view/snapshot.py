@@ -6,7 +6,6 @@ from typing import Any
 from graphmin_widget.case.graph import Graph
 from graphmin_widget.checks.rate import Rate
 from graphmin_widget.history.attempts import Attempt, Checkpoint, Rerun
-from graphmin_widget.history.watched import Watched
 from graphmin_widget.reduce.schedules import largest_granularity
 from graphmin_widget.reduce.subjects import subject_of
 from graphmin_widget.session.progress import Progress
@@ -22,6 +21,7 @@ from graphmin_widget.view.details import (
     trial_message,
 )
 from graphmin_widget.view.explanation import explanation_message
+from graphmin_widget.view.program import program_message
 from graphmin_widget.view.viewed import DriverState, Viewed
 
 BUSY_PHASES = ("starting", "working", "running")
@@ -57,6 +57,7 @@ def snapshot_message(run: Viewed, state: DriverState, revision: int) -> messages
     pages = len(history) // HISTORY_PAGE
     return messages.Snapshot(
         revision=revision,
+        search=0,
         commands=state.commands,
         phase=_phase(progress, state),
         activity=_activity(progress, state),
@@ -67,10 +68,11 @@ def snapshot_message(run: Viewed, state: DriverState, revision: int) -> messages
         original=_outline(original) if original else None,
         checkpoint=_outline(checkpoint) if checkpoint else None,
         best=best_message(progress.best) if progress.best else None,
-        program=_program(progress.watched) if progress.watched else None,
+        program=program_message(progress),
         pending=trial_message(run, progress.pending) if progress.pending else None,
         preview=trial_message(run, progress.preview) if progress.preview else None,
         latest=latest,
+        located=sorted(progress.node_errors),
         pinned=sorted(progress.pinned),
         delay=progress.delay,
         others=[
@@ -85,7 +87,10 @@ def snapshot_message(run: Viewed, state: DriverState, revision: int) -> messages
         queries=progress.queries,
         seconds=progress.seconds,
         choice=messages.Choice(strategy=state.strategy, granularity=state.granularity),
-        granularity=_granularity(progress, state, None if latest is None else history[latest]),
+        granularity=min(
+            _granularity(progress, state, None if latest is None else history[latest]),
+            largest_granularity(checkpoint.case) if checkpoint else 1,
+        ),
         strategies=strategy_options(progress),
         devices=[messages.DeviceOption(name=name, label=label) for name, label in progress.devices],
         device=progress.device,
@@ -121,6 +126,7 @@ def visible_details(snapshot: dict[str, Any]) -> list[str]:
     keys = []
     if snapshot["checkpoint"]:
         keys.append(f"checkpoint/{snapshot['checkpoint']['number']}")
+    keys += [f"errors/{number}" for number in snapshot["located"]]
     if snapshot["latest"] is not None:
         keys.append(f"attempt/{snapshot['latest']}")
     keys += [f"failure/{r['failure']}" for r in snapshot["reruns"] if r["failure"] is not None]
@@ -131,8 +137,13 @@ def visible_details(snapshot: dict[str, Any]) -> list[str]:
 
 def _phase(progress: Progress, state: DriverState) -> messages.Phase:
     if progress.checkpoint is None:
+        program = program_message(progress)
+        if program and not state.job and (program.state == "running" or progress.watching):
+            return "watching"
         if state.jobs:
             return "starting"
+        if program and not state.problem:
+            return "passes" if program.outcome in ("nothing_fails", "inconclusive") else "ready"
         return "passes" if state.nothing_fails else "failed"
     if progress.running or state.job == "run":
         return "running"
@@ -172,7 +183,7 @@ def _flaky(rate: Rate) -> messages.Flakiness:
 
 
 def _environment(run: Viewed) -> str:
-    if not run.checkpoints[0].confirmed:
+    if run.checkpoints and not run.checkpoints[0].confirmed:
         return ""  # The run folder does not know which torch wrote PyTorch's files.
     version = run.environment.get("torch")
     return f"recorded with torch {version}" if version else ""
@@ -209,19 +220,6 @@ def _change(point: Checkpoint, parent: Checkpoint) -> str:
         return "calls opened up"
     differences = zip(_SMALLER_BY, point.size, parent.size, strict=True)
     return next((words for words, new, old in differences if new < old), "confirmed again")
-
-
-def _program(watched: Watched) -> messages.Program | None:
-    if not (place := watched.failed_at):
-        return None
-    return messages.Program(
-        watched.calls,
-        list(watched.errors),
-        watched.calls_per_error,
-        place.call,
-        place.function,
-        place.in_backward,
-    )
 
 
 def _rerun(rerun: Rerun) -> messages.Rerun:

@@ -28,6 +28,8 @@ def lesson(trial: Trial, own: Sequence[Strategy]) -> messages.Lesson:
     title = strategy.title if strategy else trial.strategy
     tactic = _TACTICS.get(trial.tactic or trial.strategy, Tactic("", title))
     *loops, proposing = (tactic.pseudocode or described.pseudocode or "candidate = ?").splitlines()
+    if trial.line:
+        proposing = f"{proposing.partition('candidate =')[0]}candidate = {trial.line}"
     halves = described.granular and not tactic.pseudocode and tactic is not POLISH
     if_kept = "keep it, and reset n unless you chose it" if halves else tactic.if_kept
     indent = proposing.removesuffix(proposing.lstrip())
@@ -55,6 +57,8 @@ def lesson(trial: Trial, own: Sequence[Strategy]) -> messages.Lesson:
 def conclusion(attempt: Attempt) -> str:
     """What follows from the verdict, and no more than that."""
     subject = attempt.base.case.graph.noun
+    if not attempt.base.confirmed:
+        return "that is what PyTorch's files say, and it has not been run here"
     match attempt.verdict:
         case "same":
             return f"it still fails, so {_learnt_from_keeping(attempt)}"

@@ -6,6 +6,7 @@ import shutil
 import sys
 import traceback
 import weakref
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
 from types import TracebackType
@@ -40,6 +41,8 @@ class Caught:
     def __init__(self, announces: bool = True, options: WatchOptions | None = None) -> None:
         self._announces, self._options = announces, options or WatchOptions()
         self.error: Exception | None = None
+        self.on_first_call: list[Callable[[], None]] = []
+        self.on_exit: list[Callable[[], None]] = []
         self._prepare()
 
     def _prepare(self) -> None:
@@ -56,6 +59,7 @@ class Caught:
         self._writer.append(Started(os.getpid()))
         self._watcher, self.error = _BlockWatcher(self._options, self._writer), None
         self._watcher.announcer = Announcer(self.record) if self._announces else None
+        self._watcher.on_first_call = self.on_first_call
         self._watcher.open()
         return self
 
@@ -68,6 +72,8 @@ class Caught:
         watcher.close(error)
         if isinstance(error, Exception) and watcher.came_from_compiled_code(error):
             self.error = error
+        while self.on_exit:
+            self.on_exit.pop()()
         if self.error and self._announces:
             traceback.print_exception(self.error)
         if self._announces and accelerators.is_this_process_poisoned():
@@ -87,6 +93,15 @@ class Caught:
     def findings(self) -> list[Finding]:
         found = enumerate((entry.finding for entry in self.record.entries()), 1)
         return [CaughtFinding(**vars(finding), caught=self, number=n) for n, finding in found]
+
+    @property
+    def is_running(self) -> bool:
+        return self._watcher is not None
+
+    @property
+    def has_calls(self) -> bool:
+        """Also true if it cannot be known, because this torch is not supported."""
+        return bool(self._writer.coverage.calls or self._writer.coverage.unsupported)
 
     @property
     def news(self) -> str:
@@ -112,7 +127,12 @@ class Caught:
 class _BlockWatcher(Watcher):
     announcer: Announcer | None = None
 
+    on_first_call: list[Callable[[], None]]
+
     def before_call(self) -> None:
+        while self.on_first_call:
+            with self.own_work():
+                self.on_first_call.pop()()
         if self.announcer and (text := self.announcer.progress()):
             _say(text)
 

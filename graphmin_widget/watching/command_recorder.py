@@ -116,13 +116,17 @@ class _Recorder(Watcher):
         """The program may change these before it compiles anything."""
         self._first_folder, self._arguments = str(Path.cwd()), tuple(sys.argv[1:])
         self._first_path = str(Path(sys.path[0]).absolute())
+        with contextlib.suppress(OSError, ValueError):
+            if not faulthandler.is_enabled():
+                faulthandler.enable(2)
+                self._has_faulthandler = True
         super().open()
 
     def finish(self) -> None:
         if not self.is_watching:
             return
-        self.close(getattr(sys, "last_value", None))
-        if self.record.coverage.unsupported:
+        self.close(error := getattr(sys, "last_value", None))
+        if self.record.coverage.unsupported or isinstance(error, Exception):
             self.record.save()
         if self.crash_notes and not (self.record.folder / DEVICE_FAULT_FILE).exists():
             self.crash_notes.discard()

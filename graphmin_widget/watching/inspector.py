@@ -166,7 +166,7 @@ class Inspector:
                 f"output {index} ({where.name})"
             )
             # Strides and aliasing seldom change a program's numbers, so it may go on.
-            self._report(run, failure, ("output", index), is_sure=where.aspect == "requires_grad")
+            self._report(run, failure, ("output", index), is_sure="grad" in where.aspect)
             return
 
     def _judge(self, run: Run, notes: _Notes, screen: Screen) -> None:
@@ -200,6 +200,7 @@ class Inspector:
         """Correct kernels spread NaN to different elements, so then nothing more can be said."""
         if is_scaler_overflow(run):
             self.nans.saw_overflow(run)
+            self._coverage.has_overflowed = True
             return True
         made, in_eager = taint_of(actual.values()), taint_of(run.again().values())
         if made and in_eager == made:
@@ -222,6 +223,8 @@ class Inspector:
                 f"input {name} after the call" if place == "input" else f"the gradient of {name}"
             )
         node = replica.graph.output(index)
+        if node and place == "output":
+            mismatch = mismatch._replace(where=replace(mismatch.where, name=node.name))
         output = f"output {index} ({node.name})" if node else f"output {index}"
         failure = mismatch.failure(
             output if place == "output" else f"the forward-mode tangent of {output}"

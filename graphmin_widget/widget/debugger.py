@@ -2,22 +2,26 @@
 
 import base64
 import io
+import threading
 import uuid
+import weakref
 import zipfile
+from collections.abc import Callable
 from typing import Any
 
 import anywidget
 import comm
 import traitlets
+from IPython import get_ipython
 from IPython.display import display
 
 from graphmin_widget.errors import GraphminError
-from graphmin_widget.minimizer import Minimizer, session_of
+from graphmin_widget.minimizer import Minimizer, of_finding, session_of
 from graphmin_widget.view import STATIC
 from graphmin_widget.view.details import detail
 from graphmin_widget.view.messages import Answer, to_json
 from graphmin_widget.view.page import page
-from graphmin_widget.view.page_commands import read_message
+from graphmin_widget.view.page_commands import Shrink, read_message
 from graphmin_widget.view.snapshot import BUSY_PHASES, snapshot, visible_details
 from graphmin_widget.widget.driver import Driver
 from graphmin_widget.widget.summary import Summary
@@ -25,6 +29,7 @@ from graphmin_widget.widget.throttle import Throttle
 
 _SECONDS_BETWEEN_SNAPSHOTS = 0.08
 _LARGEST_DOWNLOAD = 64 << 20  # bytes; it travels as one message
+_by_cell: "dict[str, tuple[str, list[weakref.ref[Debugger]]]]" = {}
 
 
 class Debugger(anywidget.AnyWidget):
@@ -56,6 +61,8 @@ class Debugger(anywidget.AnyWidget):
     # While teaching, whether Step asks for a guess before it tries a candidate.
     quiz = traitlets.Bool().tag(sync=True)
     _guesses = traitlets.List(traitlets.Dict()).tag(sync=True)
+    # Whether to show the watched program and its findings, and not the search.
+    show_program = traitlets.Bool().tag(sync=True)
     _fits = traitlets.Int().tag(sync=True)
 
     # A trait, because traits survive a page reload and messages do not.
@@ -74,11 +81,13 @@ class Debugger(anywidget.AnyWidget):
         self._summary = Summary()
         self._throttle = Throttle(self._publish, _SECONDS_BETWEEN_SNAPSHOTS)
         self._driver = Driver(minimizer, on_change=self._throttle.request)
+        self._drivers = [(minimizer, self._driver)]  # one for each search that has been shown
+        self._lock, self._is_on_display = threading.RLock(), False
         point, widget_id = minimizer.progress.checkpoint, uuid.uuid4().hex
         super().__init__(
             model_id=widget_id,
             teaching=teaching,
-            show_checkpoints=bool(minimizer.progress.opened),
+            show_checkpoints=bool(minimizer.progress.opened and point),
             # A log has no graphs, so show how its exception changes.
             compare_to="previous" if point and not point.has_graph else None,
             snapshot=snapshot(minimizer, self._driver.state, revision=0),
@@ -90,6 +99,7 @@ class Debugger(anywidget.AnyWidget):
         comm.get_comm_manager().register_target(self._comm_target, self._listen_to)
         self._throttle.start()
         self._driver.start()
+        _retire_earlier_run_of_this_cell(self)
 
     @property
     def strategy(self) -> str | None:
@@ -119,7 +129,8 @@ class Debugger(anywidget.AnyWidget):
     def close(self) -> None:
         """Stop the search and its workers, and remove the widget from the page."""
         self._throttle.stop()
-        self._driver.close()
+        for _, driver in self._drivers:
+            driver.close()
         comm.get_comm_manager().targets.pop(self._comm_target, None)
         super().close()
 
@@ -159,10 +170,43 @@ class Debugger(anywidget.AnyWidget):
             self.selected_attempt, self.show_checkpoints = None, True
 
     def _ipython_display_(self) -> None:
+        if self._is_on_display:  # it is the value of a cell that has shown it already
+            self._is_on_display = False
+            return
         # The summary is a separate output, because updating the widget's would remount it.
         if bundle := self._repr_mimebundle_():
             display(bundle[0], metadata=bundle[1], raw=True)
         self._summary.show(self.minimizer.progress, self._driver.state.problem)
+
+    def _go_on_with(self, search: Callable[[], Minimizer]) -> None:
+        """Begins the search of a program that has just ended."""
+        try:
+            self._turn_to(search(), starts=True, is_asked=False)
+        except GraphminError as error:
+            self._driver.reject(str(error), is_command=False)
+
+    def _shrink(self, finding: int) -> None:
+        shown = (m for m, _ in self._drivers if (w := m.progress.watched) and w.shrunk == finding)
+        self._turn_to(next(shown, None) or of_finding(self.minimizer, finding), True, True)
+
+    def _turn_to(self, minimizer: Minimizer, starts: bool, is_asked: bool) -> None:
+        if not is_asked and self.minimizer.progress.checkpoint:  # the user has chosen another
+            return minimizer.close()
+        with self._lock:
+            if minimizer is not self.minimizer:
+                old = self._driver
+                old.rest()
+                driver = next((d for m, d in self._drivers if m is minimizer), None)
+                if not driver:
+                    driver = Driver(minimizer, self._throttle.request, starts)
+                    self._drivers.append((minimizer, driver))
+                    driver.start()
+                driver.count_commands_from(old)
+                self.minimizer, self._driver, self._already_sent = minimizer, driver, set()
+                self.selected_nodes, self.open_folds, self._guesses = [], [], []
+                self.selected_attempt = self.selected_checkpoint = self.compare_to = None
+            self.show_program = self.show_program and not is_asked
+        return self._throttle.request()
 
     def _listen_to(self, side_comm: Any, _opening: object) -> None:
         side_comm.on_msg(lambda message: self._receive(message["content"]["data"]))
@@ -170,6 +214,8 @@ class Debugger(anywidget.AnyWidget):
     def _receive(self, data: object) -> None:
         try:
             message = read_message(data)
+            if isinstance(message.command, Shrink):
+                self._shrink(message.command.finding)
         except GraphminError as error:
             self._driver.reject(str(error), is_command=isinstance(data, dict) and "command" in data)
             return
@@ -200,8 +246,13 @@ class Debugger(anywidget.AnyWidget):
         return detail(self.minimizer, key)
 
     def _publish(self) -> None:
+        with self._lock:
+            self._publish_snapshot()
+
+    def _publish_snapshot(self) -> None:
         revision = self.snapshot["revision"] + 1
         fresh = snapshot(self.minimizer, self._driver.state, revision)
+        fresh["search"] = [each for each, _ in self._drivers].index(self.minimizer)
         # Send these without being asked, because a busy cell can delay the page's requests.
         for key in visible_details(fresh):
             if key not in self._already_sent:
@@ -211,6 +262,18 @@ class Debugger(anywidget.AnyWidget):
             self._summary.update(self.minimizer.progress, fresh["problem"])
             self._summary_output = self._summary.shown
         self.snapshot = fresh
+
+
+def _retire_earlier_run_of_this_cell(widget: Debugger) -> None:
+    """Running a cell again removes its widgets from the page, and their searches would go on."""
+    request = getattr(get_ipython(), "parent_header", None) or {}
+    if cell := request.get("metadata", {}).get("cellId"):
+        run, widgets = _by_cell.get(cell, ("", []))
+        if run != request["header"]["msg_id"]:
+            for earlier in filter(None, (each() for each in widgets)):
+                earlier._driver.rest()
+            widgets = []
+        _by_cell[cell] = request["header"]["msg_id"], [*widgets, weakref.ref(widget)]
 
 
 def _zipped(files: dict[str, bytes]) -> str:

@@ -20,14 +20,20 @@ from graphmin_widget.view.viewed import DriverState
 
 _SECONDS_TO_WAIT_ON_CLOSE = 10
 _SECONDS_BETWEEN_REFRESHES = 0.3
-_KEEP_EXPLANATION_RUNNING = (page.Explain, page.Choose, page.SetDelay)
-_NEVER_QUEUED = (page.Pause, page.Explain, page.Choose, page.SetDelay)
+_KEEP_EXPLANATION_RUNNING = (page.Explain, page.Choose, page.SetDelay, page.Pin, page.Unpin)
+_NEVER_QUEUED = (page.Pause, page.Explain, page.Choose, page.SetDelay, page.Stop, page.Shrink)
 
 _latest: "weakref.WeakValueDictionary[Path, Driver]" = weakref.WeakValueDictionary()  # by run
 
 
 class Driver:
-    def __init__(self, minimizer: Minimizer, on_change: Callable[[], None]) -> None:
+    def __init__(
+        self, minimizer: Minimizer, on_change: Callable[[], None], starts: bool = False
+    ) -> None:
+        """Without `starts`, a run that was opened or a program that is running is only shown."""
+        program = minimizer.progress.program
+        self._follows = bool(minimizer.progress.opened or (program and not program.has_ended))
+        self._starts = starts or not self._follows
         self.state = DriverState()
         self.bug_report = ""  # the latest report, or empty if writing it was interrupted
         self._minimizer, self._on_change = minimizer, on_change
@@ -52,14 +58,19 @@ class Driver:
         if earlier and earlier._session is not self._session:
             earlier._pause()
             earlier._minimizer.close()
-            self._minimizer.refresh()
-        if not self._minimizer.progress.opened:  # opening a file never runs it
+        if self._minimizer.progress.watching:
+            self._session.take_over()
+        if self._starts:
             self._minimizer.start()
+            if self.state.jobs == 1 and self._session.executor.pool.isolated:
+                self._enqueue("locate", self._session.locate)
 
     def submit(self, command: page.Command) -> None:
         """Takes one command from the page, and returns without waiting for the search."""
         if self.state.explaining and not isinstance(command, _KEEP_EXPLANATION_RUNNING):
             self._stop_explaining()
+        if self.state.job == "locate" and not isinstance(command, _KEEP_EXPLANATION_RUNNING):
+            self._commands.stop([self._command])
         job = partial(self._dispatch, command)
         # Pinning waits for the first graph, so until then it is queued to keep the kernel free.
         can_pin = isinstance(command, page.Pin | page.Unpin) and self._minimizer.progress.checkpoint
@@ -112,6 +123,13 @@ class Driver:
                 self.choose(command.strategy, command.granularity)
             case page.MoveTo():
                 minimizer.move_to(command.device)
+            case page.Locate():
+                self._session.locate(command.number)
+            case page.Stop():
+                if program := self._session.program:
+                    program.stop()
+            case page.Shrink():  # `Debugger` has turned to that finding's driver
+                pass
             case _:
                 assert_never(command)
 
@@ -124,6 +142,15 @@ class Driver:
         self._update(strategy=name, granularity=granularity, problem="")
         if self._minimizer.progress.preview:  # the preview must match what Step would try
             self._enqueue("preview", partial(self._at_some_granularity, self._minimizer.preview))
+
+    def count_commands_from(self, other: "Driver") -> None:
+        """The page counts the commands that it has sent to all the searches of a widget."""
+        self._update(commands=other.state.commands - self.state.commands)
+
+    def rest(self) -> None:
+        """Stops the work, for a search that nobody is looking at."""
+        self._pause()
+        self._stop_explaining()
 
     def close(self) -> None:
         if self._closed:
@@ -204,7 +231,7 @@ class Driver:
 
     def _next_job(self) -> Callable[[], object] | None:
         """Waits for a job. Meanwhile, reloads an opened run that another process may be writing."""
-        while self._minimizer.progress.opened and not self._closed:
+        while self._follows and not self._closed:
             try:
                 return self._jobs.get(timeout=_SECONDS_BETWEEN_REFRESHES)
             except queue.Empty:

@@ -6,6 +6,7 @@ import uuid
 from IPython.display import display, update_display
 
 from graphmin_widget.case.source import function_source
+from graphmin_widget.history.watched import listing
 from graphmin_widget.session.progress import Progress
 
 _MAX_LINES = 200
@@ -34,12 +35,13 @@ class Summary:
 def _describe(progress: Progress, problem: str) -> str:
     original, current = progress.original, progress.checkpoint
     if not original or not current:
-        return problem or "The failure has not been confirmed yet."
+        found = listing(progress.watched.findings, "") if progress.watched else ""
+        return problem or found or "The failure has not been confirmed yet."
     code = function_source(current.case.graph).text if current.has_graph else current.failure.text
     lines = (progress.script or code).splitlines()
     if len(lines) > _MAX_LINES:
         lines[_MAX_LINES:] = [f"# … and {len(lines) - _MAX_LINES} more lines"]
-    sizes = f"{original.node_count} → {current.node_count} nodes"
+    sizes = f"{original.node_count} → {current.node_count} {current.case.graph.part}s"
     state = "Finished" if progress.done else "Not finished"
     figures = f"{state}: {sizes}, {progress.queries} queries"
     reopen = [f"Open it again with {progress.reopen}"] if progress.reopen else []

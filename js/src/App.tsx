@@ -1,22 +1,25 @@
 import type { ComponentChildren } from "preact";
 import { useEffect, useReducer, useState } from "preact/hooks";
-import { CallStrip } from "./CallStrip";
+import { Button } from "./Button";
 import { Checkpoints } from "./checkpoints/Checkpoints";
 import { Controls } from "./controls/Controls";
 import { DeviceOutcomes } from "./DeviceOutcomes";
 import { BugReportContext, RefusedReport, useBugReport } from "./explain/bug-report";
 import { GraphPane } from "./graph/GraphPane";
 import { usePicture } from "./graph/picture";
-import { Header } from "./Header";
+import { Header, ProgramHeader } from "./Header";
 import { History } from "./history/History";
 import { Notices, Splash } from "./Notices";
 import { Panel, type Tab } from "./panel/Panel";
 import { SourcePane } from "./panel/SourcePane";
+import { CallStrip } from "./program/CallStrip";
+import { ProgramScreen } from "./program/ProgramScreen";
 import { ReplayControls } from "./replay/ReplayControls";
 import { useScene } from "./scene";
 import type { Session } from "./session";
 import { Teacher } from "./teach/Teacher";
 import type { Command } from "./types";
+import { count } from "./words";
 
 interface Props {
   session: Session;
@@ -40,7 +43,15 @@ export function App({ session, children }: Props) {
     refresh();
     return session.subscribe(() => refresh());
   }, [session]);
+  // Each search starts with nothing drawn and no tab chosen.
+  return (
+    <Search key={session.snapshot.search} session={session}>
+      {children}
+    </Search>
+  );
+}
 
+function Search({ session, children }: Props) {
   const { nodes, showCheckpoints, showDevices, teaching } = session.selection;
   const { phase, hasGraph, noun, program } = session.snapshot;
   const isDrawn = noun === "graph";
@@ -69,6 +80,18 @@ export function App({ session, children }: Props) {
   const bugReport = useBugReport(session);
   const controls = { session, busy, send };
 
+  if (program && (session.selection.showProgram || !session.snapshot.checkpoint)) {
+    return (
+      <div class="graphmin" data-status={program.state === "running" ? "busy" : status}>
+        {session.connection !== "gone" && children}
+        <div class="gm-frame" data-screen="program">
+          <ProgramHeader session={session} program={program} />
+          {session.connection === "gone" && <Notices {...controls} />}
+          <ProgramScreen {...controls} program={program} />
+        </div>
+      </div>
+    );
+  }
   return (
     <div class="graphmin" data-status={status}>
       {session.connection !== "gone" && (scene || !session.snapshot.checkpoint) && children}
@@ -84,7 +107,19 @@ export function App({ session, children }: Props) {
           <RefusedReport />
           {scene ? (
             <>
-              {program && <CallStrip {...program} />}
+              {program && (
+                <CallStrip {...program}>
+                  {program.findings.length > 0 && (
+                    <Button
+                      icon="earlier"
+                      hint="Back to the program and all its findings"
+                      onClick={() => session.select({ showProgram: true })}
+                    >
+                      {count(program.findings.length, "finding")}
+                    </Button>
+                  )}
+                </CallStrip>
+              )}
               {showDevices && <DeviceOutcomes {...controls} />}
               {showCheckpoints && <Checkpoints {...controls} />}
               {teaching && hasGraph && <Teacher {...controls} scene={scene} />}
@@ -92,6 +127,7 @@ export function App({ session, children }: Props) {
                 {!isDrawn && <SourcePane session={session} scene={scene} />}
                 {hasGraph && isDrawn && (
                   <GraphPane
+                    session={session}
                     picture={picture}
                     finished={done}
                     selected={nodes}

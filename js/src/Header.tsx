@@ -1,6 +1,7 @@
+import { Button } from "./Button";
 import { shortLabel } from "./checkpoints/Cards";
 import type { Session } from "./session";
-import type { Snapshot } from "./types";
+import type { Program, Snapshot } from "./types";
 import { count, duration } from "./words";
 
 const PHASES: Record<Snapshot["phase"], string> = {
@@ -24,13 +25,9 @@ function status({ connection, replay, snapshot: { phase, hasGraph, problem } }: 
 }
 
 export function Header({ session }: { session: Session }) {
-  const { opened, environment, flaky, program } = session.snapshot;
+  const { opened, environment, flaky } = session.snapshot;
   const { phase, title, original, checkpoint, queries, seconds } = session.snapshot;
-  const details = [
-    program && `call ${program.failedCall.toLocaleString("en")}${ofAll(program)}`,
-    title && shortLabel(opened),
-    environment,
-  ].filter(Boolean);
+  const details = [title && shortLabel(opened), environment].filter(Boolean);
   return (
     <div class="gm-header">
       <span
@@ -58,9 +55,40 @@ export function Header({ session }: { session: Session }) {
   );
 }
 
-/** A program that was stopped at the failure would have made more calls. */
-const ofAll = ({ calls, failedCall }: NonNullable<Snapshot["program"]>) =>
-  calls > failedCall ? ` of ${calls.toLocaleString("en")}` : "";
+const OUTCOMES = {
+  "": ["ready", "Ended"],
+  nothing_fails: ["passes", "Nothing fails"],
+  inconclusive: ["paused", "Inconclusive"],
+  error: ["failed", "Not shrunk"],
+};
+
+export function ProgramHeader({ session, program }: { session: Session; program: Program }) {
+  const { opened } = session.snapshot;
+  const isRunning = program.state === "running";
+  const [phase, words] = isRunning ? ["watching", "Watching"] : OUTCOMES[program.outcome];
+  // These words are only for a program whose Python was checked too.
+  const isPartial = phase === "passes" && !program.verdict.startsWith(words);
+  return (
+    <div class="gm-header">
+      <span class="gm-phase" role="status" data-phase={phase}>
+        {isPartial ? "Not found" : words}
+      </span>
+      <span class="gm-title" title={opened}>
+        <strong>{program.name || "Your program"}</strong>
+        <small> · {[program.coverage, shortLabel(opened)].filter(Boolean).join(" · ")}</small>
+      </span>
+      {isRunning && (
+        <Button
+          icon="close"
+          hint="End the program at its next compiled call, and keep all that was seen"
+          onClick={() => session.send({ name: "stop" })}
+        >
+          Stop
+        </Button>
+      )}
+    </div>
+  );
+}
 
 function Flaky({ failed, runs, tries }: NonNullable<Snapshot["flaky"]>) {
   const share = Math.min(Math.max(Math.round((100 * failed) / runs), 1), 99);

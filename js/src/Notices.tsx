@@ -9,8 +9,8 @@ const CONNECTION = {
   gone: "The kernel is gone.",
 };
 const WATCHING =
-  "Another process or Minimizer is writing this run, and you are watching it live. " +
-  "You can control it once that one closes it.";
+  "A search elsewhere is writing this run, and you are watching it live. " +
+  "You can control it once that one ends.";
 const LOG =
   "A console log holds sizes and exceptions but no graphs, so there is nothing to run or shrink. " +
   "To do that, open the scripts that the same run wrote.";

@@ -10,7 +10,7 @@ export type Beat = "start" | "loop" | "propose" | "run" | "keep" | "reject" | "h
 
 export type Phase = "starting" | "ready" | "working" | "running" | "watching" | "paused" | "done" | "passes" | "failed";
 
-export type Command = Step | Preview | AskQuizQuestion | Run | Pause | Undo | CompareDevices | TryRemoving | TryKeeping | Pin | Unpin | Explain | SetDelay | ContinueFrom | RerunCheckpoints | Chase | Choose | MoveTo;
+export type Command = Step | Preview | AskQuizQuestion | Run | Pause | Undo | CompareDevices | TryRemoving | TryKeeping | Pin | Unpin | Explain | SetDelay | ContinueFrom | RerunCheckpoints | Chase | Choose | MoveTo | Locate | Stop | Shrink;
 
 export interface Size {
   calls: number;
@@ -61,6 +61,7 @@ export interface Checkpoint {
   label: string;
   confirmed: boolean;
   hasGraph: boolean;
+  canBeLocated: boolean;
   size: Size;
   nodes: GraphNode[];
   code: CodeLine[];
@@ -103,6 +104,7 @@ export interface Attempt {
   conclusion: string;
   remark: string;
   addsNodes: boolean;
+  wasRun: boolean;
   after: number;
   seconds: number;
   failure: Failure | null;
@@ -115,6 +117,20 @@ export interface HistoryRow {
   counts: boolean;
 }
 
+export interface FindingDetail {
+  reason: string;
+  lines: [number, string][];
+  line: number;
+}
+
+export interface NodeError {
+  name: string;
+  error: number;
+  where: string;
+  expected: string;
+  actual: string;
+}
+
 /** What the page gets when it asks for `<field>/<number>`. An answer never changes. */
 export interface Details {
   checkpoint: Checkpoint;
@@ -122,6 +138,8 @@ export interface Details {
   code: CodeLine[];
   history: HistoryRow[];
   failure: Failure;
+  finding: FindingDetail;
+  errors: NodeError[];
 }
 
 /** The reply when the page asks for `key`. It has either a value or an error. */
@@ -249,19 +267,35 @@ export interface Best {
   lines: SourceLine[];
 }
 
-/** The compiled calls of a watched program. */
+export interface ProgramFinding {
+  kind: string;
+  title: string;
+  location: string;
+  count: number;
+  when: string;
+}
+
+/** The compiled calls of a watched program, and what was found in them. */
 export interface Program {
+  name: string;
+  state: "running" | "ended";
+  coverage: string;
   calls: number;
   errors: (number | null)[];
   callsPerError: number;
   failedCall: number;
-  function: string;
-  inBackward: boolean;
+  when: string;
+  findings: ProgramFinding[];
+  shrunk: number;
+  canShrink: boolean;
+  outcome: "" | "nothing_fails" | "inconclusive" | "error";
+  verdict: string;
 }
 
 /** The small summary of a run that is sent whenever anything changes. */
 export interface Snapshot {
   revision: number;
+  search: number;
   commands: number;
   phase: Phase;
   activity: string;
@@ -276,6 +310,7 @@ export interface Snapshot {
   pending: Trial | null;
   preview: Trial | null;
   latest: number | null;
+  located: number[];
   pinned: string[];
   delay: number;
   others: OtherFailure[];
@@ -318,6 +353,7 @@ export interface PackedCheckpoint {
   label: string;
   confirmed: boolean;
   hasGraph: boolean;
+  canBeLocated: boolean;
   size: Size;
   nodes: Spans;
   code: Spans;
@@ -339,6 +375,7 @@ export interface PackedAttempt {
   conclusion: string;
   remark: string;
   addsNodes: boolean;
+  wasRun: boolean;
   after: number;
   seconds: number;
   failure: PackedFailure | null;
@@ -360,6 +397,8 @@ export interface Recording {
   attempts: PackedAttempt[];
   history: HistoryRow[][];
   failures: Record<number, PackedFailure>;
+  findings: FindingDetail[];
+  errors: Record<number, NodeError[]>;
   script: string;
   tables: Tables;
   hasValues: boolean;
@@ -454,6 +493,22 @@ export interface Choose {
 export interface MoveTo {
   name: "move_to";
   device: string;
+}
+
+/** Compare each value of this checkpoint with eager mode. */
+export interface Locate {
+  name: "locate";
+  number: number;
+}
+
+/** End the program that is being watched. */
+export interface Stop {
+  name: "stop";
+}
+
+export interface Shrink {
+  name: "shrink";
+  finding: number;
 }
 
 /** One message from the page. Exactly one field is set. */

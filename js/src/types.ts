@@ -21,6 +21,7 @@ export interface Selection {
   compareTo: number | "previous" | null;
   showCheckpoints: boolean;
   showDevices: boolean;
+  showProgram: boolean;
   /** Null means the search's device. */
   rerunDevice: string | null;
   against: "original" | "previous";

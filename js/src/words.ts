@@ -9,7 +9,10 @@ export const VERDICTS: Record<Verdict, { symbol: string; words: string; outcome:
 
 export const DOES_NOT_COUNT = "Does not count: put back";
 
-export function verdictOf({ verdict, remark }: Attempt) {
+const NOT_RUN = { words: "From PyTorch's files", outcome: "It has not been run here." };
+
+export function verdictOf({ verdict, remark, wasRun }: Attempt) {
+  if (!wasRun) return { ...VERDICTS[verdict], ...NOT_RUN };
   if (!remark) return VERDICTS[verdict];
   const outcome = `${remark[0].toUpperCase()}${remark.slice(1)}.`;
   return { ...VERDICTS[verdict], words: DOES_NOT_COUNT, outcome };
@@ -31,7 +34,7 @@ export function shorten(text: string, length: number): string {
   return `${text.slice(0, head)}…${text.slice(head + 1 - length)}`;
 }
 
-/** How much is left of a case. For source, `calls` is only a weight that orders candidates. */
+/** How much is left of a case. */
 export function extent(size: { calls: number; nodes: number }, part: string): string {
   return part === "node" ? count(size.calls, "call") : count(size.nodes, part);
 }

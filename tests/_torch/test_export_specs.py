@@ -1,3 +1,6 @@
+import importlib
+import operator
+
 from torch.export import Dim
 
 from graphmin_widget._torch import export_specs
@@ -15,4 +18,5 @@ def test_each_kind_of_dim_is_read():
 def test_the_hooked_functions_exist():
     hooks = export_specs.packager(), export_specs.package_builder()
     assert all(callable(getattr(*hook)) for hook in hooks)
-    assert "__call__" in vars(export_specs.loaded_package())
+    for module, name in (export_specs.PACKAGE_LOADER, export_specs.PACKAGE_CALL):
+        assert callable(operator.attrgetter(name)(importlib.import_module(module)))

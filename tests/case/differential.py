@@ -41,7 +41,7 @@ def check_dynamo(model, *inputs, dynamic=None, retrace=False):
     captured, changes = [], config.changes()
 
     def backend(module, _):
-        graph = DynamoGraph(module, None)
+        graph = DynamoGraph(module)
         sources = [node.meta["grapharg"] for node in module.graph.find_nodes(op="placeholder")]
         are_floats = [source.pass_arg_as_tensor and not source.is_tensor for source in sources]
 

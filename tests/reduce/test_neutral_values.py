@@ -10,6 +10,7 @@ import torch
 
 import graphmin_widget as gw
 from graphmin_widget.capturing.source_capture import from_script
+from graphmin_widget.case.settings import Launch
 from graphmin_widget.case.source import function_source
 from graphmin_widget.checks.check import Check
 from graphmin_widget.reduce.neutral_values import neutralized
@@ -36,7 +37,8 @@ def leaks(text, pattern=SECRET):
 def confirmed(text, arguments=()):
     Path("train.py").write_text(text)
     oracle = Oracle(Check())
-    outcome = oracle.ask(oracle.query(from_script(Path("train.py"), arguments, "cpu", 0)))
+    launch = Launch(str(Path("train.py").absolute()), str(Path.cwd()), str(Path.cwd()))
+    outcome = oracle.ask(oracle.query(from_script(launch, arguments, "", "cpu", 0)))
     case, failure = neutralized(outcome.case, outcome.failure, oracle)
     sources = (node.facts.source for node in case.graph.nodes)
     shown = "\n".join([function_source(case.graph).text, failure.title, failure.text, *sources])

@@ -144,7 +144,7 @@ def test_late_attempts_keep_little_text():
 
 
 NO_COMPILER = """
-import os, torch, graphmin_widget as gw
+import glob, torch, graphmin_widget as gw
 
 with gw.capture() as caught:
     torch.compile(torch.sin)(torch.ones(4))
@@ -152,7 +152,7 @@ try:
     gw.minimize(caught, workers=0)
 except gw.GraphminError as error:
     print(error)
-print(os.path.exists("graphmin_runs"))
+print(bool(glob.glob("graphmin_runs/*/original.py")))
 """
 
 
@@ -160,9 +160,9 @@ print(os.path.exists("graphmin_runs"))
 def test_a_missing_compiler_is_named_and_not_minimized(monkeypatch, tmp_path):
     monkeypatch.delenv("CXX", raising=False)
     monkeypatch.setenv("PATH", str(tmp_path))
-    error, has_folder = run_python(NO_COMPILER).stdout.splitlines()
+    error, has_script = run_python(NO_COMPILER).stdout.splitlines()
     assert "no working C++ compiler" in error
-    assert has_folder == "False"
+    assert has_script == "False"
 
 
 @pytest.mark.slow

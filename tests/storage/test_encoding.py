@@ -19,7 +19,8 @@ def reread(value, folder, trust=False):
     text = json.dumps(encode(value), allow_nan=False)
     for blob in encode.blobs:
         blob.save(folder)
-    decode = Decoder(folder, trust, None)
+    decode = Decoder(folder, None)
+    decode.trusts = trust
     return decode(json.loads(text)), decode.unopened
 
 

@@ -251,7 +251,7 @@ class Leaf(nn.Module):
         return x * self.weight
 
 
-def test_the_users_own_objects_stay_sealed_without_trust():
+def test_the_users_own_objects_stay_sealed_without_trust(monkeypatch):
     class Tracer(fx.Tracer):
         def is_leaf_module(self, module, name):
             return True
@@ -261,6 +261,7 @@ def test_the_users_own_objects_stay_sealed_without_trust():
     gw.Minimizer(model, torch.randn(4), check=has_nodes("_0"), run_dir="first").close()
     Path("unpickled").unlink()
     Path("first").rename("run")
+    monkeypatch.setenv("GRAPHMIN_KEY_FILE", "key of another user")
 
     minimizer = gw.load("run", check=has_nodes("_0"))
     assert "Leaf" in minimizer.result.to_dot().source

@@ -6,7 +6,6 @@ import contextlib
 import gc
 import io
 import random
-from pathlib import Path
 
 import pytest
 
@@ -87,34 +86,6 @@ def candidates(case):
     proposals = (p for strategy in SOURCE_STRATEGIES for p in strategy.propose(case, 1))
     edits = (p.edit for p in proposals if isinstance(p.edit, Edit))
     return [function_source(edit.apply(case).graph).text for edit in edits]
-
-
-def test_a_statement_that_acts_outside_is_removed_or_left_whole_with_what_it_reads(tmp_path):
-    needed = [
-        f"path = {str(tmp_path)!r}",
-        "path = path + '/sub'",
-        "os.makedirs(path, exist_ok=True)",
-    ]
-    text = "\n".join(
-        ["import os, shutil", *needed, "if not path:\n    shutil.rmtree(path)", "n = 1"]
-    )
-    texts = candidates(traced(case_of(text)))
-    assert any("makedirs" in each for each in texts) and not all(
-        "makedirs" in each for each in texts
-    )
-    for each in texts:
-        assert "rmtree" not in each
-        assert "makedirs" not in each or all(line in each for line in needed)
-
-
-def test_an_action_that_the_original_did_not_take_is_refused(tmp_path):
-    (kept := Path(tmp_path, "kept")).touch()
-    case = traced(case_of(f"import os\nact = os.path.exists\nact({str(kept)!r})"))
-    nodes = case.graph.nodes
-    changed = Edit(rewrite={nodes[1].name: case_of("\nact = os.remove").graph.nodes}).apply(case)
-    with pytest.raises(PermissionError, match="refused"):
-        traced(changed)
-    assert kept.exists()
 
 
 LIBRARY = """

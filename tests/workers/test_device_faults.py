@@ -13,7 +13,7 @@ from torch._inductor.compile_worker.subproc_pool import SubprocException
 import graphmin_widget as gw
 from graphmin_widget.capturing.call import call_of
 from graphmin_widget.case.moving import moved_to
-from graphmin_widget.checks import comparison, exceptions, rounding
+from graphmin_widget.checks import exceptions, rounding, tolerances
 from graphmin_widget.checks.check import Check
 from graphmin_widget.repro import verification
 from graphmin_widget.repro.writer import Recipe, ReproWriter
@@ -69,7 +69,7 @@ def test_a_late_fault_is_found_in_workers_and_never_run_in_the_users_process():
 
 
 @pytest.mark.slow
-def test_a_script_whose_kernel_fails_is_run_again_and_stopped_before_that():
+def test_a_script_whose_kernel_fails_is_shrunk_from_what_was_saved():
     Path("late.py").write_text(LATE_DEVICE)
     Path("train.py").write_text(
         "import torch, late\nlate.install()\nstep = torch.compile(late.model, backend='eager')\n"
@@ -79,7 +79,7 @@ def test_a_script_whose_kernel_fails_is_run_again_and_stopped_before_that():
         "import subprocess, sys\nsubprocess.run([sys.executable, '-m', 'graphmin_widget', 'run', "
         "'train.py', '--setup', 'late:install'])",
     )
-    assert "had a kernel fail on the device in a graph of compiled call 7" in done.stderr
+    assert "the 7th call of model: A kernel failed on the device" in done.stderr
     assert "gather" in done.stdout and "cos" not in done.stdout, done.stderr
 
 
@@ -191,8 +191,11 @@ def test_float32_is_compared_loosely_only_where_tf32_may_be_used():
 
     case = moved_to(case_of(model, torch.ones(1, 1, 2), torch.ones(1, 1, 1)), "cuda")
     exact = replace(case, settings=replace(case.settings, state={"cudnn_tf32": False}))
-    found = [comparison._tolerances_by_node(each) for each in (case, exact)]
-    assert [(each["sin"], each["conv1d"]) for each in found] == [(1e-4, 4e-3), (1e-4, 1e-4)]
+    found = [tolerances.by_node(each) for each in (case, exact)]
+    assert [(each["sin"].least, each["conv1d"].least) for each in found] == [
+        (1e-4, 4e-3),
+        (1e-4, 1e-4),
+    ]
 
 
 def test_the_device_is_found_in_a_closure_or_a_dataclass():

@@ -15,7 +15,10 @@ def propose(inquiry: Inquiry) -> Iterator[Suspect]:
         if not case.graph.has_values:  # a checkpoint that is confirmed again
             yield Suspect(case, lead.check, place="confined")
             return
-        yield from suspects_in(inquiry, Suspect(case, lead.check))
+        is_as_seen = case is lead.cases[0] and not lead.is_random
+        yield from suspects_in(
+            inquiry, Suspect(case, lead.check, seen=lead.seen if is_as_seen else None)
+        )
     # The fault may lie in the drawing itself, as when backward uses another mask than forward.
     for case in lead.cases[:2] if lead.is_random and lead.check.kinds == ("mismatch",) else ():
         check = replace(lead.check, same_draws=True)

@@ -7,9 +7,14 @@ from graphmin_widget.case.draft import Draft
 from graphmin_widget.strategies.strategy import Proposal, quoting
 
 
-def proposed(draft: Draft, sentence: str) -> Iterator[Proposal]:
+def proposed(draft: Draft, sentence: str, line: str = "") -> Iterator[Proposal]:
+    """The sentence is completed from the edit, which also removes what it leaves unused."""
+    left = [part for part in draft.statements() if hasattr(part, "node")]
     if edit := draft.edit():
-        yield Proposal(edit, sentence)
+        if unused := [part for part in left if part.node.name in edit.remove]:
+            verb = "is" if len(unused) == 1 else "are"
+            sentence = f"{sentence.removesuffix('.')}; {naming(unused)} {verb} then unused, and {'goes' if len(unused) == 1 else 'go'} too."
+        yield Proposal(edit, sentence, line)
 
 
 def naming(parts: Sequence[Any]) -> str:

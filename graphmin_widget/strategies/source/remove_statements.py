@@ -10,6 +10,9 @@ from graphmin_widget.case.draft import Draft, parsed, ran
 from graphmin_widget.strategies.source.proposing import naming, proposed
 from graphmin_widget.strategies.strategy import Proposal, Strategy, windows
 
+_WITH_STAND_INS = "the program with stand-ins for their results"
+_EARLY = "the function without its last ones, returning early"
+
 
 def propose(case: Case, granularity: int) -> Iterator[Proposal]:
     base = Draft(case.graph)
@@ -23,9 +26,11 @@ def propose(case: Case, granularity: int) -> Iterator[Proposal]:
             names = [part.node.name for part in window]
             for keeps_values in (False, True):
                 if draft := _without(Draft(case.graph), names, keeps_values):
-                    values = ", and put in the values that they gave" if keeps_values else ""
+                    values = ", and put in stand-ins for what they gave" if keeps_values else ""
                     values = values if len(window) > 1 else values.replace("they", "it")
-                    yield from proposed(draft, f"Remove {naming(window)}{values}.")
+                    yield from proposed(
+                        draft, f"Remove {naming(window)}{values}.", _WITH_STAND_INS * keeps_values
+                    )
 
 
 def _returning_early(case: Case, function: Any, count: int) -> Iterator[Proposal]:
@@ -38,7 +43,7 @@ def _returning_early(case: Case, function: Any, count: int) -> Iterator[Proposal
             draft = Draft(case.graph)
             draft.remove(draft[part.node.name] for part in gone[:-1])
             draft[gone[-1].node.name].value = ast.Name(name, ast.Load())
-            yield from proposed(draft, f"Remove {naming(gone[:-1])}, and return {name}.")
+            yield from proposed(draft, f"Remove {naming(gone[:-1])}, and return {name}.", _EARLY)
 
 
 def _is_removable(part: Any) -> bool:
@@ -136,8 +141,5 @@ STRATEGY = Strategy(
     propose,
     granular=True,
     purpose="see whether the bug needs these statements or only their results",
-    pseudocode=(
-        "for each run of n statements:\n"
-        "    candidate = the program without them, their values put in"
-    ),
+    pseudocode=("for each run of up to n statements:\n    candidate = the program without them"),
 )

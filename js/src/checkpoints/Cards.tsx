@@ -64,7 +64,7 @@ export function Cards({ snapshot, shown, compared, onShow, onCompare }: Props) {
                 {compared !== null && (number === compared ? "− " : number === shown && "+ ")}
                 {number}
               </span>
-              <b>{count(nodes, "node")}</b>
+              <b>{count(nodes, snapshot.part)}</b>
               {number === snapshot.checkpoint?.number && <em>current</em>}
             </span>
             <small>{[origin(snapshot, number), change].filter(Boolean).join(": ")}</small>

@@ -52,7 +52,7 @@ export function Checkpoints(props: ControlProps) {
             <option value="previous">the one before</option>
             {rows.map(({ nodes }, number) => (
               <option key={number} value={number}>
-                {[`${number}`, count(nodes, "node"), origin(snapshot, number)]
+                {[`${number}`, count(nodes, snapshot.part), origin(snapshot, number)]
                   .filter(Boolean)
                   .join(" · ")}
               </option>

@@ -26,7 +26,6 @@ function Entries({ session }: { session: Session }) {
   const report = useContext(BugReportContext);
   const { hasGraph, noun: subject, part: unit, best } = session.snapshot;
 
-
   const savePage = (values: boolean) => async () => {
     download("replay.html", "text/html", (await session.page?.(values)) ?? "");
     return `Downloaded, ${values ? "with" : "without"} tensor values.`;

@@ -1,15 +1,21 @@
 import { useId, useLayoutEffect, useRef } from "preact/hooks";
 import { Button } from "../Button";
 import { changedNode, nodeStates, type Scene } from "../scene";
+import type { Session } from "../session";
 import { count } from "../words";
 import { Camera } from "./camera";
+import { type Errors, errorsOf, Legend, startOf } from "./errors";
 import { Find } from "./Find";
 import { isFold } from "./fold";
 import { type Box, enclose, type Layout } from "./layout";
 import { marksOf, NodeBox } from "./NodeBox";
 import type { Picture } from "./picture";
 
+// So few nodes are shown whole, even in a narrow pane.
+const ALWAYS_WHOLE = 6;
+
 interface Props {
+  session: Session;
   picture: Picture;
   finished: boolean;
   selected: string[];
@@ -53,14 +59,17 @@ function Drawing(props: Props & { scene: Scene; layout: Layout }) {
   const { scene, layout, picture, selected } = props;
   const { boxes, edges, bounds } = layout;
   const states = nodeStates(scene);
-  const marks = boxes.map(({ item }) => marksOf(item, states, scene.checkpoint.failure.suspects));
+  // An attempt has its own colours.
+  const errors: Errors = scene.trial ? new Map() : errorsOf(props.session, scene);
+  const marks = boxes.map(({ item }) => marksOf(item, states, scene.checkpoint.failure, errors));
   const [selection, pinned] = [new Set(selected), new Set(props.pinned)];
   const holding = (wanted?: string) =>
     boxes.find(({ item }) => item.nodes.some(({ name }) => name === wanted));
   const chosen = holding(selected.at(-1));
   const removed = (index: number) => ["removed", "input"].includes(marks[index].state);
   const change = picture.following ? holding(changedNode(scene)) : undefined;
-  const focus = change ?? boxes.find((_, index) => marks[index].suspect) ?? boxes[0] ?? bounds;
+  const pointedAt = holding(startOf(errors)) ?? boxes.find((_, index) => marks[index].suspect);
+  const focus = change ?? pointedAt ?? boxes[0] ?? bounds;
 
   const svg = useRef<SVGSVGElement>(null);
   const content = useRef<SVGGElement>(null);
@@ -70,6 +79,7 @@ function Drawing(props: Props & { scene: Scene; layout: Layout }) {
   reframe.current = () => {
     const opened = boxes.filter(({ item }) => justOpened.current.includes(item.id));
     justOpened.current = [];
+    if (boxes.length <= ALWAYS_WHOLE) return camera.current?.fit(bounds);
     camera.current?.frame(bounds, opened.length ? enclose(opened) : (chosen ?? focus));
   };
 
@@ -184,6 +194,7 @@ function Drawing(props: Props & { scene: Scene; layout: Layout }) {
           ))}
         </g>
       </svg>
+      <Legend session={props.session} scene={scene} errors={errors} />
     </>
   );
 }

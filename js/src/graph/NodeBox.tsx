@@ -1,4 +1,5 @@
-import type { NodeState } from "../types";
+import type { Failure, NodeState } from "../types";
+import { type Errors, levelOf, startOf } from "./errors";
 import { isFold } from "./fold";
 import { GAP, label } from "./label";
 import type { Box } from "./layout";
@@ -13,9 +14,34 @@ export interface Marks {
   /** How many are new or rewritten, where two checkpoints are compared. */
   changed: number;
   suspect: boolean;
+  /** What the failure says of it, if that is worth a badge. */
+  remark: string;
+  /** How far its worst node is from eager mode, if that is known. */
+  level?: number;
 }
 
-export function marksOf(item: Item, states: Map<string, NodeState>, suspects: string[]): Marks {
+/** An error can name a call, or only come from the kernel or the lines that hold it. */
+function remarkOn(item: Item, { suspects, text }: Failure): string {
+  const own = item.nodes.filter(({ name }) => suspects.includes(name));
+  const words = new Set(text.split("Traceback")[0].split(/\W+/));
+  const isNamed = own.some(
+    ({ name, operator }) =>
+      words.has(name) || words.has(operator.split(".").slice(0, 2).at(-1) ?? ""),
+  );
+  if (isNamed) return "named in the error";
+  if (!own.some(({ name }) => name === suspects[0])) return "";
+  return /_inductor|kernel/.test(text) ? "in the failing kernel" : "in the traceback";
+}
+
+export function marksOf(
+  item: Item,
+  states: Map<string, NodeState>,
+  failure: Failure,
+  errors: Errors,
+): Marks {
+  const { suspects } = failure;
+  const measured = item.nodes.flatMap(({ name }) => errors.get(name)?.error ?? []);
+  const start = startOf(errors);
   const having = (...wanted: NodeState[]) =>
     item.nodes.filter(({ name }) => wanted.includes(states.get(name) ?? "kept")).length;
   const [lost, changed] = [having("removed", "input"), having("added", "changed")];
@@ -27,12 +53,14 @@ export function marksOf(item: Item, states: Map<string, NodeState>, suspects: st
     removed: having("removed"),
     changed,
     suspect: item.nodes.some(({ name }) => suspects.includes(name)),
+    remark: item.nodes.some(({ name }) => name === start) ? "starts here" : remarkOn(item, failure),
+    level: measured.length ? levelOf(Math.max(...measured)) : undefined,
   };
 }
 
 function badge(
   item: Item,
-  { state, lost, removed, changed, suspect }: Marks,
+  { state, lost, removed, changed, remark }: Marks,
   pinned: boolean,
 ): string {
   if (state === "input") return "now an input";
@@ -42,7 +70,7 @@ function badge(
     return removed ? `${removed} removed` : `${lost} cut`;
   }
   if (pinned) return isFold(item) ? "holds a pin" : "pinned";
-  if (suspect) return "named in the error";
+  if (remark) return remark;
   return state === "kept" && item.nodes.some((node) => node.output) ? "output" : "";
 }
 
@@ -86,6 +114,7 @@ export function NodeBox({ box: { item, x, y, width, height }, marks, ...props }:
       data-kind={folded ? "fold" : isInput(node) ? "input" : "call"}
       data-partly={folded && marks.lost > 0 && marks.lost < item.nodes.length}
       data-suspect={marks.suspect}
+      data-level={marks.level}
       data-selected={props.selected}
       onClick={activate}
       onKeyDown={(event) => ["Enter", " "].includes(event.key) && activate(event)}

@@ -3,6 +3,7 @@
 import { useEffect, useMemo, useRef, useState } from "preact/hooks";
 import { changedNode, type Scene } from "../scene";
 import type { Session } from "../session";
+import { errorsOf, startOf } from "./errors";
 import { type Folded, fold, foldsAround } from "./fold";
 import { runGraphviz, startGraphviz } from "./graphviz";
 import { type Layout, readLayout, toDot } from "./layout";
@@ -32,10 +33,12 @@ export function usePicture(session: Session, scene: Scene | undefined, selected:
   const open = (...more: string[]) => session.select({ opened: [...new Set([...ids, ...more])] });
   const tree = useMemo(() => checkpoint && buildTree(checkpoint.nodes), [checkpoint]);
   const change = following && scene ? changedNode(scene) : undefined;
+  const start = scene && startOf(errorsOf(session, scene));
   const wanted = useMemo(() => {
     const suspects = checkpoint?.failure.suspects.slice(0, MAX_REVEALED_SUSPECTS) ?? [];
-    return tree && fold(tree, change ? [...suspects, change] : suspects, opened);
-  }, [tree, opened, change]);
+    const revealed = [...suspects, start, change].filter((name) => name !== undefined);
+    return tree && fold(tree, revealed, opened);
+  }, [tree, opened, change, start]);
   const folded = useMemo(() => wanted, [tree, wanted?.items.map(({ id }) => id).join()]);
 
   // Start Graphviz while Python is still capturing. If this fails, the first layout reports it.

@@ -63,12 +63,7 @@ export function History(props: ControlProps & { scene: Scene }) {
 
   return (
     <section class="gm-history" aria-label="History">
-      <SizePlot
-        unit={session.snapshot.part}
-        {...timeline}
-        rows={rows}
-        start={start}
-      />
+      <SizePlot unit={session.snapshot.part} {...timeline} rows={rows} start={start} />
       <Strip
         {...timeline}
         pages={pages}

@@ -1,6 +1,6 @@
 import { useLayoutEffect, useMemo, useRef } from "preact/hooks";
 import type { HistoryRow } from "../types";
-import { count, DOES_NOT_COUNT, VERDICTS } from "../words";
+import { DOES_NOT_COUNT, VERDICTS } from "../words";
 
 interface Props {
   pages: HistoryRow[][];
@@ -76,7 +76,7 @@ function Page({ rows, first, largest, shown, tabStop, onSelect, onKey }: PagePro
         {rows.map(({ verdict, nodes, counts }, at) => {
           const index = first + at;
           const words = counts ? VERDICTS[verdict].words : DOES_NOT_COUNT;
-          const label = `Attempt ${index + 1}. ${words}. ${count(nodes, "node")} left.`;
+          const label = `Attempt ${index + 1}. ${words}. ${nodes.toLocaleString("en")} left.`;
           // A square root keeps the late, small steps visible next to the first, large ones.
           const height = `${BAR_HEIGHT * Math.sqrt(nodes / largest)}px`;
           return (

@@ -11,6 +11,7 @@ interface Traits {
   compare_to: Selection["compareTo"];
   show_checkpoints: boolean;
   show_devices: boolean;
+  show_program: boolean;
   rerun_device: string | null;
   diff_against: Selection["against"];
   follow: boolean;
@@ -41,6 +42,7 @@ const SELECTION_TRAITS = [
   "compare_to",
   "show_checkpoints",
   "show_devices",
+  "show_program",
   "rerun_device",
   "diff_against",
   "follow",
@@ -97,6 +99,7 @@ export class KernelSession implements Session {
       compareTo: this.model.get("compare_to"),
       showCheckpoints: this.model.get("show_checkpoints"),
       showDevices: this.model.get("show_devices"),
+      showProgram: this.model.get("show_program"),
       rerunDevice: this.model.get("rerun_device"),
       against: this.model.get("diff_against"),
       follow: this.model.get("follow"),
@@ -116,6 +119,7 @@ export class KernelSession implements Session {
     this.model.set("compare_to", rest.compareTo);
     this.model.set("show_checkpoints", rest.showCheckpoints);
     this.model.set("show_devices", rest.showDevices);
+    this.model.set("show_program", rest.showProgram);
     this.model.set("rerun_device", rest.rerunDevice);
     this.model.set("diff_against", against);
     this.model.set("follow", follow);
@@ -202,7 +206,10 @@ export class KernelSession implements Session {
   private receive({ key, value, error }: Answer) {
     if (key === "snapshot") {
       const snapshot = value as Snapshot;
-      if (snapshot.revision > this.snapshot.revision) this.snapshot = snapshot;
+      if (snapshot.revision > this.snapshot.revision) {
+        if (snapshot.search !== this.snapshot.search) this.details.clear();
+        this.snapshot = snapshot;
+      }
     } else if (this.waiters.has(key)) {
       for (const { resolve, reject } of this.waiters.get(key) ?? []) {
         if (error) reject(new Error(error));

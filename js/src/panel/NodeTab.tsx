@@ -1,8 +1,10 @@
+import type { Errors } from "../graph/errors";
 import { nodeStates, type Scene, withInner } from "../scene";
 import type { Checkpoint, NodeState } from "../types";
 
 interface Props {
   scene: Scene;
+  errors: Errors;
   node?: string;
   onNode(name: string): void;
 }
@@ -30,7 +32,7 @@ function fate({ comparison }: Scene, state: NodeState): string {
 const callOf = ({ code }: Checkpoint, name: string) =>
   code.find((line) => line.node === name)?.text.trim();
 
-export function NodeTab({ scene, node: name, onNode }: Props) {
+export function NodeTab({ scene, errors, node: name, onNode }: Props) {
   const { failure } = scene.checkpoint;
   const nodes = withInner(scene.checkpoint.nodes);
   const node = nodes.find((node) => node.name === name);
@@ -59,9 +61,14 @@ export function NodeTab({ scene, node: name, onNode }: Props) {
     before && callOf(before, node.name),
   ];
   const oldSpec = before && withInner(before.nodes).find((old) => old.name === name)?.spec;
+  const error = errors.get(node.name);
+  const at = error?.where && error.where !== "[]" ? ` at ${error.where}` : "";
   const facts = {
     Name: node.name,
     Value: node.spec,
+    Expected: error?.expected && `${error.expected}${at}`,
+    Actual: error?.actual && `${error.actual}${at}`,
+    Difference: error?.expected && (error.error ? `${error.error} at most, relative` : "none"),
     "Value was": oldSpec !== node.spec && oldSpec,
     Strides: node.stride,
     Statistics: node.statistics,
@@ -75,7 +82,7 @@ export function NodeTab({ scene, node: name, onNode }: Props) {
   const remarks = [
     node.parameter && "A weight or buffer.",
     node.output && "The graph returns it.",
-    failure.suspects.includes(node.name) && "The error names it.",
+    failure.suspects.includes(node.name) && "The failure points at it.",
     fate(scene, state),
   ];
   return (

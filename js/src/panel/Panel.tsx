@@ -1,5 +1,6 @@
 import { CompilerTab } from "../compiler/CompilerTab";
 import { ExplainTab } from "../explain/ExplainTab";
+import { errorsOf } from "../graph/errors";
 import { ResultTab } from "../result/ResultTab";
 import type { Scene } from "../scene";
 import type { ControlProps } from "../steering";
@@ -61,6 +62,7 @@ export function Panel({ scene, tab, onTab, ...controls }: Props) {
         {tab === "Code" && <CodeTab session={session} scene={scene} />}
         {tab === "Node" && (
           <NodeTab
+            errors={errorsOf(session, scene)}
             scene={scene}
             node={session.selection.nodes.at(-1)}
             onNode={(name) => session.select({ nodes: [name] })}

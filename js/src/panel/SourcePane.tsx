@@ -1,4 +1,5 @@
 import { useLayoutEffect, useRef } from "preact/hooks";
+import { Highlighted } from "../Highlighted";
 import type { Scene } from "../scene";
 import type { Session } from "../session";
 import { diffSource } from "./code-diff";
@@ -21,13 +22,22 @@ export function SourcePane({ session, scene }: { session: Session; scene: Scene 
     const others = adds ? selected.filter((name) => name !== node) : [];
     session.select({ nodes: adds && selected.includes(node) ? others : [...others, node] });
   };
+  let number = 0;
   return (
-    <section class="gm-source-pane gm-listing gm-code" aria-label="Source" ref={pane}>
+    <section class="gm-source-pane gm-listing gm-code gm-numbered" aria-label="Source" ref={pane}>
       {lines.map(({ text, node, change }, at) => {
-        const marks = { class: "gm-line", "data-change": change, "data-sign": SIGNS[change] };
+        const isNamed = node !== null && node === scene.checkpoint.failure.suspects[0];
+        const marks = {
+          class: "gm-line",
+          "data-change": change,
+          "data-sign": SIGNS[change] || (isNamed ? "▶" : ""),
+          "data-number": change === "added" ? undefined : ++number,
+          "data-suspect": isNamed,
+          title: isNamed ? "The error names this line" : undefined,
+        };
         return node === null ? (
           <div key={at} {...marks}>
-            {text}
+            <Highlighted python={text} />
           </div>
         ) : (
           <button
@@ -39,7 +49,7 @@ export function SourcePane({ session, scene }: { session: Session; scene: Scene 
             aria-current={selected.includes(node)}
             onClick={(event) => select(node, event.shiftKey)}
           >
-            {text}
+            <Highlighted python={text} />
             {pinned.includes(node) && <small> pinned</small>}
           </button>
         );

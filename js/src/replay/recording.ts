@@ -27,6 +27,8 @@ export function readers(recording: Recording): {
       const spans = after === base ? code : checkpoints[after].code;
       return spans ? rows(tables.code, spans) : undefined;
     },
+    finding: (number) => recording.findings[number - 1],
+    errors: (number) => recording.errors[number],
     history: (page) => recording.history[page],
     failure: (number) => failure(recording.failures[number]),
   };

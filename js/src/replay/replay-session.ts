@@ -33,6 +33,7 @@ export class ReplaySession implements Session, Replay {
       compareTo: this.restingComparison,
       showCheckpoints: !this.snapshot.checkpoints[0].confirmed,
       showDevices: false,
+      showProgram: false,
       rerunDevice: null,
       against: "original",
       follow: true,

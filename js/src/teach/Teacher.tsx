@@ -9,19 +9,19 @@ import { betweenSteps, whatAndWhy } from "./narration";
 import { Pseudocode } from "./Pseudocode";
 import { Quiz } from "./Quiz";
 
-const OVERVIEW: Lesson = {
+const overview = (noun: string): Lesson => ({
   title: "The whole idea",
   purpose: "",
   usesGranularity: false,
   lines: [
     ["start", "while there is an edit to try:"],
-    ["propose", "    candidate = the graph with that edit"],
+    ["propose", `    candidate = the ${noun} with that edit`],
     ["run", "    run the candidate"],
     ["keep", "    if it fails the same way: keep it"],
-    ["reject", "    else: put the graph back"],
-    ["end", "what is left is the smallest failing graph"],
+    ["reject", `    else: put the ${noun} back`],
+    ["end", `what is left is the smallest failing ${noun}`],
   ],
-};
+});
 
 /** Whether the search halved its granularity just before this trial. */
 function isHalved(session: Session, trial: Trial, judged: Attempt | null) {
@@ -30,6 +30,7 @@ function isHalved(session: Session, trial: Trial, judged: Attempt | null) {
   const before = session.detail("attempt", index);
   return (
     before?.after === trial.base &&
+    before.verdict !== "same" &&
     before.lesson.usesGranularity &&
     before.granularity > trial.granularity
   );
@@ -65,8 +66,7 @@ export function Teacher({ scene, ...controls }: ControlProps & { scene: Scene })
           {heading}
           {done && " · Finished"}
         </small>
-        {/* biome-ignore lint/a11y/noNoninteractiveTabindex: the keyboard must be able to scroll it */}
-        <p aria-live={session.snapshot.phase === "running" ? "off" : "polite"} tabIndex={0}>
+        <p aria-live={session.snapshot.phase === "running" ? "off" : "polite"}>
           {trial && <Sentence text={whatAndWhy(trial)} scene={scene} session={session} />}
           {judged && ": "}
           {judged && <b>{judged.conclusion}</b>}
@@ -76,7 +76,7 @@ export function Teacher({ scene, ...controls }: ControlProps & { scene: Scene })
         {isSteerable(session) && <Quiz {...controls} scene={scene} />}
       </div>
       <Pseudocode
-        lesson={scene.trial?.lesson ?? OVERVIEW}
+        lesson={scene.trial?.lesson ?? overview(session.snapshot.noun)}
         granularity={trial?.granularity ?? 0}
         beats={beatsOf(session, scene, judged)}
       />

@@ -9,6 +9,7 @@ const checkpoint = (nodes: GraphNode[]): Checkpoint => ({
   label: "",
   confirmed: true,
   hasGraph: true,
+  canBeLocated: false,
   size: { calls: 0, nodes: nodes.length },
   nodes,
   code: [],

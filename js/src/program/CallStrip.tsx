@@ -1,5 +1,6 @@
-import type { Program } from "./types";
-import { count } from "./words";
+import type { ComponentChildren } from "preact";
+import type { Program } from "../types";
+import { count } from "../words";
 
 // Differences are drawn on a log scale, from below float32's rounding up to 1.
 const DECADES = 8;
@@ -7,8 +8,8 @@ const DECADES = 8;
 const heightOf = (error: number) => Math.max(0.08, 1 + Math.log10(error) / DECADES);
 
 /** A bar for each compiled call of a watched program, as high as its difference from eager mode. */
-export function CallStrip(program: Program) {
-  const { calls, errors, callsPerError, failedCall, inBackward } = program;
+export function CallStrip(program: Program & { children?: ComponentChildren }) {
+  const { calls, errors, callsPerError, failedCall, when } = program;
   const failed = Math.floor((failedCall - 1) / callsPerError);
   const describe = (error: number | null, at: number) => {
     const [first, last] = [at * callsPerError + 1, Math.min((at + 1) * callsPerError, calls)];
@@ -18,6 +19,7 @@ export function CallStrip(program: Program) {
   };
   return (
     <section class="gm-calls" aria-label="Calls">
+      {program.children}
       <small title="Each bar is a call's largest difference from eager mode, on a log scale">
         {count(calls, "call")}, against eager
       </small>
@@ -34,10 +36,11 @@ export function CallStrip(program: Program) {
           </span>
         ))}
       </div>
-      <small>
-        <b>▼ First wrong: call {failedCall.toLocaleString("en")}</b> ({program.function}
-        {inBackward && ", backward"})
-      </small>
+      {failedCall > 0 && (
+        <small>
+          <b>▼ {when ? when[0].toUpperCase() + when.slice(1) : `Call ${failedCall}`}</b>
+        </small>
+      )}
     </section>
   );
 }
