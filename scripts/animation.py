@@ -7,45 +7,53 @@ import io
 import tempfile
 from pathlib import Path
 
-from PIL import Image
+from PIL import Image, ImageOps
 from playwright.sync_api import expect
 
 from tests.browser.lab import Notebook, open_notebook
 
 ANIMATION = Path(__file__).parents[1] / "docs" / "images" / "demo.webp"
-# Left to itself, the search goes straight to the node that the error names.
-STEPS = ("truncate_suffix", "truncate_suffix", "delta_debugging")
+STEPS = 2
 MOST_FRAMES_OF_THE_RUN = 6
 MODEL = """
+import time
+
 import torch
+import torch._inductor.config
 from torch import nn
 
 import graphmin_widget as gw
 
+torch._inductor.config.cpp.inject_relu_bug_TESTING_ONLY = "accuracy"  # a fault for demonstrations
+
 
 class Block(nn.Module):
-    def __init__(self, is_broken):
+    def __init__(self):
         super().__init__()
         self.up, self.down = nn.Linear(32, 64, bias=False), nn.Linear(64, 32, bias=False)
-        self.is_broken = is_broken
 
     def forward(self, x):
         hidden = self.up(x)
-        gate = hidden.sigmoid()
-        if self.is_broken:
-            gate = torch.ops.aten._foobar(gate)  # Inductor cannot lower it
-        return x + self.down(hidden.relu() * gate)
+        return x + self.down(hidden.relu() * hidden.sigmoid())
 
 
-model = nn.Sequential(*(Block(n == 1) for n in range(4))).requires_grad_(False)
-inputs = (torch.randn(8, 32),)
+model, teacher = nn.Sequential(Block(), Block()), torch.compile(nn.Linear(32, 32))
+optimizer = torch.optim.SGD(model.parameters(), 0.01)
+"""
+LOOP = """%%graphmin
+for step in range(10_000):
+    x = torch.randn(8, 32)
+    student = torch.compile(model) if step == 30 else model if step < 30 else student
+    (student(x) - teacher(x)).square().mean().backward()
+    optimizer.step(), optimizer.zero_grad(), time.sleep(0.1)
 """
 Frame = tuple[Image.Image, int]  # and how many milliseconds it is held
 
 
 def record(notebook: Notebook) -> list[Frame]:
     notebook.execute(MODEL)
-    widget = notebook.show("gw.debug(model, inputs)")
+    notebook.run_cell(LOOP)
+    widget = notebook.widget
 
     def frame(milliseconds: int) -> Frame:
         return Image.open(io.BytesIO(widget.screenshot())).convert("RGB"), milliseconds
@@ -61,21 +69,23 @@ def record(notebook: Notebook) -> list[Frame]:
         button.page.evaluate("document.activeElement.blur()")
         return pressed
 
-    def choose(strategy: str | None, granularity: int | None) -> None:
-        notebook.execute(f"widget.strategy, widget.granularity = {strategy!r}, {granularity}")
-        expect(widget.get_by_label("Strategy")).to_have_value(strategy or "auto")
-
-    frames = [frame(1000)]
-    for strategy in STEPS:
-        choose(strategy, 8)
+    expect(widget.locator("[data-call='12']")).to_be_visible()
+    frames = [frame(900)]
+    expect(widget.get_by_label("Findings").locator("[data-finding=mismatch]").first).to_be_visible()
+    notebook.page.wait_for_timeout(600)
+    frames += [frame(2200), press("Stop")]
+    expect(widget.get_by_label("Legend")).to_be_visible()
+    notebook.wait_until("idle")
+    notebook.execute("widget = _")
+    frames.append(frame(2200))
+    for _ in range(STEPS):
         frames.append(press("Step"))
         notebook.wait_until("idle")
         frames.append(frame(1200))
 
-    choose(None, None)
     notebook.execute("widget.minimizer.set_delay(1)")
     frames.append(press("Run"))
-    running, seen = [], len(STEPS)
+    running, seen = [], STEPS
     while widget.get_attribute("data-status") != "done":
         notebook.page.wait_for_timeout(400)
         if (count := widget.get_by_label("History").locator("[data-verdict]").count()) > seen:
@@ -98,7 +108,9 @@ def main() -> None:
     ):
         notebook.page.set_viewport_size({"width": 1320, "height": 1000})
         pictures, times = zip(*record(notebook), strict=True)
-    first, *rest = (picture.crop((0, 0, *pictures[0].size)) for picture in pictures)
+    first, *rest = (
+        ImageOps.pad(p, pictures[-1].size, color="white", centering=(0, 0)) for p in pictures
+    )
     first.save(ANIMATION, save_all=True, append_images=rest, duration=times, loop=0, quality=80)
 
 

@@ -79,7 +79,7 @@ def test_a_finished_run_shows_the_line_the_script_and_the_workaround(notebook):
 @needs_axe
 def test_a_watched_program_shows_its_calls_and_the_size_of_the_error(notebook):
     widget = notebook.show("gw.debug(watched_loop(), workers=0)")
-    expect(widget).to_contain_text("call 37 of 50")
+    expect(widget).to_contain_text("The 37th call of")
     calls = widget.get_by_label("Calls")
     expect(calls.locator("[data-call]")).to_have_count(50)
     expect(calls.locator("[data-failed=true]")).to_have_attribute("data-call", "37")

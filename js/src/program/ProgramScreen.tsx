@@ -80,7 +80,7 @@ function Verdict({ session, program }: ControlProps & { program: Program }) {
   const { phase, activity, problem } = session.snapshot;
   if (phase === "starting") {
     return (
-      <p class="gm-verdict" role="status">
+      <p class="gm-conclusion" role="status">
         <span class="gm-spinner" /> {activity || "Getting ready"}…
       </p>
     );
@@ -88,12 +88,12 @@ function Verdict({ session, program }: ControlProps & { program: Program }) {
   const [first, ...rest] = (program.verdict || problem).split("\n\n");
   if (!first) {
     const waiting = program.state === "running" && !program.findings.some(isFailure);
-    return waiting ? <p class="gm-verdict">Nothing is wrong so far.</p> : null;
+    return waiting ? <p class="gm-conclusion">Nothing is wrong so far.</p> : null;
   }
   const outcome = program.outcome || "error";
   return (
     // biome-ignore lint/a11y/noNoninteractiveTabindex: the keyboard must be able to scroll it
-    <div class="gm-verdict" role="alert" data-verdict-of-program={outcome} tabIndex={0}>
+    <div class="gm-conclusion" role="alert" data-verdict-of-program={outcome} tabIndex={0}>
       <strong>
         <i aria-hidden="true">{OUTCOMES[outcome]}</i> {first}
       </strong>
