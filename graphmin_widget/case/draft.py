@@ -87,6 +87,11 @@ def ran(statement: Any) -> Ran:
     return (statement.node.facts.ran if hasattr(statement, "node") else None) or Ran()
 
 
+def become(part: Any, other: ast.AST) -> None:
+    """Replaces an expression in place, wherever it is held."""
+    part.__class__, part.__dict__ = type(other), dict(vars(other))
+
+
 def parsed(text: str) -> list[Any]:
     return ast.parse(text).body
 

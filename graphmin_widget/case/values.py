@@ -41,6 +41,7 @@ class TensorValue:
     dynamic_dims: tuple[int, ...] = ()
     must_stay_dynamic: bool = False  # the user's own `mark_dynamic`
     export_dims: tuple[ExportDim, ...] = ()  # each counts only while it is in `dynamic_dims`
+    is_changed_later: bool = False  # in place, between the forward and the backward pass
 
     def __hash__(self) -> int:
         return hash((self.owner, self.offset, self.spec.shape))  # hashing every field is slow

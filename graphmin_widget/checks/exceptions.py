@@ -116,7 +116,8 @@ def _recognisable_place(frames: list[traceback.FrameSummary], near: str) -> str:
         for folder, part in _PARTS_OF_TORCH.items():
             if any(f"/torch/{folder}/" in file for file in files):
                 return f"{part}, near {near}" if near else part
-    return re.sub(r"^torch_dynamo_resume_in_|_at_\d+$", "", frames[-1].name)
+    name = frames[-1].name.replace("_engine_run_backward", "the backward pass")
+    return re.sub(r"^torch_dynamo_resume_in_|_at_\d+$", "", name)
 
 
 def _name(error: BaseException) -> str:

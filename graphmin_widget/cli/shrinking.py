@@ -1,5 +1,6 @@
 """`graphmin run` and `graphmin resume`."""
 
+import contextlib
 import dataclasses
 import shlex
 import sys
@@ -22,6 +23,9 @@ from graphmin_widget.session import output_paths
 from graphmin_widget.storage.run_folder import RunFolder
 from graphmin_widget.watching.news import news
 from graphmin_widget.watching.options import WatchOptions
+from graphmin_widget.workers import devices
+from graphmin_widget.workers.choice import pool_for
+from graphmin_widget.workers.pool import Pool
 from graphmin_widget.workers.site import site_of
 
 # The user's own NaN may be harmless, so the program goes on for a while in case a compiler is wrong.
@@ -56,7 +60,23 @@ def run(given: Invocation, keywords: Keywords, copy: Copy, report: Report) -> No
     if resolved.get("device"):
         site_of(resolved.get("workers")).checked(resolved["device"])
     report.context["source"] = "script"
-    supervisor = _watched(words, given, folder, resolved, report)
+    # On a GPU, a worker would take memory that the program needs.
+    is_local = resolved.get("workers") != 0 and not keywords.scheduler and not devices.present()[1:]
+    pool = pool_for(1, "cpu", resolved.get("setup")) if is_local else None
+    with contextlib.closing(pool) if pool else contextlib.nullcontext():
+        supervisor = _watched(words, given, folder, resolved, report, pool)
+        _search(supervisor, given, resolved, keywords, copy, report)
+
+
+def _search(
+    supervisor: Supervisor,
+    given: Invocation,
+    resolved: dict[str, Any],
+    keywords: Keywords,
+    copy: Copy,
+    report: Report,
+) -> None:
+    folder = RunFolder(supervisor.record.folder.parent)
     record, reason = supervisor.record, report.stopper.reason
     text = news(record)
     if text:
@@ -74,7 +94,12 @@ def run(given: Invocation, keywords: Keywords, copy: Copy, report: Report) -> No
 
 
 def _watched(
-    words: list[str], given: Invocation, folder: RunFolder, keywords: dict[str, Any], report: Report
+    words: list[str],
+    given: Invocation,
+    folder: RunFolder,
+    keywords: dict[str, Any],
+    report: Report,
+    pool: Pool | None,
 ) -> Supervisor:
     check = Check.of(keywords.get("check", "auto"))
     settings = {k: v for k, v in keywords.items() if k in ("backend", "dynamic", "backward")}
@@ -93,7 +118,7 @@ def _watched(
             )
         say(f"Running your program, and checking each compiled graph: {shlex.join(given.words)}")
         say(f"The run is saved in {folder.path}")
-        supervisor = Supervisor(folder, keywords.get("timeout"), report.stopper.deadline)
+        supervisor = Supervisor(folder, keywords.get("timeout"), report.stopper.deadline, pool)
         sys.stdout.flush()
         exited = supervisor.watch(words, options, not (given.once or given.call))
     finally:

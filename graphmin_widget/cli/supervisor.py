@@ -23,6 +23,7 @@ from graphmin_widget.watching import aftermath
 from graphmin_widget.watching.command_recorder import GO_AHEAD_FILE, STOP_FILE, environment_for
 from graphmin_widget.watching.news import Announcer
 from graphmin_widget.watching.options import WatchOptions
+from graphmin_widget.workers.pool import Pool
 
 # In seconds. Only a graph's forward run never has to wait for a compiler.
 _LIMIT_TO_RUN, _LIMIT_TO_COMPILE, _EXTRA_TO_COMPILE = 120, 600, 60
@@ -34,7 +35,11 @@ _ORDERLY = ("SIGTERM", "SIGINT", "SIGHUP")
 
 
 class Supervisor:
-    def __init__(self, folder: RunFolder, timeout: float | None, deadline: float | None) -> None:
+    def __init__(
+        self, folder: RunFolder, timeout: float | None, deadline: float | None, pool: Pool | None
+    ) -> None:
+        """`pool` is warmed while the program runs. The search then shares its server."""
+        self._pool, self._warmed = pool, set[bool]()
         self._own = ProcessWriter(folder.record)
         self.record = Record(folder.record, False, self._own)
         self.timeout = timeout  # for the search that follows
@@ -77,6 +82,7 @@ class Supervisor:
             self._deaths += sorted((p for p in died if not p.last(Ended)), key=_by_suspicion)
             if not self._stopped_by:
                 self._look()
+                self._warm_up()
             if asking := [p for p in self._running if p.last(Stopping)]:
                 self._stop_for(asking)
             if is_over and not self._running and not self._is_still_ending():
@@ -86,6 +92,15 @@ class Supervisor:
             if not self._stopped_by and (text := announcer.progress()):
                 say(text)
             time.sleep(_POLL)
+
+    def _warm_up(self) -> None:
+        for uses_inductor in {
+            p.coverage.uses_inductor for p in self.record.processes
+        } - self._warmed:
+            self._warmed.add(uses_inductor)
+            if self._pool:
+                adopt(self.record)
+                self._pool.warm_up(uses_inductor)
 
     def _take_signals(self) -> None:
         while self._job.signals:

@@ -233,6 +233,8 @@ class _Leads:
                 scripts.append(
                     replace(lead, source=partial(source_capture.from_script, *given), calls=least)
                 )
+        if check.kinds == ("missing_error",):  # it may catch the error, and check that itself
+            scripts += [replace(each, check=self._check) for each in scripts]
         # The script has the user's own checks. For a graph break, the few calls are quicker.
         yield from [*rebuilt, *scripts] if check.is_about_python else [*scripts, *rebuilt]
 

@@ -46,7 +46,7 @@ def _with_first_difference(case: Case, failure: Failure, oracle: Oracle) -> Fail
     calls = only_outputs(case.graph, [where.name]).applied_to(case.graph).calls
     if len(calls) < _WORTH_A_PROBE:
         return failure
-    for part in [calls[: probes.FIRST_CALLS]] * (len(calls) > 2 * probes.FIRST_CALLS) + [calls]:
+    for part in filter(None, [probes.representatives(case.graph, calls), calls]):
         if found := probes.first_difference(case, part, oracle):
             return pointing_at(failure, found, case)
     return replace(failure, suspects=())

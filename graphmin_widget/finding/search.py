@@ -87,7 +87,7 @@ def _confirmed(suspect: Suspect, inquiry: Inquiry) -> Found | None:
     """If it does not fail as it should, the last entry of `inquiry.tried` says what it did."""
     oracle, lead = inquiry.oracle.looking_for(suspect.check), inquiry.lead
     inquiry.announce(suspect.label)
-    if found := _confirmed_by_its_start(suspect, lead, oracle):
+    if found := _confirmed_by_a_part(suspect, lead, oracle):
         return found
     chased = suspect.expected if suspect.check.is_about_python else None
     query = oracle.query(suspect.case, chased, suspect.base)
@@ -131,17 +131,17 @@ def _confirmed(suspect: Suspect, inquiry: Inquiry) -> Found | None:
     return None
 
 
-def _confirmed_by_its_start(suspect: Suspect, lead: Lead, oracle: Oracle) -> Found | None:
-    """Saves compiling a large model again, if a value among its first calls is wrong too."""
+def _confirmed_by_a_part(suspect: Suspect, lead: Lead, oracle: Oracle) -> Found | None:
+    """Saves compiling a large model again, if a value is wrong in a part of it too."""
     case, seen = suspect.case, suspect.seen
     where = seen and seen.difference
     if not (seen and where and where.place == "output" and where.name in case.graph.outputs):
         return None
     calls = only_outputs(case.graph, [where.name]).applied_to(case.graph).calls
-    if where.aspect or suspect.repeat or len(calls) <= 2 * probes.FIRST_CALLS:
+    if where.aspect or suspect.repeat or not (part := probes.representatives(case.graph, calls)):
         return None
     with oracle.executor.at(suspect.place):
-        first = probes.first_difference(case, calls[: probes.FIRST_CALLS], oracle)
+        first = probes.first_difference(case, part, oracle)
     if not (first and first.is_same_as(seen) and suspect.check.wants(seen)):
         return None
     failure = refining.pointing_at(seen, first, case)

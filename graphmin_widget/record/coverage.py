@@ -24,6 +24,7 @@ class Coverage:
     flips: dict[str, list[int]] = field(default_factory=dict)  # how many differed, and of how many
     repeats: dict[str, int] = field(default_factory=dict)  # of each finding, by its key
     has_recompiled: bool = False  # code from before the watching began was compiled again
+    uses_inductor: bool = False
     has_overflowed: bool = False  # in float16 gradients, as a scaler expects
     tracked_gradients: bool = False
     nan_arrival: str = ""  # where a NaN first came in from code that is not compiled

@@ -140,8 +140,8 @@ class ProcessWriter(ProcessRecord):
         self.beat = beat
         self._heartbeat.write(beat, self.coverage.counts)
 
-    def save_now_and_then(self) -> None:
-        if self.is_saved and time.monotonic() - self._last_save > _SECONDS_BETWEEN_SAVES:
+    def save_now_and_then(self, seconds: float = _SECONDS_BETWEEN_SAVES) -> None:
+        if self.is_saved and time.monotonic() - self._last_save >= seconds:
             self.save()
 
     def _encoded(self, event: Event) -> Record | None:

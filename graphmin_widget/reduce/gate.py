@@ -20,6 +20,17 @@ from graphmin_widget.system.digest import digest
 from graphmin_widget.workers.pool import Ticket
 
 
+def _rewrites(edit: Edit, base: Case, pinned: frozenset[str]) -> bool:
+    """True if it changes the text of a pinned statement."""
+    return any(
+        node.op == "statement"
+        and node.name in pinned
+        and node.target != base.graph[node.name].target
+        for nodes in edit.rewrite.values()
+        for node in nodes
+    )
+
+
 def candidate_of(edit: Edit, base: Case) -> Case | None:
     """Applies the edit. Returns None if the result is malformed or needs an unavailable value."""
     try:
@@ -128,7 +139,7 @@ class Gate:
             tactic=move.tactic,
             line=proposal.line,
         )
-        if not self._pinned.isdisjoint(trial.removed):
+        if not self._pinned.isdisjoint(trial.removed) or _rewrites(edit, base, self._pinned):
             return None
         query = self._oracle.query(candidate, self._base.failure, base)
         return Admitted(trial, candidate, query, key, move.schedule)

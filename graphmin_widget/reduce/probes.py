@@ -7,20 +7,36 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from graphmin_widget.case.case import Case
-from graphmin_widget.case.cuts import only_outputs
+from graphmin_widget.case.cuts import keep
 from graphmin_widget.case.graph import Graph, Ref
 from graphmin_widget.case.liveness import downstream
 from graphmin_widget.case.specs import TensorSpec
 from graphmin_widget.checks.failure import Failure
 from graphmin_widget.checks.node_errors import NodeError, NodeErrors
 from graphmin_widget.jobs.query import Outcome
+from graphmin_widget.reduce.neighbours import ancestors
 from graphmin_widget.reduce.oracle import Oracle
 from graphmin_widget.workers.retries import CannotRun
 
 # Above this size, only a sample of the values is returned, since all may not fit in memory.
 _MOST_EXPOSED_BYTES = 1 << 28
-# A model repeats one block, so a fault in it shows within about this many calls.
-FIRST_CALLS = 40
+_FEW_CALLS = 60
+
+
+def representatives(graph: Graph, calls: Sequence[str]) -> list[str]:
+    """One of each different call, with what it reads. Empty unless that saves much.
+
+    A model repeats its blocks, and a compiler that gets one wrong usually gets them all wrong.
+    """
+    firsts: dict[object, str] = {}
+    for node in map(graph.__getitem__, calls):
+        operands = tuple(
+            graph[name].operator if graph[name].is_call else "" for name in node.operands
+        )
+        firsts.setdefault((node.operator, str(node.facts.spec), operands), node.name)
+    kept = ancestors(graph, firsts.values(), 1)
+    chosen = [name for name in calls if name in kept]
+    return chosen if len(calls) > max(_FEW_CALLS, 2 * len(chosen)) else []
 
 
 def first_difference(case: Case, calls: Sequence[str], oracle: Oracle) -> Failure | None:
@@ -50,12 +66,12 @@ def _probed(
     if not sizes:
         return None
     made = list(sizes)[:: 1 + sum(sizes.values()) // _MOST_EXPOSED_BYTES]
-    upstream = only_outputs(case.graph, made).apply(case)
-    exposed = Graph(upstream.graph.nodes, tuple(map(Ref, made)))
-    probe = replace(upstream, graph=exposed, settings=replace(case.settings, backward=False))
+    edit = replace(keep(case.graph, calls), returns=tuple(map(Ref, made)))
+    probe = replace(edit.apply(case), settings=replace(case.settings, backward=False))
     # With a chased mismatch of values, strides and aliasing are not compared.
     query = replace(
-        oracle.query(probe), chased=Failure("mismatch", "", "", ("values",), during="run")
+        oracle.query(probe, base=case),
+        chased=Failure("mismatch", "", "", ("values",), during="run"),
     )
     try:
         return oracle.ask(replace(query, measures_nodes=measures_nodes))

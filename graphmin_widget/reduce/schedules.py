@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from graphmin_widget.case.case import Case
+from graphmin_widget.case.statements import MOST_STATEMENTS
 from graphmin_widget.checks.failure import Failure
 from graphmin_widget.history.attempts import Attempt
 from graphmin_widget.history.schedule_state import ScheduleState
@@ -87,7 +88,8 @@ def _polish(
 
 
 def of_source(case: Case, schedule: ScheduleState) -> Iterator[Move]:
-    levels = (16, 8, 4, 2, 1)
+    # They do not depend on the size, so a place in the list stays valid as the program shrinks.
+    levels = [1 << power for power in reversed(range(MOST_STATEMENTS.bit_length()))]
     passes = [(s, level) for s in SOURCE_STRATEGIES for level in (levels if s.granular else (1,))]
     return _in_turn(case, schedule, passes)
 

@@ -289,6 +289,11 @@ class _Composer:
                 members = f"torch.utils._pytree.tree_leaves({out})"
                 outputs = f'[o for o in {members} if getattr(o, "requires_grad", False)]'
             lines += [
+                f"{name}.detach().mul_(1)  # any change in place"
+                for name, node in self._source.parameters.items()
+                if getattr(case.inputs.get(node.name), "is_changed_later", False)
+            ]
+            lines += [
                 f"outputs = {outputs}",
                 "seeds = [torch.arange(o.numel()).cos().view(o.shape).to(o) for o in outputs]",
                 "torch.autograd.backward(outputs, seeds)",

@@ -20,6 +20,8 @@ Observation = dict[tuple[Place, str], list[Any]]  # by node name; a node can hol
 def observe(case: Case, returned: Any, restorer: Restorer) -> Observation:
     """Runs backward first, if the case asks for it."""
     if case.settings.backward:
+        for value in (v for v in tensor_values(case.inputs) if v.is_changed_later):
+            restorer.tensors[value].detach().mul_(1)
         run_backward(returned, case.settings.backward_state)
     seen: Observation = {
         ("output", n): leaves(v) for n, v in _by_name(case.graph.returns, returned)

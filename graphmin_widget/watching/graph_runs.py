@@ -50,6 +50,9 @@ def compile_graph(
     recent, state = call.recent, global_state.read_state()
     recent.config = call.entry.config()
     settings = overridden(Settings(config=recent.config), compiled.settings_of(call.entry.context))
+    if settings.backend == "inductor" and not watcher.record.coverage.uses_inductor:
+        watcher.record.coverage.uses_inductor = True
+        watcher.record.save_now_and_then(0)
     graph: WatchedGraph | Exception
     try:
         with watcher.own_work():

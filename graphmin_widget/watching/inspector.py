@@ -148,7 +148,7 @@ class Inspector:
         ):
             raise error
         failure = exceptions.as_missing(exceptions.describe(error, "eager"))
-        self._report(run, failure, ("", 0), is_sure=notes.runs > 0)
+        self._report(replace(run, eager_raised=True), failure, ("", 0), is_sure=notes.runs > 0)
 
     def _compare_properties(self, run: Run, *runs: tuple[Sequence[Any], Sequence[Any]]) -> None:
         graph = run.replica.graph

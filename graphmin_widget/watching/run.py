@@ -12,6 +12,7 @@ from graphmin_widget.case.functions import Function
 from graphmin_widget.case.graph import Graph, Node, Ref, fresh_name
 from graphmin_widget.case.recording import Recorder, is_plain_tensor
 from graphmin_widget.case.structure import leaves
+from graphmin_widget.case.values import TensorValue
 from graphmin_widget.history.watched import Moment
 from graphmin_widget.runtime import global_state
 from graphmin_widget.watching.aten_trace import AtenTrace
@@ -23,6 +24,7 @@ class Run:
     replica: Replica
     moment: Moment
     backward: Backward | None = None
+    eager_raised: bool = False
 
     @property
     def is_random(self) -> bool:
@@ -83,6 +85,15 @@ class Run:
         settings = replace(case.settings, backward=True)
         if self.backward and self.backward.autocast != global_state.autocast_in(settings.state):
             settings = replace(settings, backward_state=self.backward.autocast)
+        names = (self.replica.graph.input_names[i] for i in self.replica.changed_since_forward())
+        changed = {
+            name: value for name in names if isinstance(value := case.inputs.get(name), TensorValue)
+        }
+        case = case.with_inputs(
+            {n: replace(v, is_changed_later=True) for n, v in changed.items()}
+            if self.eager_raised
+            else {}
+        )
         case = replace(case, settings=settings)
         is_plain = seeds and all(map(is_plain_tensor, seeds.values()))
         return [case, _with_output_gradients(case, seeds)] if is_plain else [case]

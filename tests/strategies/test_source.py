@@ -9,9 +9,8 @@ import random
 
 import pytest
 
-from graphmin_widget.case import statements, unused
+from graphmin_widget.case import needs, statements, unused
 from graphmin_widget.case.case import Case
-from graphmin_widget.case.edit import Edit
 from graphmin_widget.case.settings import Settings
 from graphmin_widget.case.source import function_source
 from graphmin_widget.case.whole_script import whole_script
@@ -22,7 +21,7 @@ from graphmin_widget.reduce.reducer import Choice, Reducer
 from graphmin_widget.runtime.scratch_program import in_scratch
 from graphmin_widget.runtime.source_builder import SourceBuilder
 from graphmin_widget.runtime.source_trace import SourceTrace
-from graphmin_widget.strategies.source import SOURCE_STRATEGIES, descend
+from graphmin_widget.strategies.source import descend
 from graphmin_widget.targets import python
 
 PIECES = [
@@ -82,10 +81,62 @@ def test_every_candidate_parses_every_accepted_one_is_smaller_and_the_search_end
     assert "print('bug')" in smallest and len(smallest.splitlines()) <= 6, smallest
 
 
-def candidates(case):
-    proposals = (p for strategy in SOURCE_STRATEGIES for p in strategy.propose(case, 1))
-    edits = (p.edit for p in proposals if isinstance(p.edit, Edit))
-    return [function_source(edit.apply(case).graph).text for edit in edits]
+def shrunk(text, pinned=()):
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(python, "run_compiled", fails_if_it_prints)
+        oracle = Oracle(Check())
+        outcome = oracle.ask(oracle.query(case_of(text)))
+        reducer = Reducer.unsaved(outcome.case, outcome.failure, oracle, ())
+        reducer.pin_only(frozenset(pinned))
+        while reducer.step(Choice()):
+            pass
+    return function_source(reducer.state.best.case.graph).text, len(reducer.state.attempts)
+
+
+OBJECTS = """
+import argparse, torch
+from torch import nn
+parser = argparse.ArgumentParser()
+parser.add_argument('--the-word', default='b')
+args = parser.parse_args()
+class Config:
+    pass
+config = Config()
+config.ending = 'ug'
+class Net(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.layers = nn.Sequential(*[nn.Linear(2, 2) for _ in range(5)])
+    def forward(self, x):
+        if self.layers(x).shape == (2,):
+            print(args.the_word + config.ending)
+        else:
+            raise ValueError
+torch.compile(Net().eval(), backend='eager')(torch.ones(2))
+"""
+
+
+def test_objects_and_argument_parsers_give_way_to_their_values():
+    text, _ = shrunk(OBJECTS)
+    assert not any(word in text for word in ("class ", "argparse", "Sequential", "pass")), text
+
+
+def test_a_pinned_statement_is_never_rewritten():
+    assert "print(args.the_word + config.ending)" in shrunk(OBJECTS, ["line_17"])[0]
+
+
+def test_a_long_program_takes_few_queries():
+    steps = "".join(f"total += {n}\nseen.append(total)\n" for n in range(300))
+    call = "torch.compile(lambda: print('bug'), backend='eager')()\n"
+    text, queries = shrunk(f"import torch\ntotal, seen = 0, []\n{steps}{call}")
+    assert len(text.splitlines()) <= 3 and queries < 30
+
+
+def test_keeping_a_statement_keeps_what_it_needs_to_run():
+    graph = traced(case_of(OBJECTS + "unrelated = 1\nprint(unrelated)")).graph
+    kept = {graph[name].target for name in needs.to_run(graph, ["line_17"])}
+    assert {"config.ending = 'ug'", "args = parser.parse_args()", "def forward(self, x):"} <= kept
+    assert any("torch.compile" in text for text in kept) and "unrelated = 1" not in kept
 
 
 LIBRARY = """

@@ -65,6 +65,19 @@ def test_compiled_autograd_is_compared():
     assert watched.backward_runs and not watched.unchecked and not failures(caught)
 
 
+def test_an_input_that_is_refilled_before_backward_gets_its_script(scripts_in_forks):
+    def copies_inputs(gm, _):
+        return lambda *inputs: gm(*(each.clone() for each in inputs))
+
+    batch, weight = torch.ones(2), torch.ones(2, requires_grad=True)
+    with gw.capture() as caught:
+        loss = torch.compile(lambda x, w: (x * w).sum(), backend=copies_inputs)(batch, weight)
+        batch.zero_()
+        loss.backward()
+    result = gw.minimize(caught)
+    assert result.failure.kind == "missing_error" and result.write_repro().verified
+
+
 def detaches(gm, _):
     return lambda *inputs: [out.detach() for out in gm(*inputs)]
 

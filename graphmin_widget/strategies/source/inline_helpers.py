@@ -7,7 +7,7 @@ from typing import Any
 
 from graphmin_widget.case import syntax_names
 from graphmin_widget.case.case import Case
-from graphmin_widget.case.draft import Draft, parsed, ran
+from graphmin_widget.case.draft import Draft, become, parsed, ran
 from graphmin_widget.strategies.source.proposing import naming, proposed
 from graphmin_widget.strategies.strategy import Proposal, Strategy
 
@@ -45,7 +45,7 @@ def _inline(draft: Draft, function: Any) -> bool:
             binding = [f"{n} = {ast.unparse(v)}" for n, v in values.items() if ast.unparse(v) != n]
             *body, last = function.body
             is_return = isinstance(last, ast.Return)
-            _become(call, (last.value if is_return else None) or ast.Constant(None))
+            become(call, (last.value if is_return else None) or ast.Constant(None))
             draft.replace(
                 caller, [*parsed("\n".join(binding)), *body, *([] if is_return else [last]), caller]
             )
@@ -77,14 +77,10 @@ def _merge(draft: Draft, part: Any, following: Any) -> bool:
             if len(uses) == 1 and (
                 name in syntax_names.bound([following]) or name not in syntax_names.read(later)
             ):
-                _become(uses[0], value)
+                become(uses[0], value)
                 draft.remove([part])
                 return True
     return False
-
-
-def _become(part: Any, other: ast.expr) -> None:
-    part.__class__, part.__dict__ = type(other), dict(vars(other))
 
 
 STRATEGY = Strategy(

@@ -15,6 +15,8 @@ _EARLY = "the function without its last ones, returning early"
 
 
 def propose(case: Case, granularity: int) -> Iterator[Proposal]:
+    if granularity >= 2 * len(case.graph.nodes):
+        return
     base = Draft(case.graph)
     # What runs compiled comes first, since removing it leaves most of the rest unused.
     blocks = sorted(base.blocks(), key=lambda pair: not any(ran(p).is_compiled for p in pair[1]))
@@ -92,11 +94,8 @@ def _without(draft: Draft, names: list[str], keeps_values: bool) -> Draft | None
         for p in syntax_names.walk(scope.body)
         if isinstance(p, ast.Name) and (scope is draft.tree or p.lineno > first.lineno)
     ]
-    needed = [
-        name
-        for name in dict.fromkeys(syntax_names.bound(window))
-        if name in syntax_names.read(later)
-    ]
+    read_later = set(syntax_names.read(later))
+    needed = [name for name in dict.fromkeys(syntax_names.bound(window)) if name in read_later]
     values = dict(pair for part in syntax_names.in_scope(window) for pair in ran(part).values)
     if _makes_every_call(window, draft):
         return None

@@ -6,7 +6,7 @@ from typing import Any
 
 from graphmin_widget.case import compile_calls, syntax_names
 from graphmin_widget.case.case import Case
-from graphmin_widget.case.draft import Draft, parsed, ran
+from graphmin_widget.case.draft import Draft, become, parsed, ran
 from graphmin_widget.case.whole_script import NOTE
 from graphmin_widget.strategies.source.proposing import naming, proposed
 from graphmin_widget.strategies.strategy import Proposal, Strategy, quoting
@@ -129,8 +129,7 @@ def _change(part: Any, key: str, index: int | None) -> None:
         if isinstance(part, ast.Dict):
             del part.keys[-index - 1]
         return
-    other = _operand(part, key, index)
-    part.__class__, part.__dict__ = type(other), dict(vars(other))
+    become(part, _operand(part, key, index))
 
 
 STRATEGY = Strategy(
