@@ -65,6 +65,7 @@ browser: $(VENV)/.dev
 		|| $(BIN)/playwright install --with-deps chromium
 
 bench: $(VENV)/.dev
+	$(BIN)/pip install -q --no-compile -e ".[bench]"
 	$(BIN)/python -m benchmarks
 
 animation: front-end browser

@@ -32,6 +32,15 @@ def _pixels() -> dict[str, torch.Tensor]:
     return {"pixel_values": torch.randn(2, 3, 32, 32)}
 
 
+def _unet() -> Any:
+    from diffusers import UNet2DModel  # only this model needs it
+
+    blocks = {"down_block_types": ("AttnDownBlock2D",), "up_block_types": ("UpBlock2D",)}
+    return UNet2DModel(
+        8, block_out_channels=(16,), layers_per_block=1, norm_num_groups=4, dropout=0.1, **blocks
+    )
+
+
 MODELS: dict[str, tuple[Callable[[], Any], Callable[[], dict[str, torch.Tensor]]]] = {
     "bert": (lambda: hf.BertModel(hf.BertConfig(vocab_size=100, **NARROW)), _tokens),
     "gpt2": (
@@ -42,8 +51,32 @@ MODELS: dict[str, tuple[Callable[[], Any], Callable[[], dict[str, torch.Tensor]]
         ),
         _tokens,
     ),
-    "llama": (lambda: hf.LlamaForCausalLM(hf.LlamaConfig(vocab_size=100, **NARROW)), _tokens),
-    "vit": (lambda: hf.ViTModel(hf.ViTConfig(image_size=32, patch_size=8, **NARROW)), _pixels),
+    "llama": (
+        lambda: hf.LlamaForCausalLM(
+            hf.LlamaConfig(vocab_size=100, attention_dropout=0.1, **NARROW)
+        ),
+        _tokens,
+    ),
+    "vit": (
+        lambda: hf.ViTModel(
+            hf.ViTConfig(image_size=32, patch_size=8, hidden_dropout_prob=0.1, **NARROW)
+        ),
+        _pixels,
+    ),
+    "experts": (
+        lambda: hf.MixtralForCausalLM(
+            hf.MixtralConfig(
+                vocab_size=100,
+                num_key_value_heads=2,
+                num_local_experts=4,
+                attention_dropout=0.1,
+                experts_implementation="batched_mm",
+                **NARROW,
+            )
+        ),
+        _tokens,
+    ),
+    "unet": (_unet, lambda: {"sample": torch.randn(2, 3, 8, 8), "timestep": torch.tensor([3, 70])}),
     "resnet": (
         lambda: hf.ResNetModel(
             hf.ResNetConfig(embedding_size=8, hidden_sizes=[16, 32], depths=[2, 2])

@@ -1,4 +1,4 @@
-"""`graphmin run` on any command: it runs once, all its processes are watched, and nothing is harmed."""
+"""`graphmin run` on any command: all its processes are watched, and nothing is harmed."""
 
 import json
 import os

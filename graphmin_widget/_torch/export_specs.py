@@ -50,7 +50,7 @@ def declared_bounds(shapes: Any) -> set[int]:
 
 
 def symbols_of(program: Any) -> list[tuple[list[tuple[int, int]], Any, Any]]:
-    """Each dynamic size: the input tensors and dimensions that have it, and its lowest and highest."""
+    """Each dynamic size: the input tensors and dimensions that have it, and its two bounds."""
     places: dict[Any, list[tuple[int, int]]] = {}
     for index, fake in enumerate(_input_tensors(program)):
         for dim, size in enumerate(fake.shape):

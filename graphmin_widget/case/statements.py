@@ -24,7 +24,7 @@ class NotShrinkable(GraphminError):
 
 
 class Statements(Graph):
-    """A node's target is its text. Pins, edits, the history and the saved run treat it as a call."""
+    """A node's target is its text. Pins, edits and the saved run treat it as a call."""
 
     noun, part, has_values = "program", "statement", False
 

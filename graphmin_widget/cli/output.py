@@ -31,7 +31,8 @@ STOPPED = {
 }
 UsageError: Any = typer.BadParameter.__base__  # typer does not export it
 _KEYWORD = re.compile(
-    r"\b(backend|backward|check|device|dynamic|setup|timeout|trust|unconfined|workers)(?:=| to one of)|run_dir"
+    r"\b(backend|backward|check|device|dynamic|setup|timeout|trust|unconfined|workers)"
+    r"(?:=| to one of)|run_dir"
 )
 _FLAGS = "trust", "unconfined"
 _ONLY_IN_PYTHON = re.compile(r"\n  - `with gw\.capture.*")

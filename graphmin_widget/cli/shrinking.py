@@ -28,7 +28,7 @@ from graphmin_widget.workers.choice import pool_for
 from graphmin_widget.workers.pool import Pool
 from graphmin_widget.workers.site import site_of
 
-# The user's own NaN may be harmless, so the program goes on for a while in case a compiler is wrong.
+# The user's own NaN may be harmless, so the program goes on in case a compiler is wrong too.
 _CALLS_AFTER_NAN = 200
 
 
@@ -114,7 +114,8 @@ def _watched(
             say(note)
         for option in given.taken:
             say(
-                f"graphmin took {option} for itself. If it is meant for your program, put -- before it."
+                f"graphmin took {option} for itself. If it is meant for your program, put "
+                f"-- before it."
             )
         say(f"Running your program, and checking each compiled graph: {shlex.join(given.words)}")
         say(f"The run is saved in {folder.path}")

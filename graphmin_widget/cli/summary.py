@@ -87,7 +87,8 @@ def text(facts: dict[str, Any], timeline: bool) -> str:
     if "verdict" in facts:
         calls = counted(facts["watched"]["calls"], "compiled call")
         head = f"{'Run':<10} {facts['run_dir']}"
-        rest = f"{'State':<10} {_STATES.get(facts['state'])}\n{'Watched':<10} {calls}\n\n{_findings(facts)}"
+        rest = f"{'State':<10} {_STATES.get(facts['state'])}\n{'Watched':<10} {calls}"
+        rest += f"\n\n{_findings(facts)}"
         return (f"{head}\n\n{facts['verdict']}" if facts["verdict"] else f"{head}\n{rest}").rstrip()
     # The JSON keys count fx's output node, and people are shown counts without it.
     output = 0 if facts["state"] == "log" else 1

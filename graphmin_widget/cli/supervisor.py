@@ -135,7 +135,8 @@ class Supervisor:
             cause = cause_of(root.returncode) if is_root else aftermath.signal_of(process)
             if process.beat.activity == Activity.CHECK:
                 self._remark = (
-                    f"ended ({cause or 'killed'}) while graphmin was comparing call {process.beat.call} "
+                    f"ended ({cause or 'killed'}) while graphmin was comparing call "
+                    f"{process.beat.call} "
                     "with eager mode. If it ran out of memory, use a smaller batch"
                 )
             elif process.beat.activity in aftermath.PLACES and cause not in _ORDERLY:
@@ -190,7 +191,8 @@ class Supervisor:
             self._warned.add(beat)
             place = aftermath.PLACES[beat.activity]
             say(
-                f"No progress for {seconds:.0f} s {place}. If it hangs, pass --timeout to shrink that."
+                f"No progress for {seconds:.0f} s {place}. If it hangs, pass --timeout to "
+                f"shrink that."
             )
         return 0
 

@@ -68,7 +68,7 @@ def _usable(call: UserCall | None, original: Checkpoint, oracle: Oracle) -> User
 
 
 def _is_random(original: Checkpoint) -> bool:
-    """Compiled code draws different random numbers, so such a model's outputs cannot be compared."""
+    """Compiled code draws other random numbers, so its outputs cannot be compared."""
     return any(node.facts.random for node in original.case.graph.nodes)
 
 

@@ -28,7 +28,8 @@ from graphmin_widget.targets.running import NotCompared
 from graphmin_widget.workers.pool import CannotSend
 
 _REFUSED = (
-    "It tried to change something outside its scratch folder. If that is safe to repeat hundreds of "
+    "It tried to change something outside its scratch folder. If that is safe to repeat "
+    "hundreds of "
     "times, pass unconfined=True."
 )
 
@@ -42,7 +43,8 @@ def search(leads: Sequence[Lead], oracle: Oracle, announce: Announce) -> Found |
         if not expected or _accounts_for(found.failure, expected, found.explains):
             return refining.refined(found, oracle)
         substitute = substitute or found.noting(
-            f"The error that was caught ({expected.title}) did not happen again. This run shrinks a "
+            f"The error that was caught ({expected.title}) did not happen again. This "
+            f"run shrinks a "
             f"different failure: {found.failure.title}."
         )
     return refining.refined(substitute, oracle) if substitute else inquiries

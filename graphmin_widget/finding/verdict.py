@@ -155,12 +155,16 @@ def _head(
     compared = compiled - watched.unchecked_calls + sum(bool(each.all(Agrees)) for each in exports)
     if not question.was_watched_for and _all(inquiries, Passed):
         return NothingFails(
-            f"Nothing fails in the last call of {counted(len(inquiries), 'function')}, as you asked for it."
+            f"Nothing fails in the last call of {counted(len(inquiries), 'function')}, as you "
+            f"asked for it."
         )
     if doubts := list(_doubts(record, watched, inquiries, compared)):
         whole = compiled + watched.exports
         share = "none" if not compared else "all" if compared == whole else f"{compared:,}"
-        much = f"{share} of the {counted(whole, 'call')} {'was' if share in ('none', '1') else 'were'} compared"
+        much = (
+            f"{share} of the {counted(whole, 'call')} "
+            f"{'was' if share in ('none', '1') else 'were'} compared"
+        )
         return Inconclusive(
             f"Inconclusive: {much}{', and none is wrong' if compared else ''}, but {doubts[0]}."
         )
@@ -194,7 +198,9 @@ def _doubts(
     for unchecked in (each for each in _all(inquiries, PythonUnchecked) if each.was_begun):
         yield f"the Python could not be checked, because {unchecked.why}"
     if compared < watched.calls - watched.uncompiled_calls:
-        yield "an export could not be compared with its model, perhaps because its results are random"
+        yield (
+            "an export could not be compared with its model, perhaps because its results are random"
+        )
     for problem in filter(None, (getattr(each, "problem", "") for each in record.everyone)):
         yield problem[0].lower() + problem[1:-1]
 
@@ -275,16 +281,24 @@ def _not_reproduced(
 ) -> GraphminError:
     finding, lead, launched = inquiry.lead.finding, inquiry.lead, record.last(Launched)
     assert finding
-    why = "its graph does not do so when it is run alone. The cause may be state outside the graph, or a rare event such as a race"
+    why = (
+        "its graph does not do so when it is run alone. The cause may be state outside the graph, "
+        "or a rare event such as a race"
+    )
     if ours := [t for t in inquiry.tried if isinstance(t, NotReproduced | WorkerLacks)]:
-        why = f"our copy of its graph cannot run ({ours[0].reason.splitlines()[0][:200]}). That is a limit of graphmin"
+        why = (
+            f"our copy of its graph cannot run ({ours[0].reason.splitlines()[0][:200]}). That is a "
+            f"limit of graphmin"
+        )
     elif lead.check.is_fatal and launched:
         again = shlex.join(
             ["graphmin", "run", "--call", str(finding.moment.call), "--", *launched.words]
         )
         why = (
-            "what was saved before it does not do the same. Raise timeout= if it was only slow. If it "
-            f"needs values that were too large to save, this runs the program again to get them:\n  {again}\n"
+            "what was saved before it does not do the same. Raise timeout= if it was only "
+            "slow. If it "
+            f"needs values that were too large to save, this runs the program again to get "
+            f"them:\n  {again}\n"
         )
     elif not lead.cases:
         why = "it cannot be shown by one graph in one process"
@@ -293,8 +307,12 @@ def _not_reproduced(
     python = "".join(
         f"\nThe Python could not be shrunk either, because {each}." for each in reasons[:1]
     )
-    seen = f"In {finding.moment}, this was found: {finding.title}. There is nothing to shrink, because {why}"
-    text = f"{seen.rstrip() if seen.endswith(chr(10)) else seen + '.'}{python}\n\n{finding.reason}".strip()
+    seen = (
+        f"In {finding.moment}, this was found: {finding.title}. There is nothing to shrink, "
+        f"because {why}"
+    )
+    seen = seen.rstrip() if seen.endswith("\n") else f"{seen}."
+    text = f"{seen}{python}\n\n{finding.reason}".strip()
     # Here our own eager run is the only witness, and it may have been wrong.
     is_unsure = finding.kind == "missing_error" or lead.is_random
     return Inconclusive(f"Inconclusive. {text}") if is_unsure else GraphminError(text)
@@ -319,17 +337,22 @@ def _not_as_asked(inquiries: Sequence[Inquiry], check: Check) -> NothingFails | 
     for other in _all(inquiries, FailedOtherwise):
         return NothingFails(
             "Nothing fails in the way that was asked for, but there is another failure: "
-            f'{other.failure.title}. Pass check="{other.failure.kind}", with no `match`, to chase it.'
+            f'{other.failure.title}. Pass check="{other.failure.kind}", with no `match`, '
+            f"to chase it."
         )
     return None
 
 
 def _checked(record: Record, watched: Watched, inquiries: Sequence[Inquiry]) -> Iterator[str]:
     if watched.graphs:
-        runs = f"{counted(watched.forward_runs, 'forward run')} and {counted(watched.backward_runs, 'backward run')}"
+        runs = (
+            f"{counted(watched.forward_runs, 'forward run')} and "
+            f"{counted(watched.backward_runs, 'backward run')}"
+        )
         spread = f" of {watched.processes} processes" if watched.processes > 1 else ""
         yield (
-            f"{counted(watched.graphs, 'graph')} ran in {counted(watched.calls, 'call')}{spread}. {runs} were "
+            f"{counted(watched.graphs, 'graph')} ran in {counted(watched.calls, 'call')}{spread}. "
+            f"{runs} were "
             "compared with eager mode on the same inputs, and searched for NaN and infinity."
         )
     if any(each.coverage.has_overflowed for each in record.everyone):
@@ -346,9 +369,15 @@ def _checked(record: Record, watched: Watched, inquiries: Sequence[Inquiry]) -> 
     if again := sum(not each.target.exports and bool(each.all(Passed)) for each in calls):
         yield f"The last call of {counted(again, 'function')} was compiled and run again by itself."
     if wholes := sum(not each.target.exports and bool(each.all(Agrees)) for each in calls):
-        yield f"The last call of {counted(wholes, 'function')} was also compared with eager as a whole."
+        yield (
+            f"The last call of {counted(wholes, 'function')} was also compared with "
+            f"eager as a whole."
+        )
     if compared := sum(each.calls for each in _all(inquiries, PythonAgrees)):
-        yield f"The results and side effects of {counted(compared, 'call')} were compared with an uncompiled run."
+        yield (
+            f"The results and side effects of {counted(compared, 'call')} were compared with an "
+            f"uncompiled run."
+        )
     if any(each.coverage.has_recompiled for each in record.everyone):
         yield "Code that was compiled before the block was compiled again to watch it."
 
@@ -360,7 +389,10 @@ def _hints(record: Record, watched: Watched, check: Check) -> Iterator[str]:
     for entry in record.entries(doubtful=True):
         finding = entry.finding
         if finding.kind == "nan" and not finding.moment.in_backward and "nan" not in check.kinds:
-            yield f'{finding.title}, in {finding.moment}, perhaps on purpose. Pass check="nan" to shrink that.'
+            yield (
+                f'{finding.title}, in {finding.moment}, perhaps on purpose. Pass check="nan" to '
+                f"shrink that."
+            )
     if any(each.tracked_gradients for each in parts) and not watched.backward_runs:
         yield "No backward pass ran. Pass backward=True to check gradients too."
     if watched.rounding and check.rtol is None and check.atol is None:

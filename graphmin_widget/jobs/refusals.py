@@ -25,7 +25,7 @@ _FROM_OUTSIDE = OSError, sqlite3.Error, subprocess.SubprocessError
 
 
 def remove(case: Case, emit: Emit) -> None:
-    """Emits the case without them, and without what then has nothing to work on, if there are any."""
+    """If there are any, it emits the case without them and without what depends on them."""
     refused: set[str] = set()
     with (
         global_state.applied(case.settings),

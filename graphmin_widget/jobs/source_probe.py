@@ -139,7 +139,7 @@ def _first_difference(
 
 
 def _is_gross(got: Any, want: torch.Tensor, check: Check) -> bool:
-    """A few elements may have passed a kink on the other side, so most of the tensor must differ."""
+    """A few elements may have passed a kink on the other side, so most must differ."""
     if (check.rtol, check.atol) != (None, None) or getattr(got, "shape", None) != want.shape:
         return True
     return not _error(got, want) <= tolerances.of_dtype(want.dtype).unmeasured

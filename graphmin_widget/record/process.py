@@ -97,7 +97,7 @@ class Unreadable(GraphminError):
 
 
 class ProcessWriter(ProcessRecord):
-    """It keeps events in memory until `save` is first called, and from then on saves each at once."""
+    """It keeps events in memory until `save` is first called, and then saves each at once."""
 
     def __init__(self, record: Path, prepare: Callable[[], None] = lambda: None) -> None:
         """`prepare` makes the run folder that `record` is in."""

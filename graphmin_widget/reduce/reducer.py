@@ -193,7 +193,8 @@ class Reducer:
             chosen = subject.classic
         elif not chosen:
             raise GraphminError(
-                f"This run shrinks {subject.name}, which {choice.strategy} does not work on. Use one "
+                f"This run shrinks {subject.name}, which {choice.strategy} does not work "
+                f"on. Use one "
                 f"of: {', '.join(s.name for s in listed)}."
             )
         levels = (

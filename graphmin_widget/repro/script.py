@@ -255,7 +255,10 @@ class _Composer:
         assert where
         runs = self._target.script_comparison(self.printer)
         if where.aspect:
-            claim = f'assert actual == expected, f"mismatch: {where.aspect}: {{actual}}, expected {{expected}}"'
+            claim = (
+                f'assert actual == expected, f"mismatch: {where.aspect}: {{actual}}, expected '
+                f'{{expected}}"'
+            )
             return [*self._run_function(self._property(where)), *runs, claim]
         check = self._recipe.check
         is_measured = bool(where.rtol or where.atol) or (check.rtol, check.atol) != (None, None)

@@ -26,6 +26,7 @@ STRATEGY = Strategy(
     granular=True,
     purpose="see whether the bug needs this part or only its result",
     pseudocode=(
-        "for each run of up to n calls:\n    candidate = the graph without them, their results fed in"
+        "for each run of up to n calls:\n    candidate = the graph without them, their "
+        "results fed in"
     ),
 )

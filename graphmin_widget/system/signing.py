@@ -27,7 +27,7 @@ def key_file() -> Path:
 
 
 def _key() -> bytes:
-    """Without a home folder to keep a key in, a run is trusted only by the process that wrote it."""
+    """With no home folder for a key, a run is trusted only by the process that wrote it."""
     with contextlib.suppress(OSError, RuntimeError):
         file = key_file()
         if not file.exists():

@@ -84,7 +84,10 @@ class Caught:
             _say(
                 listing(
                     self.findings,
-                    f"To shrink one: graphmin_widget.debug(caught.findings[{self.findings.index(slow[0])}])",
+                    (
+                        f"To shrink one: "
+                        f"graphmin_widget.debug(caught.findings[{self.findings.index(slow[0])}])"
+                    ),
                 )
             )
         return self.error is not None or isinstance(error, Stop)

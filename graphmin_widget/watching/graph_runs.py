@@ -1,4 +1,4 @@
-"""Runs one of Dynamo's graphs for the program, and hands each pass of the run to the `Inspector`."""
+"""Runs one of Dynamo's graphs for the program, and hands each pass to the `Inspector`."""
 
 import contextlib
 from collections.abc import Callable

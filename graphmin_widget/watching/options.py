@@ -15,7 +15,7 @@ class WatchOptions:
 
 
 class Stop(SystemExit):
-    """Ends a watched program quietly. Its `finally` blocks run, and its `except Exception` do not."""
+    """Ends a watched program quietly. `finally` blocks run, and `except Exception` does not."""
 
 
 class Unwatchable(Exception):

@@ -1,4 +1,4 @@
-"""Runs eager mode on a tape: a call that cannot be repeated gets what it gave in the compiled run."""
+"""Runs eager mode on a tape: a call that cannot be repeated gets its compiled result."""
 
 from collections.abc import Callable, Collection
 from typing import Any

@@ -1,4 +1,4 @@
-"""Records the calls of a compiled run that cannot be repeated, so that eager mode need not make them.
+"""Records the calls of a compiled run that cannot be repeated, for eager mode to reuse.
 
 They are random draws, collectives, and the user's own operators, whose effects we cannot know.
 """

@@ -1,4 +1,4 @@
-"""Replaces an object with the value that is read, a module with a function, a stack with a layer."""
+"""Replaces an object with its value, a module with a function, and a stack with one layer."""
 
 import ast
 import builtins
@@ -155,5 +155,8 @@ STRATEGY = Strategy(
     __doc__ or "",
     propose,
     purpose="see whether the bug needs the object or only what it holds",
-    pseudocode="for each stack, attribute and module:\n    candidate = the program with the value for the attribute",
+    pseudocode=(
+        "for each stack, attribute and module:\n    candidate = the program with the value for "
+        "the attribute"
+    ),
 )

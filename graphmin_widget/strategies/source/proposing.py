@@ -12,8 +12,8 @@ def proposed(draft: Draft, sentence: str, line: str = "") -> Iterator[Proposal]:
     left = [part for part in draft.statements() if hasattr(part, "node")]
     if edit := draft.edit():
         if unused := [part for part in left if part.node.name in edit.remove]:
-            verb = "is" if len(unused) == 1 else "are"
-            sentence = f"{sentence.removesuffix('.')}; {naming(unused)} {verb} then unused, and {'goes' if len(unused) == 1 else 'go'} too."
+            fate = "is then unused, and goes" if len(unused) == 1 else "are then unused, and go"
+            sentence = f"{sentence.removesuffix('.')}; {naming(unused)} {fate} too."
         yield Proposal(edit, sentence, line)
 
 
