@@ -3,6 +3,7 @@
 import contextlib
 import contextvars
 import functools
+import multiprocessing.util
 import os
 import sys
 import tempfile
@@ -49,6 +50,9 @@ def _confine_worker(scratch: Path, tensors: Path | None) -> None:
     writable, variables = surroundings(scratch / str(os.getpid()))
     os.environ.update(variables)
     tempfile.tempdir = variables["TMPDIR"]
+    # A socket's path may have only 107 bytes, and data workers hang if theirs is longer.
+    short = f"/proc/{os.getpid()}/fd/{os.open(tempfile.tempdir, os.O_RDONLY)}"
+    mock.patch.object(multiprocessing.util, "get_temp_dir", lambda: short).start()
     if hub := sys.modules.get("huggingface_hub.constants"):  # the server has imported it
         mock.patch.object(hub, "HF_HUB_OFFLINE", True).start()
     confinement.confine([scratch, *writable, *filter(None, [tensors])])

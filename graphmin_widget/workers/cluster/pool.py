@@ -21,7 +21,7 @@ from graphmin_widget.workers.cluster.worker_registry import WorkerRegistry
 from graphmin_widget.workers.cluster.worker_rpc import TICK
 from graphmin_widget.workers.pool import Cancelled, Setup, WorkerLost
 
-# Looking further ahead gained nothing in recorded runs; docs/clusters.md has the figures.
+# Looking further ahead gained nothing in recorded runs; docs/performance.md has the figures.
 MOST_AHEAD = 16
 
 
