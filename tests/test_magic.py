@@ -12,10 +12,17 @@ from graphmin_widget import api
 from tests.helpers import breaks_relu
 
 
+class Shown:
+    """Stands for the widget, and holds the `Minimizer` that the cell goes on with."""
+
+    def _go_on_with(self, search):
+        self.minimizer = search()
+
+
 @pytest.fixture
 def run(monkeypatch, capsys):
-    """Gives (the cell's result, what it printed). The cell's value is the started `Minimizer`."""
-    monkeypatch.setattr(api, "debug", lambda caught, **keywords: gw.Minimizer(caught, **keywords))
+    """Gives (the cell's result, what it printed)."""
+    monkeypatch.setattr(api, "debug", lambda caught, teach: Shown())
     monkeypatch.setitem(sys.modules, "__main__", sys.modules["__main__"])
     shell = InteractiveShell.instance(config=Config({"HistoryManager": {"enabled": False}}))
     gw.load_ipython_extension(shell)
@@ -30,8 +37,8 @@ def test_a_failed_assertion_keeps_its_message_and_line(run):
     result, printed = run(
         "%%graphmin workers=0\nout = bad(-torch.ones(2))\nassert not out.any(), 'odd'"
     )
-    assert "line 2" in printed and "AssertionError: odd" in printed
-    assert result.result.result.failure.kind == "mismatch"
+    assert "line 3" in printed and "AssertionError: odd" in printed
+    assert gw.minimize(result.result.minimizer).failure.kind == "mismatch"
 
 
 def test_an_error_in_uncompiled_backward_is_raised(run):
@@ -47,5 +54,5 @@ def test_top_level_await_and_stop(run):
         "%%graphmin workers=0 stop=True\nimport asyncio\nfor step, x in enumerate((1., -1., 1.)):\n"
         "    await asyncio.sleep(0)\n    bad(torch.full((2,), x))"
     )
-    assert result.result.progress.watched.calls == 2 and "Stopped there" in printed
+    assert result.result.minimizer.progress.watched.calls == 2 and "Stopped there" in printed
     assert run("step")[0].result == 1

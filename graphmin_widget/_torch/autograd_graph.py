@@ -52,6 +52,10 @@ def dual_level() -> int:
     return torch.autograd.forward_ad._current_level
 
 
+def has_saved_tensor_hooks() -> bool:
+    return bool(torch._C._autograd._top_saved_tensors_default_hooks(True))
+
+
 @contextlib.contextmanager
 def without_saved_tensor_hooks() -> Iterator[None]:
     """Hides a block from activation checkpointing, which counts the tensors that are saved."""

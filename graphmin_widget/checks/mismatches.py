@@ -65,7 +65,7 @@ def in_values(
 
 
 def in_properties(case: Case, expected: Properties, actual: Properties) -> list[Failure]:
-    found = properties.differences(expected, actual)
+    found = properties.differences(expected, actual, case.graph.__getitem__)
     return [_failure(case, Mismatch(where.aspect, where, details)) for where, details in found]
 
 

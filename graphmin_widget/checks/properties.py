@@ -1,11 +1,12 @@
 """Compares what a caller can see of the outputs besides their values."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
 import torch
 
 from graphmin_widget._torch.tensors import storage_id
+from graphmin_widget.case.graph import Node
 from graphmin_widget.case.recording import is_plain_tensor
 from graphmin_widget.checks.failure import Difference
 
@@ -27,14 +28,17 @@ def of(outputs: Mapping[str, Any], inputs: Mapping[str, Any]) -> Properties:
     return found
 
 
-def differences(expected: Properties, actual: Properties) -> Iterator[tuple[Difference, str]]:
+def differences(
+    expected: Properties, actual: Properties, node_named: Callable[[str], Node]
+) -> Iterator[tuple[Difference, str]]:
     for (name, aspect), want in expected.items():
         got = actual.get((name, aspect), want)
-        # Torch keeps the strides that its shape functions predict, and those are sure only here.
         if got == want or (aspect in ("strides", "grad_fn") and not want):
             continue
         other, details = "", f"requires_grad is {got}, expected {want}"
         if aspect == "strides":
+            if not _promises_strides(node_named(name)):
+                continue
             details = "it is not contiguous, as it is in eager mode"
         elif aspect == "grad_fn":
             if expected[name, "requires_grad"] != (has := actual[name, "requires_grad"]) or not has:
@@ -44,6 +48,12 @@ def differences(expected: Properties, actual: Properties) -> Iterator[tuple[Diff
             other, does = (str(got), "shares") if want == name else (want, "does not share")
             details = f"it {does} memory with {other}, unlike in eager mode"
         yield Difference("output", name, aspect=aspect, other=other), details
+
+
+def _promises_strides(node: Node) -> bool:
+    """Any other call, such as `cat`, may lay its result out as it likes."""
+    memory_format = str(node.kwargs.get("memory_format", "preserve"))
+    return node.family in ("contiguous", "as_strided") or "preserve" not in memory_format
 
 
 def _has_memory(value: Any) -> bool:

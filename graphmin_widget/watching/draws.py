@@ -10,6 +10,7 @@ from typing import Any
 import torch
 
 from graphmin_widget._torch import dispatch, inductor_random
+from graphmin_widget.case.structure import leaves
 
 _VARIANT = re.compile(r"(_functional|_like|_out)?_?$")
 # These compute as well as draw, so what they are given must be compared too.
@@ -45,6 +46,14 @@ def odd_share(kept: int, count: int, keep: float) -> str:
     if abs(kept - keep * count) <= _SIGMAS * math.sqrt(count * keep * (1 - keep)) + _SIGMAS:
         return ""
     return f"it keeps {kept / count:.1%} of {count:,} elements, expected {keep:.1%}"
+
+
+def check_arguments(op: Any, given: dict[str, Any]) -> None:
+    """Raises as eager mode does on a bad probability or spread. On a GPU that would be fatal."""
+    read = leaves(given, torch.Tensor)
+    is_checked = family_of(op) in ("bernoulli", "normal") and keep_of(op, given) is None
+    if is_checked and read and all(t.is_cpu for t in read) and not dispatch.written_by(op):
+        op(**given | {"generator": torch.Generator()})
 
 
 def from_seed(op: Any, given: dict[str, Any], seed: torch.Tensor) -> torch.Tensor | None:

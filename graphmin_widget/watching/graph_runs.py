@@ -88,6 +88,7 @@ def run_graph(
     moment, replica, hooks = call.recent.moment, None, None
     watcher.count_graph(compiled_graph)
     call.graphs_run += 1
+    is_checkpointed = autograd_graph.has_saved_tensor_hooks()
     with watcher.checking(moment, call=call):
         if isinstance(graph, Exception):
             raise graph.with_traceback(None)
@@ -95,7 +96,7 @@ def run_graph(
         if not all(map(has_memory, inputs) if graph.needs_tape is None else ()):
             raise Unwatchable("take a weight whose memory has been freed")
         state = global_state.with_current_modes(call.recent.state)
-        replica, hooks = Replica(graph, inputs, state), GradientHooks(inputs)
+        replica, hooks = Replica(graph, inputs, state, is_checkpointed), GradientHooks(inputs)
         if watcher.crash_notes:
             watcher.crash_notes.running(number, inputs, replica.copies)
     may_wait = not replica or replica.graph.communicates

@@ -160,7 +160,9 @@ class Inspector:
             )
             for outputs, inputs in runs
         ]
-        for where, details in () if run.replica.own_results else properties.differences(*found):
+        named = {node.name: node for node in nodes if node}
+        differences = properties.differences(found[0], found[1], named.__getitem__)
+        for where, details in () if run.replica.own_results else differences:
             index = next(i for i, node in enumerate(nodes) if node and node.name == where.name)
             failure = Mismatch(where.aspect, where, details).failure(
                 f"output {index} ({where.name})"
@@ -187,6 +189,8 @@ class Inspector:
         elif known := notes.faults.get(run.moment.in_backward):
             self._findings.repeat(known)
         elif found := notes.judge.mismatch(run, actual, measures):
+            if run.backward and run.replica.may_differ_when_recomputed:
+                raise Unwatchable("change state inside a checkpoint, which then runs them again")
             failure = self._described(run, actual, *found)
             # We have not seen on a GPU that we follow Inductor's seeds, until one run agrees.
             is_sure = notes.has_agreed or not (

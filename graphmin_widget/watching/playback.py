@@ -78,6 +78,8 @@ class Playback(dispatch.Mode):
         self._order.append((take, seed))
         if take is None:
             can_use_seed = nature == "random" and seed < len(tape.seeds)
+            if can_use_seed:
+                draws.check_arguments(op, given)
             result = draws.from_seed(op, given, tape.seeds[seed]) if can_use_seed else None
             if result is None:
                 raise Unwatchable(_LOST[nature])

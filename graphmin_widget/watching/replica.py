@@ -54,7 +54,14 @@ class Replica:
     Weights that the graph only reads are not copied, and no activations are kept between passes.
     """
 
-    def __init__(self, graph: WatchedGraph, inputs: Sequence[Any], state: dict[str, Any]) -> None:
+    def __init__(
+        self,
+        graph: WatchedGraph,
+        inputs: Sequence[Any],
+        state: dict[str, Any],
+        is_checkpointed: bool = False,
+    ) -> None:
+        self._is_checkpointed = is_checkpointed
         self.graph, self.state, self.tape = graph, state, Tape()
         self.own_results: list[Any] = []
         self.arguments: Results = {}  # that the compiled run passed to the calls on its tape
@@ -118,6 +125,12 @@ class Replica:
         tensors = {i: self._originals[i]() for i in self._versions}
         return {i for i, t in tensors.items() if t is not None and version(t) != self._versions[i]}
 
+    @property
+    def may_differ_when_recomputed(self) -> bool:
+        """Under a checkpoint, the compiled backward pass reads what a second run computed."""
+        calls_own_operator = any(take.nature == "opaque" for take in self.tape.takes)
+        return self._is_checkpointed and bool(self.graph.written or calls_own_operator)
+
     def backward(self, backward: Backward, sink: Sink, variant: Variant | None = None) -> None:
         """Runs the graph again, and passes on each gradient as it is made, to keep only one."""
         changed, graph = self.changed_since_forward(), self.graph
@@ -132,7 +145,8 @@ class Replica:
         with self.as_it_was():
             inputs = self.inputs(variant, everything=bool(changed))
             outputs = self.run(inputs, self.playback(self.tape, graph.needs_tape, variant))
-        for index in changed:  # eager mode then raises if it needs the old values
+        # Eager mode then raises if it needs the old values. Its own batch norm changes no version.
+        for index in changed - graph.written:
             torch.autograd.graph.increment_version(inputs[index])
         waiting = {i for i, value in enumerate(inputs) if getattr(value, "requires_grad", False)}
         for index in waiting:

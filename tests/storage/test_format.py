@@ -79,11 +79,14 @@ def test_a_run_in_format_2_opens_whole_and_goes_on(name):
     assert minimizer.result.source == expected["source"]
     assert [a.size.nodes for a in minimizer.history] == expected["nodes"]
     kept = [a.size for a in minimizer.history if a.accepted]
-    assert kept[-1] == minimizer.progress.best.size and kept == sorted(kept, reverse=True)
+    assert kept[-1].calls == minimizer.progress.best.size.calls
+    assert kept[-1].functions == minimizer.progress.best.size.functions
+    assert kept == sorted(kept, reverse=True)
     watched = minimizer.progress.watched
     assert (watched and watched.failed_at.call) == expected["call"]
     minimizer.undo()
-    assert minimizer.run().source == expected["source"]
+    # Text that the failure does not need is now replaced.
+    assert minimizer.run().source == expected["source"].replace("'loss'", "'text1'")
 
 
 def test_a_failure_keeps_the_period_that_it_happened_in():

@@ -2,6 +2,7 @@ import json
 
 import msgspec
 import pytest
+import torch
 
 import graphmin_widget as gw
 from graphmin_widget.minimizer import session_of
@@ -9,7 +10,7 @@ from graphmin_widget.view import messages
 from graphmin_widget.view.details import detail
 from graphmin_widget.view.recording import recording
 from scripts import typescript_types
-from tests.helpers import chain, has_nodes
+from tests.helpers import breaks_relu, chain, has_nodes
 
 
 def test_what_is_sent_matches_its_declared_types():
@@ -25,7 +26,12 @@ def test_what_is_sent_matches_its_declared_types():
 
     numbers = {"failure": decoded.snapshot.reruns[0].failure}
     kinds = messages.Details.__struct_fields__
-    sent = {kind: detail(minimizer, f"{kind}/{numbers.get(kind, 0)}") for kind in kinds}
+    with gw.capture() as caught:
+        torch.compile(lambda x: torch.relu(x), backend=breaks_relu)(-torch.ones(2))
+    (watched := gw.Minimizer(caught, workers=0)).close()
+    runs = {"finding": watched, "errors": watched}
+    numbers["finding"] = 1
+    sent = {k: detail(runs.get(k, minimizer), f"{k}/{numbers.get(k, 0)}") for k in kinds}
     assert msgspec.convert(sent, messages.Details).checkpoint.has_graph
     minimizer.close()
 

@@ -72,12 +72,12 @@ def test_what_was_seen_survives_a_kill_and_each_finding_has_its_own_search(monke
     assert [f.kind for f in opened.progress.watched.findings] == ["nan", "mismatch"]
     result = gw.minimize(opened)
     assert operators(result.graph_module) == ["relu"]
+    with monkeypatch.context() as another_user, pytest.raises(gw.GraphminError, match="trust=True"):
+        another_user.setenv("GRAPHMIN_KEY_FILE", "key of another user")
+        gw.minimize(result.run_dir, finding=1)
     other = gw.minimize(result.run_dir, finding=1)
     assert (other.failure.kind, other.run_dir) == ("nan", Path(result.run_dir, "findings", "1"))
     assert gw.load(result.run_dir).rerun([0])[0].verdict == "same"
-    monkeypatch.setenv("GRAPHMIN_KEY_FILE", "key of another user")
-    with pytest.raises(gw.GraphminError, match="trust=True"):
-        gw.minimize(result.run_dir, finding=3)
 
 
 def test_a_torch_whose_calls_go_unseen_is_called_unsupported(monkeypatch):

@@ -107,3 +107,28 @@ def test_a_difference_that_is_not_in_the_values_gets_its_script(
         )
     result = gw.minimize(caught)
     assert words in result.failure.text and result.write_repro().verified
+
+
+@pytest.mark.parametrize("is_promised", [True, False])
+def test_strides_are_compared_only_where_the_program_asks_for_them(is_promised):
+    def transposing(module, _):
+        return lambda x: [each.t().contiguous().t() for each in module(x)]
+
+    function = (lambda x: x.t().contiguous()) if is_promised else (lambda x: torch.cat([x, x]))
+    with gw.capture() as caught:
+        torch.compile(function, backend=transposing)(torch.randn(3, 4))
+    assert ["strides" in each.title for each in failures(caught)] == [True] * is_promised
+
+
+@pytest.mark.slow
+def test_a_probability_that_only_eager_mode_refuses_is_a_missing_error():
+    with gw.capture() as caught:
+        torch.compile(lambda p: torch.bernoulli(p * 2))(torch.ones(8))
+    assert [each.kind for each in failures(caught)] == ["missing_error"]
+
+
+def test_batch_norm_may_run_twice_before_one_backward_pass():
+    model = torch.compile(nn.Sequential(nn.Linear(4, 4), nn.BatchNorm1d(4)), backend="aot_eager")
+    with gw.capture() as caught:
+        (model(torch.randn(8, 4)).exp() - model(torch.randn(8, 4)).exp()).sum().backward()
+    assert not failures(caught) and caught.record.watched().backward_runs == 2

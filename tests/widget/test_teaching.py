@@ -64,7 +64,7 @@ def _check_sentence(attempt):
         assert ("recorded value" in sentence) == bool(attempt.new_inputs)
         assert sentence.startswith("Replace") == (gone == list(attempt.new_inputs))
         assert {gone[0], gone[-1]} <= _named_nodes(sentence, base)
-        assert len(gone) <= 2 or f"{len(gone)} nodes" in sentence
+        assert len(gone) <= 2 or f"{len(gone)} calls" in sentence
     if sentence.startswith("Keep only") and attempt.tactic == "error":
         suspects = set(attempt.base.failure.suspects) & set(after.calls)
         nearby = re.search(r"(\d+) calls? nearby", sentence)
@@ -98,7 +98,8 @@ def test_every_step_of_an_example_is_told_as_it_happened(example, strategy, scri
 
 def test_a_candidate_whose_input_is_already_nan_is_not_said_to_be_cured():
     minimizer = gw.Minimizer(gw.examples.nan, workers=0)
-    assert minimizer.step().verdict == "passes"
+    run_dir = minimizer.run().run_dir
     minimizer.close()
-    told = detail(gw.load(minimizer.result.run_dir), "attempt/0")["conclusion"]
+    attempt = next(a for a in minimizer.history if a.verdict == "passes" and a.remark)
+    told = detail(gw.load(run_dir), f"attempt/{attempt.number - 1}")["conclusion"]
     assert "still gives NaN, but one of its inputs is already NaN" in told
