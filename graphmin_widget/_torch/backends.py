@@ -11,6 +11,14 @@ def registered_function(name: str) -> Callable[..., Any] | None:
     return registry._COMPILER_FNS.get(name) if registry else None
 
 
+def forget_those_of_main() -> None:
+    """A script that registers a backend can then be run again, which torch would refuse."""
+    registry = sys.modules.get("torch._dynamo.backends.registry")
+    functions = registry._COMPILER_FNS if registry else {}
+    for name in [n for n, f in functions.items() if getattr(f, "__module__", "") == "__main__"]:
+        del functions[name]
+
+
 def inductor_modes() -> list[str]:
     """The values that `torch.compile` accepts for `mode`."""
     from torch._inductor import list_mode_options

@@ -19,6 +19,7 @@ _LOCAL = {"wait_tensor", "_wrap_tensor_autograd"}
 _CALLERS = {"auto_functionalized", "auto_functionalized_v2", "with_effects"}
 _CALLERS |= {"run_and_save_rng_state", "graphsafe_run_with_rng_state"}
 _KEYS = torch._C.DispatchKey
+_COMPOSITE = _KEYS.CompositeImplicitAutograd
 
 
 class Mode(_python_dispatch.TorchDispatchMode):
@@ -55,6 +56,9 @@ class Mode(_python_dispatch.TorchDispatchMode):
             return op(*args, **kwargs)
         if any(kind.__torch_dispatch__ is not torch.Tensor.__torch_dispatch__ for kind in types):
             return NotImplemented  # the subclass goes first, and we see what it calls
+        if nature_of(op) == "random" and _is_composite(op):
+            with self:  # under `inference_mode`, nothing has yet taken `dropout` apart
+                return op._op_dk(_COMPOSITE, *args, **kwargs)
         return self.call(op, args, kwargs)
 
     def is_tracing(self) -> bool:
@@ -80,6 +84,11 @@ def nature_of(op: Any) -> Nature:
         return "random" if torch.Tag.nondeterministic_seeded in op.tags else "pure"
     own = custom_ops.named(op._schema.name)
     return "pure" if own and own.maker == "triton_op" else "opaque"
+
+
+@functools.cache
+def _is_composite(op: Any) -> bool:
+    return torch._C._dispatch_has_kernel_for_dispatch_key(op.name(), _COMPOSITE)
 
 
 def name_of(op: Any) -> str:

@@ -16,7 +16,7 @@ from unittest import mock
 
 import numpy as np
 
-from graphmin_widget._torch import compiled, graph_hooks
+from graphmin_widget._torch import backends, compiled, graph_hooks
 from graphmin_widget.case.case import Case
 from graphmin_widget.case.restoring import SEED
 from graphmin_widget.case.source import FunctionSource
@@ -65,6 +65,7 @@ class ScratchProgram:
 
             return left
 
+        backends.forget_those_of_main()
         random.seed(SEED)
         np.random.seed(SEED)
         tree = ast.parse(self.source.text)

@@ -28,7 +28,8 @@ def test_what_is_sent_matches_its_declared_types():
     kinds = messages.Details.__struct_fields__
     with gw.capture() as caught:
         torch.compile(lambda x: torch.relu(x), backend=breaks_relu)(-torch.ones(2))
-    (watched := gw.Minimizer(caught, workers=0)).close()
+    session_of(watched := gw.Minimizer(caught, workers=0)).locate()
+    watched.close()
     runs = {"finding": watched, "errors": watched}
     numbers["finding"] = 1
     sent = {k: detail(runs.get(k, minimizer), f"{k}/{numbers.get(k, 0)}") for k in kinds}
