@@ -1,6 +1,9 @@
 import pytest
+import torch
 from playwright.sync_api import expect
 
+import graphmin_widget as gw
+from tests.browser.cases import chain, has_sin
 from tests.browser.reading import CALLS, attempts, axe_findings, card, names, needs_axe, node
 
 pytestmark = pytest.mark.browser
@@ -108,21 +111,22 @@ def test_a_log_is_a_timeline_of_exceptions_that_cannot_be_steered(notebook):
     assert axe_findings(notebook) == []
 
     attempts(widget).nth(1).click()
-    expect(widget.get_by_role("tabpanel")).to_contain_text("put back")
+    expect(widget.get_by_role("tabpanel")).to_contain_text("✗ From PyTorch's files")
     card(widget, 2).click()
     expect(diff.locator("del, ins")).to_have_text(["3", "2"])
 
 
-def test_a_run_is_watched_until_its_writer_has_gone(notebook):
-    notebook.execute("writer = gw.Minimizer(fx.symbolic_trace(chain), x, check=has_sin)")
-    widget = notebook.show("gw.debug(writer.result.run_dir, check=has_sin)")
+def test_a_run_is_watched_until_its_writer_has_gone(notebook, tmp_path):
+    graph, run_dir = torch.fx.symbolic_trace(chain), str(tmp_path / "run")
+    writer = gw.Minimizer(graph, torch.ones(2), check=has_sin, run_dir=run_dir)
+    widget = notebook.show(f"gw.debug({run_dir!r}, check=has_sin)")
     expect(widget).to_contain_text("watching it live")
     expect(widget.get_by_role("button", name="Step")).to_be_disabled()
-    notebook.execute("writer.try_removing(['sigmoid'])")
+    writer.try_removing(["sigmoid"])
     expect(node(widget, "sigmoid")).to_have_attribute("data-state", "removed")
     expect(card(widget, 1)).to_contain_text("8 nodes")
 
-    notebook.execute("writer.close()")
+    writer.close()
     notebook.click("Next success")
     expect(widget).not_to_contain_text("watching it live")
     assert len(notebook.value(CALLS)) < 7

@@ -32,7 +32,7 @@ def test_teaching_narrates_each_step_and_highlights_the_running_line(notebook):
     expect(running_line(widget)).to_contain_text("keep it")
 
     notebook.click("Preview")  # four calls are left, so a cut of four is not to be had
-    expect(running_line(widget)).to_contain_text("halve n")
+    expect(running_line(widget)).to_contain_text("candidate = ")  # and nothing was given up on
     expect(lesson).to_contain_text("n = 2")
     notebook.click("Step")
     expect(lesson).to_contain_text("the failure is gone, so")
