@@ -2,7 +2,7 @@
 
 import functools
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 
@@ -14,14 +14,24 @@ def is_seeding(op: Any, args: Any) -> bool:
     return op is torch.ops.aten.randint.low_out and tuple(args[:2]) == _ALL_OF_INT64
 
 
-def drawn(seed: torch.Tensor, count: int, how: str | tuple[int, int]) -> torch.Tensor:
-    """`how` is "rand", "randn", or the bounds of `randint`."""
+class Mask(NamedTuple):
+    """In a half type, each version of Inductor rounds this comparison in its own way."""
+
+    above: float
+    dtype: torch.dtype
+
+
+How = str | tuple[int, int] | Mask
+
+
+def drawn(seed: torch.Tensor, count: int, how: How) -> torch.Tensor:
+    """`how` is "rand", "randn", a mask, or the bounds of `randint`."""
     seeds = seed.reshape(1).clone()
     return _generator(seed.device, how)([seeds, max(count, 2)])[0][:count]
 
 
 @functools.cache
-def _generator(device: torch.device, how: str | tuple[int, int]) -> Callable[[list[Any]], Any]:
+def _generator(device: torch.device, how: How) -> Callable[[list[Any]], Any]:
     """Compiled without Dynamo and AOTAutograd, which would rewind the process's generator."""
     from torch._inductor import config, inductor_prims
     from torch._inductor.compile_fx import compile_fx_inner
@@ -30,6 +40,9 @@ def _generator(device: torch.device, how: str | tuple[int, int]) -> Callable[[li
 
     def draw(seeds: torch.Tensor, count: int) -> tuple[torch.Tensor]:
         seed = inductor_prims.lookup_seed(seeds, 0)
+        if isinstance(how, Mask):
+            uniform = inductor_prims.random([count], seed, "rand")
+            return (torch.ops.prims.convert_element_type(uniform, how.dtype) > how.above,)
         if isinstance(how, str):
             return (inductor_prims.random([count], seed, how),)
         return (inductor_prims.randint(*how, [count], seed),)

@@ -68,8 +68,10 @@ def from_seed(op: Any, given: dict[str, Any], seed: torch.Tensor) -> torch.Tenso
         return inductor_random.drawn(seed, like.numel(), how).as_strided(like.shape, strides)
 
     if keep is not None:
-        is_dropout = family == "native_dropout" or like.is_cpu
-        return drawn("rand") > round(1 - keep, 12) if is_dropout else None
+        if family != "native_dropout" and not like.is_cpu:
+            return None
+        above, is_half = round(1 - keep, 12), like.element_size() == 2
+        return drawn(inductor_random.Mask(above, like.dtype)) if is_half else drawn("rand") > above
     dtype = given.get("dtype") or (torch.get_default_dtype() if like is None else like.dtype)
     if family in ("rand", "randn"):
         return drawn(family).to(dtype)

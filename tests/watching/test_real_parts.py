@@ -132,3 +132,10 @@ def test_batch_norm_may_run_twice_before_one_backward_pass():
     with gw.capture() as caught:
         (model(torch.randn(8, 4)).exp() - model(torch.randn(8, 4)).exp()).sum().backward()
     assert not failures(caught) and caught.record.watched().backward_runs == 2
+
+
+@pytest.mark.slow
+def test_inductors_mask_is_followed_exactly_in_bfloat16():
+    with gw.capture() as caught:
+        torch.compile(lambda x: F.dropout(x, 0.1))(torch.ones(1 << 17, dtype=torch.bfloat16))
+    assert not failures(caught) and caught.record.watched().forward_runs == 1
