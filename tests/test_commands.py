@@ -44,7 +44,8 @@ def run(*words, given=""):
     return json.loads(out), log
 
 
-def test_what_is_run_and_what_is_refused():
+def test_what_is_run_and_what_is_refused(monkeypatch):
+    monkeypatch.setattr(sys, "orig_argv", ["python", "-m", "graphmin_widget"])
     Path("tool").write_text("#!/usr/bin/env python3\nprint(1)\n")
     Path("job.sh").write_text("#!/bin/sh\n")
     assert command.to_run(["tool", "-x"]) == [sys.executable, "tool", "-x"]

@@ -118,6 +118,7 @@ def test_a_crash_during_capture():
     assert "SIGABRT" in result.failure.text
 
 
+@pytest.mark.thorough
 def test_a_hang():
     def sleep():
         time.sleep(600)
@@ -129,6 +130,7 @@ def test_a_hang():
     assert result.write_repro().verified
 
 
+@pytest.mark.thorough
 def test_a_repeated_python_warning_is_shown_once_with_its_count():
     def warn():
         for number in range(3):
@@ -150,6 +152,7 @@ def test_a_warning_on_stderr_is_found_and_kept_out_of_the_cell(capfd):
     assert "fuser.cpp" not in capfd.readouterr().err
 
 
+@pytest.mark.thorough
 def test_torchscript_is_run_until_it_has_specialised_and_fused():
     def fuse_on_the_cpu():
         torch._C._jit_override_can_fuse_on_cpu(True)

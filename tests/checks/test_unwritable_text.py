@@ -34,7 +34,7 @@ def test_the_message_as_it_was_raised_can_be_matched():
     assert gw.checks.exception(re.escape(MESSAGE)).wants(failure)
 
 
-@pytest.mark.slow
+@pytest.mark.thorough
 def test_surrogates_and_nuls_reach_every_output_as_escapes(warm_server, monkeypatch, capsys):
     gm = torch.fx.symbolic_trace(lambda x: x.relu().sin())
     result = gw.minimize(gm, torch.ones(2), backend=garbles, workers=1, run_dir="run")

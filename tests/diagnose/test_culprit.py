@@ -75,6 +75,7 @@ def passes_after_pasting(minimizer, code):
     return subprocess.run([sys.executable, "pasted.py"]).returncode == 0
 
 
+@pytest.mark.thorough
 def test_a_pattern_is_named_shown_and_turned_off_by_the_pasted_lines():
     minimizer, why = explained(plant_pattern)
     culprit = why.culprit
@@ -186,6 +187,7 @@ def test_without_a_culprit_it_gives_the_stage_and_says_so():
     assert why.cause.endswith("`lacks_erf`. No single step of the compiler was found.")
 
 
+@pytest.mark.thorough
 def test_the_script_is_run_under_other_interpreters(tmp_path, scripts_in_forks):
     # This one is the same torch, posing as a version in which `erf` is something else.
     fixed = tmp_path / "fixed"

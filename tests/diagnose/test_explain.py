@@ -100,7 +100,7 @@ def test_a_wrong_result_is_traced_to_inductor_and_to_its_option(warm_server):
     assert list(verdicts(explanation, "stage").values()) == ["passes"] * 4 + ["same"]
     assert explanation.first_failing_stage == "Inductor"
     assert (explanation.culprit.kind, explanation.culprit.name) == ("lowering", "relu")
-    assert "Turn off the lowering of `relu`" in explanation.workaround.advice
+    assert "Compile without `cpp.inject_relu" in explanation.workaround.advice  # the shortest fix
     assert (
         verdicts(explanation, "options")["without `cpp.inject_relu_bug_TESTING_ONLY='accuracy'`"]
         == "passes"

@@ -118,6 +118,7 @@ def test_a_compiled_graph_is_run_again_without_compiling(scripts_in_forks):
 @pytest.mark.parametrize(
     ("backend", "words"), [(refuses_at_compile_time, "not this time"), (wrong_at_run_time, "mism")]
 )
+@pytest.mark.thorough
 def test_the_script_repeats_until_the_failure_shows(backend, words):
     random.seed(0)
     result = gw.minimize(model, torch.randn(4), backend=backend, workers=0)

@@ -172,7 +172,7 @@ def test_a_compiler_that_cxx_names_in_vain_is_named(monkeypatch):
         gw.minimize(*chain(2), workers=1)
 
 
-@pytest.mark.slow
+@pytest.mark.thorough
 def test_a_damaged_cache_is_left_alone_and_not_taken_for_the_bug(tmp_path, monkeypatch):
     def files():
         return {file: file.stat().st_size for file in cache.rglob("*") if file.suffix in kinds}

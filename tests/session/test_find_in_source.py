@@ -50,6 +50,7 @@ class Outer(nn.Module):
         return self.inner(self.before(x).sigmoid(), mode)
 
 
+@pytest.mark.thorough
 def test_a_sequence_of_calls_is_shrunk_to_the_two_that_show_a_stale_guard(monkeypatch):
     calls = [(torch.randn(3, 4), mode) for mode in ["plain"] * 5 + ["double"]]
     result = gw.minimize(Outer(), calls=calls, backend="eager", setup=forgets_guards)
@@ -69,6 +70,7 @@ def test_a_sequence_of_calls_is_shrunk_to_the_two_that_show_a_stale_guard(monkey
     assert result.explain().first_failing_stage == "Dynamo"
 
 
+@pytest.mark.thorough
 def test_a_dropped_side_effect_on_the_module_is_found():
     model = Outer()
     model.inner.seen = []
@@ -118,6 +120,7 @@ step(torch.ones(2))
 
 
 @pytest.mark.parametrize("once", [False, True])
+@pytest.mark.thorough
 def test_a_script_is_shrunk_in_a_scratch_folder_and_its_files_are_left_alone(tmp_path, once):
     Path("data.txt").write_text("data")
     Path("train.py").write_text(text := SCRIPT.format(log=str(tmp_path / "log.keep")))

@@ -60,6 +60,7 @@ def bakes_in_sizes():
     patch_export(change)
 
 
+@pytest.mark.thorough
 def test_a_buffer_stays_a_buffer_and_a_module_with_state_is_run_several_times():
     result = gw.minimize(Net(counting), torch.randn(3, 4), backend="export", setup=forgets_state)
     assert result.failure.kind == "mismatch" and "add_" in operators(result.graph_module)
@@ -123,6 +124,7 @@ def wrong_cos():
     onnxscript.optimizer.optimize_ir = planted
 
 
+@pytest.mark.thorough
 def test_an_onnx_export_is_noticed_shrunk_and_blamed_on_the_optimizer():
     with gw.capture() as caught:
         torch.onnx.export(Net().eval(), (torch.randn(3, 4),), dynamo=True, verbose=False)

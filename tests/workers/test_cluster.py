@@ -145,6 +145,7 @@ def test_tensors_cross_once_and_each_job_is_isolated(client, pool, sent, tmp_pat
     assert client.submit(abs, -1).result() == 1
 
 
+@pytest.mark.thorough
 def test_a_model_from_a_module_that_the_cluster_lacks_shrinks_as_it_does_here(
     client, local_model, warm_server, scripts_in_forks
 ):

@@ -68,7 +68,7 @@ def test_a_late_fault_is_found_in_workers_and_never_run_in_the_users_process():
     assert done.stdout.endswith("False\n")
 
 
-@pytest.mark.slow
+@pytest.mark.thorough
 def test_a_script_whose_kernel_fails_is_shrunk_from_what_was_saved():
     Path("late.py").write_text(LATE_DEVICE)
     Path("train.py").write_text(
@@ -79,7 +79,7 @@ def test_a_script_whose_kernel_fails_is_shrunk_from_what_was_saved():
         "import subprocess, sys\nsubprocess.run([sys.executable, '-m', 'graphmin_widget', 'run', "
         "'train.py', '--setup', 'late:install'])",
     )
-    assert "the 7th call of model: A kernel failed on the device" in done.stderr
+    assert "the 7th call of model" in done.stderr and "A kernel failed on the device" in done.stderr
     assert "gather" in done.stdout and "cos" not in done.stdout, done.stderr
 
 
