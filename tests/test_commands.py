@@ -2,9 +2,11 @@
 
 import json
 import os
+import shutil
 import signal
 import subprocess
 import sys
+import tempfile
 from pathlib import Path
 
 import pytest
@@ -122,12 +124,12 @@ def test_the_copies_of_a_script_change_nothing_outside_and_leave_nothing(tmp_pat
     import socket
     import sqlite3
 
-    for name in ("home", "temporary"):
-        Path(name).mkdir()
+    Path("home").mkdir()
+    temporary = tempfile.mkdtemp()  # `tmp_path` is too long for the name of a loader's socket
     with socket.create_server(("127.0.0.1", 0)) as server:
         text = HARMFUL.format(home=str(tmp_path / "home"), port=server.getsockname()[1])
         Path("train.py").write_text(text)
-        monkeypatch.setenv("TMPDIR", str(tmp_path / "temporary"))
+        monkeypatch.setenv("TMPDIR", temporary)
         facts, log = run("train.py", "--workers", "1")
         server.setblocking(False)
         server.accept()[0].close()
@@ -137,7 +139,8 @@ def test_the_copies_of_a_script_change_nothing_outside_and_leave_nothing(tmp_pat
     assert "took --workers" in log
     assert Path("home/log").read_text() == "started\nshell\n"
     assert sqlite3.connect("home/db").execute("select * from runs").fetchall() == [(1,)]
-    assert not list(Path("temporary").glob("graphmin*"))
+    assert not list(Path(temporary).glob("graphmin*"))
+    shutil.rmtree(temporary)
 
 
 RANKS = """
