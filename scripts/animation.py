@@ -37,7 +37,7 @@ class Block(nn.Module):
         return x + self.down(hidden.relu() * hidden.sigmoid())
 
 
-model, teacher = nn.Sequential(Block(), Block()), torch.compile(nn.Linear(32, 32))
+model, teacher = nn.Sequential(Block(), Block()), torch.compile(lambda x: x.tanh())
 optimizer = torch.optim.SGD(model.parameters(), 0.01)
 """
 LOOP = """%%graphmin

@@ -56,6 +56,8 @@ def cited(file: str, line: int) -> str:
     shell = getattr(sys.modules.get("IPython"), "get_ipython", lambda: None)()
     if shell and (name := shell.compile.format_code_name(file)):
         return f"Cell {name[1].removeprefix('In')}, line {line}"
+    if installed := _INSTALLED.search(file):
+        return f"{file[installed.end() :]}:{line}"
     is_near = os.path.isabs(file) and Path(file).is_relative_to(Path.cwd())  # noqa: PTH117
     return f"{Path(file).relative_to(Path.cwd()) if is_near else file}:{line}"
 
