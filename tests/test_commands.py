@@ -170,3 +170,15 @@ def test_a_python_with_another_torch_runs_undisturbed_and_is_named():
     line = f'PYTHONPATH="$PYTHONPATH:other" {sys.executable} -c "import torch._dynamo"'
     facts, log = run("--", "sh", "-c", line)
     assert facts["exit_code"] == 5 and "it has torch 1.13" in facts["error"] and "THEIRS" in log
+
+
+@pytest.mark.slow
+@pytest.mark.skipif(not confinement.is_possible(), reason="this system has no Landlock")
+def test_a_script_that_registers_its_backend_can_be_copied():
+    Path("train.py").write_text(
+        "import torch\nfrom torch._dynamo import register_backend\n"
+        "@register_backend\ndef mine(gm, _):\n    return gm\n"
+        "torch.compile(lambda x: x.sin(), backend='mine')(torch.ones(2))\n"
+    )
+    facts, log = run("train.py")
+    assert facts["error"].startswith("Nothing fails"), log
