@@ -4,7 +4,9 @@ The command's help lists them without importing torch. The tables that define th
 these, so the two cannot differ.
 """
 
-CHECKS = (
+from typing import Literal, get_args
+
+CheckName = Literal[
     "exception",
     "missing_error",
     "mismatch",
@@ -14,5 +16,6 @@ CHECKS = (
     "warning",
     "graph_break",
     "recompile",
-)
+]
+CHECKS: tuple[str, ...] = get_args(CheckName)
 OTHER_BACKENDS = ("torchscript", "export", "aoti", "onnx")

@@ -5,19 +5,9 @@ from dataclasses import dataclass
 from typing import Literal, get_args
 
 from graphmin_widget.checks import device_faults
+from graphmin_widget.names import CheckName
 
-Kind = Literal[
-    "exception",
-    "missing_error",
-    "mismatch",
-    "nan",
-    "crash",
-    "hang",
-    "warning",
-    "graph_break",
-    "recompile",
-    "custom",
-]
+Kind = Literal[CheckName, "custom"]
 Verdict = Literal["same", "passes", "other", "invalid"]
 # When it happened, in order. "compile" covers everything before code generation, and "run"
 # includes building the generated code.

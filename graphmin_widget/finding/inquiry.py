@@ -1,6 +1,6 @@
 """One lead while it is being followed, with all that has been observed about it."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Any, TypeVar
 
@@ -57,3 +57,7 @@ class Inquiry:
         """Runs a job on the user's call."""
         with self.oracle.executor.at(self.place):
             return self.call.run(self.oracle.executor, job, *arguments)
+
+
+def observed(inquiries: Sequence[Inquiry], kind: type[Kind]) -> list[Kind]:
+    return [each for inquiry in inquiries for each in inquiry.all(kind)]

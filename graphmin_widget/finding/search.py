@@ -30,8 +30,7 @@ from graphmin_widget.workers.pool import CannotSend
 
 _REFUSED = (
     "It tried to change something outside its scratch folder. If that is safe to repeat "
-    "hundreds of "
-    "times, pass unconfined=True."
+    "hundreds of times, pass unconfined=True."
 )
 
 

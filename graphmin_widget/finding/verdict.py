@@ -5,12 +5,12 @@ This is the only place that may say "Nothing fails", and it says only what was o
 
 import shlex
 from collections.abc import Iterator, Sequence
-from typing import TypeVar
 
 from graphmin_widget.capturing.whole_model import Agrees, Differs
 from graphmin_widget.checks.check import Check
 from graphmin_widget.errors import GraphminError, Inconclusive, NothingFails
-from graphmin_widget.finding.inquiry import Inquiry
+from graphmin_widget.finding import checklist
+from graphmin_widget.finding.inquiry import Inquiry, observed
 from graphmin_widget.finding.leads import Question, ended_badly
 from graphmin_widget.finding.tried import (
     FailedOtherwise,
@@ -26,7 +26,6 @@ from graphmin_widget.record.events import Ended, Exited, Launched
 from graphmin_widget.record.record import Record
 from graphmin_widget.targets.running import NotCompared
 
-Kind = TypeVar("Kind")
 _OVERWRITTEN = "output of CUDAGraphs that has been overwritten"
 _ABOUT_CUDA_GRAPHS = (
     "The program read a result of a compiled call after a later call had overwritten it. CUDA "
@@ -48,12 +47,12 @@ def of_model(inquiries: Sequence[Inquiry]) -> GraphminError:
         return _of_python(inquiries, check, len(call.call.sequence) if call else 2)
     if trouble := _trouble(inquiries):
         return trouble
-    for skipped in _all(inquiries, NotCompared):
+    for skipped in observed(inquiries, NotCompared):
         return Inconclusive(
             "Inconclusive: the compiled graph runs, but its results could not be checked, because "
             f"eager mode ran out of memory. Pass smaller inputs.\n\n{skipped.reason}"
         )
-    if not any([_all(inquiries, Passed), _all(inquiries, FailedOtherwise)]):
+    if not any([observed(inquiries, Passed), observed(inquiries, FailedOtherwise)]):
         return NothingFails(
             "Nothing fails: the call ran, but Dynamo captured no graph, so nothing was "
             "compiled. See what it skips with TORCH_LOGS=graph_breaks, and unset "
@@ -76,26 +75,32 @@ def of_model(inquiries: Sequence[Inquiry]) -> GraphminError:
     ]
     backend = getattr(settings.backend, "__name__", settings.backend)
     first = f"Nothing fails with backend={backend!r} (looked for: {', '.join(check.kinds)})."
-    sizes = "".join(f" It was also tried with {each}." for each in _sizes(inquiries))
+    sizes = "".join(f" It was also tried with {each}." for each in checklist.sizes_tried(inquiries))
     return NothingFails(_listed(f"{first}{sizes} Try:", [idea for idea, fits in ideas if fits]))
 
 
 def of_program(record: Record, question: Question, inquiries: Sequence[Inquiry]) -> GraphminError:
     watched = record.watched()
     head = _head(record, watched, question, inquiries)
-    parts = [str(head), _listed("Checked:", list(_checked(record, watched, inquiries)))]
+    parts = [
+        str(head),
+        _listed("Checked:", list(checklist.what_was_checked(record, watched, inquiries))),
+    ]
     python = [
         f"how Dynamo handles the Python, because {each.why}"
-        for each in _all(inquiries, PythonUnchecked)
+        for each in observed(inquiries, PythonUnchecked)
     ]
-    if not any([python, _all(inquiries, PythonAgrees), _all(inquiries, Agrees)]) and watched.graphs:
+    if (
+        not any([python, observed(inquiries, PythonAgrees), observed(inquiries, Agrees)])
+        and watched.graphs
+    ):
         python = ["how Dynamo handles the Python around the graphs"]
     others = "code that ran uncompiled" + ("" if record.last(Launched) else ", and subprocesses")
     parts.append(
         _listed("Not checked:", [*watched.unchecked, *python[:1], others]) if watched.calls else ""
     )
     parts.append(
-        _listed("You could try:", list(_hints(record, watched, question.check)))
+        _listed("You could try:", list(checklist.hints(record, watched, question.check)))
         if type(head) is NothingFails
         else ""
     )
@@ -153,7 +158,7 @@ def _head(
     compiled = watched.calls - watched.uncompiled_calls - watched.exports
     exports = [each for each in inquiries if each.lead.call and each.target.exports]
     compared = compiled - watched.unchecked_calls + sum(bool(each.all(Agrees)) for each in exports)
-    if not question.was_watched_for and _all(inquiries, Passed):
+    if not question.was_watched_for and observed(inquiries, Passed):
         return NothingFails(
             f"Nothing fails in the last call of {counted(len(inquiries), 'function')}, as you "
             f"asked for it."
@@ -181,7 +186,7 @@ def _head(
         else ""
     )
     is_in_doubt = watched.graphs and {"exception", "mismatch"} & {*check.kinds}
-    has_agreed = _all(inquiries, PythonAgrees) or any(
+    has_agreed = observed(inquiries, PythonAgrees) or any(
         i.all(Agrees) for i in inquiries if i not in exports
     )
     words = "No compiled graph is wrong" if is_in_doubt and not has_agreed else "Nothing fails"
@@ -195,7 +200,7 @@ def _doubts(
         yield f"the program {ending}"
     if watched.unchecked:
         yield f"we did not check {watched.unchecked[0]}"
-    for unchecked in (each for each in _all(inquiries, PythonUnchecked) if each.was_begun):
+    for unchecked in (each for each in observed(inquiries, PythonUnchecked) if each.was_begun):
         yield f"the Python could not be checked, because {unchecked.why}"
     if compared < watched.calls - watched.uncompiled_calls:
         yield (
@@ -228,12 +233,7 @@ def _trouble(inquiries: Sequence[Inquiry]) -> GraphminError | None:
     if not text or (any(each.lead.finding for each in inquiries) and not calls):
         return None
     first, *rest = text.split("\n\n")
-    reasons = [each.why for each in _all(inquiries, PythonUnchecked)]
-    reasons += ["its copy does not fail"] * bool(_all(inquiries, PythonAgrees))
-    python = "".join(
-        f"The Python could not be shrunk either, because {why}." for why in reasons[:1]
-    )
-    rest += [python] * bool(python)
+    rest += _about_the_python(inquiries, "its copy does not fail")
     return GraphminError("\n\n".join([first, *rest]))
 
 
@@ -295,32 +295,34 @@ def _not_reproduced(
             ["graphmin", "run", "--call", str(finding.moment.call), "--", *launched.words]
         )
         why = (
-            "what was saved before it does not do the same. Raise timeout= if it was only "
-            "slow. If it "
-            f"needs values that were too large to save, this runs the program again to get "
+            "what was saved before it does not do the same. Raise timeout= if it was only slow. "
+            "If it needs values that were too large to save, this runs the program again to get "
             f"them:\n  {again}\n"
         )
     elif not lead.cases:
         why = "it cannot be shown by one graph in one process"
-    reasons = [each.why for each in _all(inquiries, PythonUnchecked)]
-    reasons += ["its copy does not do so"] * bool(_all(inquiries, PythonAgrees))
-    python = "".join(
-        f"\nThe Python could not be shrunk either, because {each}." for each in reasons[:1]
-    )
+    python = _about_the_python(inquiries, "its copy does not do so")
     seen = (
         f"In {finding.moment}, this was found: {finding.title}. There is nothing to shrink, "
         f"because {why}"
     )
     seen = seen.rstrip() if seen.endswith("\n") else f"{seen}."
-    text = f"{seen}{python}\n\n{finding.reason}".strip()
+    text = "\n".join([seen, *python, "", finding.reason]).strip()
     # Here our own eager run is the only witness, and it may have been wrong.
     is_unsure = finding.kind == "missing_error" or lead.is_random
     return Inconclusive(f"Inconclusive. {text}") if is_unsure else GraphminError(text)
 
 
+def _about_the_python(inquiries: Sequence[Inquiry], if_it_agrees: str) -> list[str]:
+    """One sentence, or none if the Python was not tried."""
+    reasons = [each.why for each in observed(inquiries, PythonUnchecked)]
+    reasons += [if_it_agrees] * bool(observed(inquiries, PythonAgrees))
+    return [f"The Python could not be shrunk either, because {why}." for why in reasons[:1]]
+
+
 def _of_python(inquiries: Sequence[Inquiry], check: Check, calls: int) -> GraphminError:
     what = check.kinds[0].replace("_", " ")
-    for unchecked in _all(inquiries, PythonUnchecked):
+    for unchecked in observed(inquiries, PythonUnchecked):
         return Inconclusive(
             f"Inconclusive: no {what} could be looked for, because {unchecked.why}."
         )
@@ -334,77 +336,13 @@ def _not_as_asked(inquiries: Sequence[Inquiry], check: Check) -> NothingFails | 
             "Nothing fails: your check returned False for the whole graph. "
             "It must return True for a graph that shows the failure."
         )
-    for other in _all(inquiries, FailedOtherwise):
+    for other in observed(inquiries, FailedOtherwise):
         return NothingFails(
             "Nothing fails in the way that was asked for, but there is another failure: "
             f'{other.failure.title}. Pass check="{other.failure.kind}", with no `match`, '
             f"to chase it."
         )
     return None
-
-
-def _checked(record: Record, watched: Watched, inquiries: Sequence[Inquiry]) -> Iterator[str]:
-    if watched.graphs:
-        runs = (
-            f"{counted(watched.forward_runs, 'forward run')} and "
-            f"{counted(watched.backward_runs, 'backward run')}"
-        )
-        spread = f" of {watched.processes} processes" if watched.processes > 1 else ""
-        yield (
-            f"{counted(watched.graphs, 'graph')} ran in {counted(watched.calls, 'call')}{spread}. "
-            f"{runs} were "
-            "compared with eager mode on the same inputs, and searched for NaN and infinity."
-        )
-    if any(each.coverage.has_overflowed for each in record.everyone):
-        yield "Some float16 gradients overflowed. A GradScaler expects that, so it was not counted."
-    if watched.rounding:
-        yield f"Some differ only by rounding. At worst, {watched.rounding}."
-    calls = [each for each in inquiries if each.lead.call]
-    if exports := sum(each.target.exports and bool(each.all(Agrees)) for each in calls):
-        which = (
-            "Each export was" if exports == watched.exports else f"{exports} of the exports were"
-        )
-        yield f"{which} made again, run, and compared with the model."
-    yield from (f"An export was also tried with {sizes}." for sizes in _sizes(inquiries))
-    if again := sum(not each.target.exports and bool(each.all(Passed)) for each in calls):
-        yield f"The last call of {counted(again, 'function')} was compiled and run again by itself."
-    if wholes := sum(not each.target.exports and bool(each.all(Agrees)) for each in calls):
-        yield (
-            f"The last call of {counted(wholes, 'function')} was also compared with "
-            f"eager as a whole."
-        )
-    if compared := sum(each.calls for each in _all(inquiries, PythonAgrees)):
-        yield (
-            f"The results and side effects of {counted(compared, 'call')} were compared with an "
-            f"uncompiled run."
-        )
-    if any(each.coverage.has_recompiled for each in record.everyone):
-        yield "Code that was compiled before the block was compiled again to watch it."
-
-
-def _hints(record: Record, watched: Watched, check: Check) -> Iterator[str]:
-    parts = [each.coverage for each in record.everyone]
-    if check.predicate or any(each.nan_arrival for each in parts):
-        return
-    for entry in record.entries(doubtful=True):
-        finding = entry.finding
-        if finding.kind == "nan" and not finding.moment.in_backward and "nan" not in check.kinds:
-            yield (
-                f'{finding.title}, in {finding.moment}, perhaps on purpose. Pass check="nan" to '
-                f"shrink that."
-            )
-    if any(each.tracked_gradients for each in parts) and not watched.backward_runs:
-        yield "No backward pass ran. Pass backward=True to check gradients too."
-    if watched.rounding and check.rtol is None and check.atol is None:
-        yield "To shrink a difference that small, use checks.mismatch(rtol=..., atol=...)."
-
-
-def _sizes(inquiries: Sequence[Inquiry]) -> list[str]:
-    return ["; ".join(each.sizes) for each in _all(inquiries, Agrees) if each.sizes]
-
-
-def _all(inquiries: Sequence[Inquiry], kind: type[Kind]) -> list[Kind]:
-    return [each for inquiry in inquiries for each in inquiry.all(kind)]
 
 
 def _listed(heading: str, lines: list[str]) -> str:
