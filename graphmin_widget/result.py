@@ -14,8 +14,10 @@ from torch import fx
 from graphmin_widget import arguments
 from graphmin_widget.case.case import Case
 from graphmin_widget.case.moving import moved_to
+from graphmin_widget.case.private_values import constants_of
 from graphmin_widget.case.to_dot import to_dot
 from graphmin_widget.case.to_fx import to_fx
+from graphmin_widget.checks import echoes
 from graphmin_widget.diagnose import versions
 from graphmin_widget.diagnose.bug_report import bug_report
 from graphmin_widget.errors import GraphminError
@@ -145,12 +147,20 @@ class Result:
         explanation, session, result = self.explain(), self._session, self._confirmed()
         anonymizer = self._anonymizer(anonymize)
         is_saved = result._checkpoint is session.state.best and not anonymizer
+        failure = result.failure
         if not (script := session.progress.script if is_saved else None):
             with tempfile.TemporaryDirectory(prefix="graphmin-") as folder:
-                script = result._write(Path(folder, "repro.py"), anonymizer).text
-        hide = anonymizer.text if anonymizer else str
+                repro = result._write(Path(folder, "repro.py"), anonymizer)
+            script, failure = repro.text, repro.failure or failure
+        constants = (str(abs(each)) for each in constants_of(result._checkpoint.case.graph))
+        unneeded = [each for each in constants if each not in script]
+
+        def hide(text: str) -> str:
+            text = echoes.without(echoes.for_sharing(text), unneeded)
+            return anonymizer.text(text) if anonymizer else text
+
         target = target_of(self.settings)
-        return bug_report(result.failure, script, explanation, session.executor, target, hide)
+        return bug_report(failure, script, explanation, session.executor, target, hide)
 
     def _confirmed(self) -> "Result":
         """A graph loaded from a file is first confirmed by `explain`, in a new checkpoint."""

@@ -1,5 +1,6 @@
 """`Case`, and the `Size` that decides which of two cases is smaller."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
@@ -80,28 +81,39 @@ class Case:
             + len(leaves(self.values, DynamicInt)),
             elements=sum(value.spec.numel for value in tensors),
             operands=sum(node.arity for node in calls),
-            oddities=sum(map(_oddities, tensors)) + len(private_values.in_nodes(nodes)),
+            oddities=sum(map(_oddities, tensors))
+            + len(private_values.in_nodes(nodes))
+            + len(private_values.constants_of(self.graph)),
             composites=sum(not node.path.startswith("torch.ops.aten.") for node in calls),
         )
 
     def with_inputs(self, values: dict[str, Any]) -> "Case":
         return replace(self, inputs=self.inputs | values)
 
+    def with_tensors(self, change: Callable[[TensorValue], TensorValue]) -> "Case":
+        """Changes every tensor: the inputs, the attributes, and those inside modules."""
+
+        def changed(leaf: Any) -> Any:
+            if isinstance(leaf, ObjectValue) and leaf.tensors:
+                return leaf.with_tensors(list(map(change, leaf.tensors)))
+            return change(leaf) if isinstance(leaf, TensorValue) else leaf
+
+        nodes = tuple(
+            node if node.attribute is None else replace(node, attribute=changed(node.attribute))
+            for node in self.graph.nodes
+        )
+        inputs = map_leaves(changed, self.inputs)
+        return replace(self, graph=self.graph.having(nodes), inputs=inputs)
+
     def with_tensors_in(self, folder: Path) -> "Case":
         """Saves the large tensors in `folder`, so that workers can memory-map them."""
 
-        def saved(leaf: Any) -> Any:
-            if isinstance(leaf, ObjectValue) and leaf.tensors:
-                return leaf.with_tensors(list(map(saved, leaf.tensors)))
-            if isinstance(leaf, TensorValue) and isinstance(leaf.content, Blob):
-                return replace(leaf, content=leaf.content.save(folder))
-            return leaf
+        def saved(value: TensorValue) -> TensorValue:
+            if isinstance(value.content, Blob):
+                return replace(value, content=value.content.save(folder))
+            return value
 
-        nodes = tuple(
-            node if node.attribute is None else replace(node, attribute=saved(node.attribute))
-            for node in self.graph.nodes
-        )
-        return replace(self, graph=self.graph.having(nodes), inputs=map_leaves(saved, self.inputs))
+        return self.with_tensors(saved)
 
 
 def _oddities(value: TensorValue) -> int:

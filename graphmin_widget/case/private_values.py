@@ -1,8 +1,9 @@
-"""The literals in Python source that could be secrets or data, and neutral stand-ins for them."""
+"""The literals of source or a graph that could be secrets or data, and stand-ins for them."""
 
 import ast
 import functools
 import itertools
+import math
 import re
 from collections.abc import Collection, Iterable, Iterator
 from dataclasses import replace
@@ -12,8 +13,9 @@ import torch
 
 from graphmin_widget.case import statements
 from graphmin_widget.case.graph import Graph, Node
+from graphmin_widget.case.specs import TensorSpec
 
-# A string, bytes, or the source of a tensor's elements inside a tuple of one.
+# A string, bytes, or the source of a number or of a tensor's elements inside a tuple of one.
 Value = str | bytes | tuple[str]
 
 # Stand-ins, text that is too short to say anything, and the words that PyTorch itself takes.
@@ -32,6 +34,32 @@ _DISPLAYS = (ast.List, ast.Tuple, ast.UnaryOp, ast.Constant)
 def is_private(text: str | bytes) -> bool:
     text = text if isinstance(text, str) else text.decode("latin-1")
     return not (_HARMLESS.fullmatch(text) or text in _TORCHS_WORDS)
+
+
+def is_private_number(number: Any) -> bool:
+    """False for two digits with any zeros, such as 1e-5, and for sizes such as 768 and 4096."""
+    if type(number) not in (int, float) or abs(number) in (0, math.inf) or number != number:
+        return False
+    numerator = abs(number.as_integer_ratio()[0])
+    odd_part = numerator // (numerator & -numerator)
+    return odd_part >= 100 and len(re.sub(r"e.*|\D", "", repr(number)).strip("0")) > 2
+
+
+def number_like(number: int | float) -> int | float:
+    """The power of ten below it, with its sign."""
+    if isinstance(number, int):
+        return int(re.sub(r"\d(\d*)", lambda rest: "1" + "0" * len(rest[1]), str(number)))
+    return math.copysign(float(f"1e{math.floor(math.log10(abs(number)))}"), number)
+
+
+def constants_of(graph: Graph) -> list[int | float]:
+    """The private numbers that its calls take, apart from the sizes of its tensors."""
+    given = (each for node in graph.nodes for each in (*node.args, *node.kwargs.values()))
+    if not (numbers := list(filter(is_private_number, given))):
+        return []
+    specs = (node.facts.spec for node in graph.nodes)
+    sizes = {size for spec in specs if isinstance(spec, TensorSpec) for size in spec.shape}
+    return [n for n in dict.fromkeys(numbers) if isinstance(n, float) or n not in sizes]
 
 
 @functools.lru_cache(maxsize=4 * statements.MOST_STATEMENTS)
@@ -69,7 +97,10 @@ def with_stand_ins(graph: Graph, values: Collection[Value], keeps_form: bool = F
     )
     for value, constants in list(_literals(tree)):
         for index, part in enumerate(constants if value in numbers else ()):
-            part.value = _stand_in(part.value, index, numbers[value], keeps_form)
+            if keeps_form and len(constants) == 1 and is_private_number(part.value):
+                part.value = number_like(part.value)
+            else:
+                part.value = _stand_in(part.value, index, numbers[value], keeps_form)
     return restated(graph, tree)
 
 
@@ -103,6 +134,9 @@ def _literals(part: ast.AST, is_data: bool = False) -> Iterator[tuple[Value, lis
     if isinstance(part, ast.Constant) and isinstance(part.value, str | bytes):
         if is_private(part.value):
             yield part.value, [part]
+        return
+    if isinstance(part, ast.Constant) and is_private_number(part.value):
+        yield (ast.unparse(part),), [part]
         return
     if is_data or type(part) in _FEWEST_NUMBERS:
         inner = [p for p in ast.walk(part) if isinstance(p, ast.expr)]

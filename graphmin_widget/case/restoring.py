@@ -105,7 +105,8 @@ class Restorer:
             return flat_tensor(value)
         seeded = {"generator": self._generator} if value.content == "randn" else {}
         make = getattr(torch, value.content)
-        return make(value.storage_numel, dtype=dtype, device="cpu", **seeded)
+        size = self._shared.get(value.storage_key, 0) // dtype.itemsize or value.storage_numel
+        return make(size, dtype=dtype, device="cpu", **seeded)
 
 
 class Everything:

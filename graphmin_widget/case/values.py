@@ -1,7 +1,7 @@
 """The values of inputs and attributes, as immutable data."""
 
 import copy
-from collections import Counter
+from collections import defaultdict
 from dataclasses import dataclass, replace
 from typing import Any, Literal
 
@@ -102,10 +102,12 @@ def tensor_values(tree: Any) -> list[TensorValue]:
     return [*leaves(tree, TensorValue), *held]
 
 
-def shared_storages(tree: Any) -> set[tuple[str, Blob | Fill]]:
-    """The keys of the storages that several different tensors in `tree` live in."""
-    sharers = Counter(value.storage_key for value in set(tensor_values(tree)))
-    return {key for key, count in sharers.items() if count > 1}
+def shared_storages(tree: Any) -> dict[tuple[str, Blob | Fill], int]:
+    """The storages that several different tensors in `tree` live in, with their sizes in bytes."""
+    sizes = defaultdict(list)
+    for value in set(tensor_values(tree)):
+        sizes[value.storage_key].append(value.storage_numel * value.spec.dtype.itemsize)
+    return {key: max(each) for key, each in sizes.items() if len(each) > 1}
 
 
 def blobs_in(tree: Any) -> set[Blob]:

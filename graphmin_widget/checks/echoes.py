@@ -17,9 +17,18 @@ from graphmin_widget.case.private_values import is_private
 
 HIDDEN = "…"
 QUOTED = r"""'(?:[^'\\\n]|\\.)*'|"(?:[^"\\\n]|\\.)*\""""
+NUMBER = r"\d[\d_]*(?:\.\d+)?(?:e[+-]?\d+)?"
 # Dynamo quotes a constant in a guard, and where it describes a variable.
 _CONSTANT = re.compile(rf"(?:(?<=== )|(?<=\(str: )|(?<=\(bytes: ))b?(?:{QUOTED})")
 _HOLDERS = (torch.nn.Module, argparse.Namespace, types.SimpleNamespace)
+_SECRET_VARIABLE = re.compile("(?i)token|secret|key|passw|credential|auth")
+# What follows a crash's first line is whatever the process printed last.
+_PRINTED = re.compile(r"(?s)\A(crash: [^\n]*)(.*?)(?=\n\nPython stack|\Z)")
+_LAST_WORDS = re.compile(
+    r"terminate called.*|\s*what\(\):.*|.*: Assertion `.*' failed\.|Fatal Python error:.*"
+    r"|(?:free|malloc|realloc|munmap_chunk)\(\): .*|(?:double free|corrupted) .*"
+    r"|\*\*\* .* \*\*\*.*|(?:OMP: Error|LLVM ERROR|libgomp:).*"
+)
 _MOST_OBJECTS = 100_000
 _SHORTEST_BARE_WORD = 8
 
@@ -28,10 +37,23 @@ def without(text: str, values: Iterable[str | bytes]) -> str:
     """A short word is hidden only in quotes, since it can also be one of the message's own."""
     spellings = {s for v in values for s in (str(v), repr(v).removeprefix("b")[1:-1]) if s in text}
     for spelling in sorted(spellings, key=len, reverse=True):
+        if re.fullmatch(NUMBER, spelling):
+            text = re.sub(rf"(?<![\w.])(?<!line ){re.escape(spelling)}(?!\d)", HIDDEN, text)
+            continue
         is_word = spelling.strip().isalnum() and len(spelling) < _SHORTEST_BARE_WORD
         pattern = r"""(?<=['"}}]){}(?=['"{{])""" if is_word else "{}"
         text = re.sub(pattern.format(re.escape(spelling)), HIDDEN, text)
     return text
+
+
+def for_sharing(text: str) -> str:
+    """A failure's text without credentials, or anything printed but the system's last words."""
+
+    def last_words(crash: re.Match[str]) -> str:
+        return "\n".join([crash[1], *filter(_LAST_WORDS.fullmatch, crash[2].splitlines())])
+
+    secrets = (value for name, value in os.environ.items() if _SECRET_VARIABLE.search(name))
+    return without(_PRINTED.sub(last_words, text), filter(is_private, secrets))
 
 
 def without_run_time_strings(text: str, frames: Iterable[Any], file: str, source: str) -> str:

@@ -27,7 +27,7 @@ def bug_report(
     target: Target,
     hide: Callable[[str], str] = str,
 ) -> str:
-    """`hide` removes the user's names from a text. The script has had them removed already."""
+    """`hide` removes what is private from a text. The script has had that removed already."""
     tag = target.issue_tag and f"[{target.issue_tag}] "
     parts = ["### 🐛 Describe the bug", as_code(tag + hide(failure.title)), hide(explanation.lead)]
     parts.append(fenced(script, "python"))

@@ -1,13 +1,32 @@
-"""Keeps a literal out of a checkpoint unless the failure is seen to need it."""
+"""Keeps a value out of what is shared, unless the failure is seen to need it."""
 
+import itertools
 from dataclasses import replace
 
-from graphmin_widget.case import private_values
+from graphmin_widget.case import neutral_inputs, private_values
 from graphmin_widget.case.case import Case
 from graphmin_widget.checks.failure import Failure, skeleton
 from graphmin_widget.history.attempts import Trial
 from graphmin_widget.jobs.query import Outcome
 from graphmin_widget.reduce.oracle import Oracle
+
+# Each one compiles the graph, which may still be the whole model.
+_MOST_QUERIES_FOR_INPUTS = 12
+
+
+def with_neutral_inputs(case: Case, failure: Failure, oracle: Oracle) -> tuple[Case, Failure]:
+    """For a graph whose search has not ended. Tries all stand-ins at once, and then by halves."""
+    groups = [values] if (values := neutral_inputs.to_try(case)) else []
+    for values in itertools.islice(groups, _MOST_QUERIES_FOR_INPUTS):
+        query = oracle.query(neutral_inputs.with_stand_ins(case, set(values)), failure)
+        outcome = oracle.ask(query)
+        if outcome.broken:  # so nothing was seen to be needed
+            case = query.case
+        elif outcome.failure and query.verdict(outcome) == "same":
+            case, failure = outcome.case, outcome.failure
+        elif half := len(values) // 2:
+            groups += [values[:half], values[half:]]
+    return case, failure
 
 
 def neutralized(

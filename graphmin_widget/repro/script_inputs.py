@@ -93,7 +93,8 @@ class InputWriter:
             if dtype != str(spec.dtype):
                 base += f".view({spec.dtype})"
         else:
-            base = self._storage(name, value, (value.storage_numel,))
+            size = self._shared.get(value.storage_key, 0) // spec.dtype.itemsize
+            base = self._storage(name, value, (size or value.storage_numel,))
         if is_shared and value.storage_key not in self._names:
             variable = self._names[value.storage_key] = fresh_name("storage", self._print.taken)
             self._names[value.storage_key, "dtype"] = str(spec.dtype)

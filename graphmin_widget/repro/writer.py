@@ -1,15 +1,14 @@
 """Writes scripts, and runs the final one in a new process before saying that it reproduces."""
 
+import functools
 import tempfile
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
-from functools import partial
 from pathlib import Path
-from typing import Any
 
+from graphmin_widget.case import neutral_inputs
 from graphmin_widget.case.case import Case
-from graphmin_widget.case.structure import map_leaves
-from graphmin_widget.case.values import INDEX_DTYPES, MOST_IN_A_LITERAL, TensorValue, tensor_values
+from graphmin_widget.case.values import tensor_values
 from graphmin_widget.checks.failure import Failure
 from graphmin_widget.checks.rate import Rate
 from graphmin_widget.repro.naming import Anonymizer
@@ -22,6 +21,8 @@ from graphmin_widget.system.blobs import Blob
 
 _CHECKED = "It reproduced in a new process."
 _NOT_RUN = "Not verified: this script has not been run."
+# Gives the case with stand-ins for the values that its failure does not need.
+Neutralize = Callable[[Case, Failure], tuple[Case, Failure]]
 
 
 @dataclass(frozen=True)
@@ -33,6 +34,7 @@ class Repro:
     note: str
     text: str = field(repr=False)
     remains: str = field(default="", repr=False)  # what an anonymized script still shows
+    failure: Failure | None = field(default=None, repr=False)  # with the script's own inputs
 
     def __fspath__(self) -> str:
         return str(self.path)
@@ -46,10 +48,20 @@ class _Version:
     verified: bool = True
 
 
+def with_stand_ins(case: Case, failure: Failure) -> tuple[Case, Failure]:
+    """Replaces every value, without running anything."""
+    return neutral_inputs.with_stand_ins(case, set(neutral_inputs.to_try(case))), failure
+
+
 class ReproWriter:
-    def __init__(self, recipe: Callable[[], Recipe], fresh: Launcher | None = None) -> None:
+    def __init__(
+        self,
+        recipe: Callable[[], Recipe],
+        fresh: Launcher | None = None,
+        neutralize: Neutralize = with_stand_ins,
+    ) -> None:
         """`fresh` runs a script in a new interpreter, if that may be on another machine."""
-        self._recipe, self._fresh = recipe, fresh
+        self._recipe, self._fresh, self.neutralize = recipe, fresh, functools.cache(neutralize)
         self._chosen: dict[tuple[Case, Rate, bool], _Version] = {}
 
     def preview(
@@ -60,8 +72,7 @@ class ReproWriter:
         anonymizer: Anonymizer | None = None,
     ) -> str:
         recipe = replace(self._recipe(), anonymizer=anonymizer)
-        data = ReproData(save_as or Path("repro.py"))
-        script = script_for(_with_random_inputs(case, failure), failure, recipe, data)
+        script = script_for(case, failure, recipe, ReproData(save_as or Path("repro.py")))
         return _save(script, save_as, _NOT_RUN) if save_as else script.text(_NOT_RUN)
 
     def write_unchecked(
@@ -97,13 +108,13 @@ class ReproWriter:
         remains = _what_remains(version.case, script) if anonymizer else ""
         notes = [_CHECKED if version.verified else "", version.note, remains]
         text = _save(script, path, " ".join(filter(None, notes)))
-        return Repro(path, version.verified, version.note, text, remains)
+        return Repro(path, version.verified, version.note, text, remains, version.failure)
 
     def _choose(
         self, lineage: list[tuple[Case, Failure]], recipe: Recipe, quick: Launcher | None
     ) -> _Version:
         reason = "it did not fail in the same way in a new process"
-        for version in _versions(lineage):
+        for version in self._versions(lineage):
             with tempfile.TemporaryDirectory(prefix="graphmin-") as folder:
                 path = Path(folder, "repro.py")
                 script = script_for(version.case, version.failure, recipe, ReproData(path))
@@ -113,13 +124,27 @@ class ReproWriter:
                     )
                     break
                 _save(script, path)
-                fresh = self._fresh or partial(in_new_interpreter, recipe.timeout)
+                fresh = self._fresh or functools.partial(in_new_interpreter, recipe.timeout)
                 launch = quick if quick and script.is_pure_torch else fresh
                 if recipe.anonymizer and not version.case.graph.has_values:
-                    launch = partial(_with_old_names, launch, recipe.anonymizer)
+                    launch = functools.partial(_with_old_names, launch, recipe.anonymizer)
                 if reproduces(path, version.failure, launch):
                     return version
-        return _Version(*lineage[0], f"This script is not verified: {reason}.", verified=False)
+        note = f"This script is not verified: {reason}."
+        return _Version(*self.neutralize(*lineage[0]), note, verified=False)
+
+    def _versions(self, lineage: list[tuple[Case, Failure]]) -> Iterator[_Version]:
+        """Yields the scripts to try, from the most readable to the closest to the original."""
+        case, failure = lineage[0]
+        yield (neutral := _Version(*self.neutralize(case, failure)))
+        if neutral.case is not case:
+            yield _Version(case, failure)
+        # A predicate that rejects the script's graph will reject the earlier ones too.
+        earlier = [] if failure.kind == "custom" else lineage[1:]
+        for index in sorted({0, len(earlier) // 2, len(earlier) - 1}) if earlier else ():
+            nodes = earlier[index][0].size.node_count
+            note = f"The smallest graph did not, so this is an earlier checkpoint of {nodes} nodes."
+            yield _Version(*self.neutralize(*earlier[index]), note)
 
 
 def _with_old_names(launch: Launcher, anonymizer: Anonymizer, path: Path) -> tuple[int, str]:
@@ -139,48 +164,6 @@ def _what_remains(case: Case, script: Script) -> str:
     if script.has_own_code or "copy.deepcopy(saved" in script.body:
         return f"{said} It needs code or objects of your own, and those keep their names."
     return said
-
-
-def _versions(lineage: list[tuple[Case, Failure]]) -> Iterator[_Version]:
-    """Yields the scripts to try, from the most readable to the closest to the original."""
-    case, failure = lineage[0]
-    random = _with_random_inputs(case, failure)
-    for each in dict.fromkeys([_without_indices(random, failure), random, case]):
-        yield _Version(each, failure)
-    # A predicate that rejects the script's graph will reject the earlier ones too.
-    earlier = [] if failure.kind == "custom" else lineage[1:]
-    for index in sorted({0, len(earlier) // 2, len(earlier) - 1}) if earlier else ():
-        nodes = earlier[index][0].size.node_count
-        note = f"The smallest graph did not, so this is an earlier checkpoint, with {nodes} nodes."
-        yield _Version(*earlier[index], note)
-
-
-def _with_random_inputs(case: Case, failure: Failure) -> Case:
-    """Replaces large recorded inputs by random ones, in case the search stopped before that."""
-    if failure.difference:  # new inputs could give a different wrong value, or only rounding
-        return case
-
-    def random(value: Any) -> Any:
-        is_recorded = isinstance(value, TensorValue) and isinstance(value.content, Blob)
-        is_large = is_recorded and value.storage_numel > MOST_IN_A_LITERAL
-        if is_large and value.spec.dtype.is_floating_point and value.spec.dtype.itemsize > 1:
-            return replace(value, content="randn")
-        return value
-
-    inputs = map_leaves(random, case.inputs)
-    return case if inputs == case.inputs else replace(case, inputs=inputs)
-
-
-def _without_indices(case: Case, failure: Failure) -> Case:
-    """Recorded integers can be the tokens of a private text."""
-
-    def zeroed(value: Any) -> Any:
-        is_recorded = isinstance(value, TensorValue) and isinstance(value.content, Blob)
-        is_index = is_recorded and value.spec.dtype in INDEX_DTYPES
-        return replace(value, content="zeros") if is_index and not failure.difference else value
-
-    inputs = map_leaves(zeroed, case.inputs)
-    return case if inputs == case.inputs else replace(case, inputs=inputs)
 
 
 def _save(script: Script, path: Path, note: str = "") -> str:

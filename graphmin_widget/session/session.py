@@ -9,7 +9,9 @@ from functools import partial
 from pathlib import Path
 
 from graphmin_widget.capturing.user_call import UserCall
+from graphmin_widget.case.case import Case
 from graphmin_widget.case.whole_script import has_backend
+from graphmin_widget.checks.failure import Failure
 from graphmin_widget.diagnose.experiments import Experiments
 from graphmin_widget.errors import GraphminError, Unconfined
 from graphmin_widget.finding.inquiry import Announce
@@ -25,14 +27,13 @@ from graphmin_widget.history.attempts import (
 from graphmin_widget.history.explanation import Explanation
 from graphmin_widget.history.state import Explained, Finished, Located
 from graphmin_widget.history.watched import Watched
-from graphmin_widget.reduce import by_hand, probes
+from graphmin_widget.reduce import by_hand, neutral_values, probes
 from graphmin_widget.reduce.oracle import Oracle
 from graphmin_widget.reduce.reducer import Choice, Reducer
 from graphmin_widget.repro import launchers
-from graphmin_widget.repro.naming import Anonymizer
 from graphmin_widget.repro.repro_data import data_file
 from graphmin_widget.repro.script import Recipe
-from graphmin_widget.repro.writer import ReproWriter
+from graphmin_widget.repro.writer import ReproWriter, with_stand_ins
 from graphmin_widget.session import confirming, recheck
 from graphmin_widget.session.commands import Command, Commands
 from graphmin_widget.session.program import Program
@@ -60,7 +61,9 @@ class Session:
         self.executor = executor = oracle.executor
         self.commands = Commands(executor.cancel_if_stopping)
         self.publisher = Publisher(store, executor, own_strategies, program)
-        self.writer = ReproWriter(self._recipe, partial(launchers.in_new_interpreter, executor))
+        self.writer = ReproWriter(
+            self._recipe, partial(launchers.in_new_interpreter, executor), self._neutralized
+        )
         store.write_script = self._write_script
         self._reducer = Reducer(store.state, store.append, oracle, STRATEGIES, own_strategies)
         self._publish, self._announce = self.publisher.publish, self.publisher.announce
@@ -70,6 +73,7 @@ class Session:
         self._lock = threading.RLock()
         self._active_command: Command | None = None  # the command that holds the lock
         self._is_explaining = False
+        self._minimal: Case | None = None  # that the last search ended with
         # Makes the session of another finding of the program.
         self.of_finding: Callable[[int], Session] | None = None
         _sessions.add(self)
@@ -95,11 +99,11 @@ class Session:
     def environment(self) -> dict[str, str]:
         return self.store.folder.environment() if self.store.exists else {}
 
-    def script(self, anonymizer: Anonymizer | None = None) -> str:
+    def script(self) -> str:
         self.start()
         point = self.state.best
         point.require_graph()
-        return self.writer.preview(point.case, point.failure, None, anonymizer)
+        return self.writer.preview(*self.writer.neutralize(point.case, point.failure))
 
     def script_files(self) -> dict[str, bytes]:
         """The script that the widget shows, and the file of inputs that it reads, if any."""
@@ -108,7 +112,7 @@ class Session:
             script = folder.repro if self.progress.script else Path(scratch, folder.repro.name)
             if not self.progress.script:
                 self.store.trust.require_safe()
-                self.writer.preview(point.case, point.failure, save_as=script)
+                self.writer.preview(*self.writer.neutralize(point.case, point.failure), script)
             files = filter(Path.is_file, (script, data_file(script)))
             return {file.name: file.read_bytes() for file in files}
 
@@ -417,6 +421,7 @@ class Session:
 
     def _finish(self) -> None:
         self._announce("Checking the script in a new process")
+        self._minimal = self.state.best.case
         line, launcher = self.state.best.failing_line(), launchers.in_worker(self.executor)
         repro = self.writer.write(self.store.folder.repro, line, launcher)
         self.executor.close()
@@ -464,6 +469,21 @@ class Session:
             self.store.delete_unused_tensors()
         self.store.append(Explained(point.number, explanation))
         return point
+
+    def _neutralized(self, case: Case, failure: Failure) -> tuple[Case, Failure]:
+        """Only a query can tell whether other inputs give the same failure, or mere rounding."""
+        state, executor = self.state, self.executor
+        if not case.graph.has_values or case is (state.best.case if state.done else self._minimal):
+            return case, failure  # the search has tried every stand-in
+        with contextlib.suppress(GraphminError), contextlib.ExitStack() as stack:
+            self._require_runnable()
+            if executor.pool.isolated:
+                executor = stack.enter_context(contextlib.closing(executor.beside()))
+            else:
+                stack.enter_context(self._command(interrupts=self.progress.running, timed=False))
+            oracle = Oracle(self.oracle.check, executor)
+            return neutral_values.with_neutral_inputs(case, failure, oracle)
+        return with_stand_ins(case, failure)
 
     def _recipe(self) -> Recipe:
         executor = self.executor

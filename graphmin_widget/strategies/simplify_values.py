@@ -1,21 +1,15 @@
-"""Replaces recorded inputs with seeded random, contiguous, float32 ones."""
+"""Replaces recorded inputs with seeded random, contiguous, float32 ones, and rounds constants."""
 
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 
 import torch
 
+from graphmin_widget.case import neutral_inputs
 from graphmin_widget.case.case import Case
-from graphmin_widget.case.values import (
-    COMMON_DTYPES,
-    INDEX_DTYPES,
-    MOST_IN_A_LITERAL,
-    Fill,
-    TensorValue,
-)
+from graphmin_widget.case.values import COMMON_DTYPES, MOST_IN_A_LITERAL, TensorValue, tensor_values
 from graphmin_widget.strategies.inputs import contents, holding, tensor_inputs, with_values
 from graphmin_widget.strategies.strategy import Proposal, Strategy, all_then_windows, naming
-from graphmin_widget.system.blobs import Blob
 
 
 def propose(case: Case, granularity: int) -> Iterator[Proposal]:
@@ -26,26 +20,25 @@ def propose(case: Case, granularity: int) -> Iterator[Proposal]:
         for names in all_then_windows(changed, 1):
             edit = with_values(case, {name: simpler[name] or inputs[name] for name in names})
             yield Proposal(edit, sentence.format(naming(case.graph, names, "inputs")))
+    yield from _stand_ins(case)
 
 
-def _filled(value: TensorValue, fill: Fill) -> TensorValue | None:
+def _stand_ins(case: Case) -> Iterator[Proposal]:
+    """Even a few numbers can be private, such as the tokens of a text."""
+    held = {node.name: case.inputs.get(node.name, node.attribute) for node in case.graph.nodes}
+    tensors = {v.storage_key: (name, v) for name in held for v in tensor_values(held[name])}
+    for chosen in all_then_windows(neutral_inputs.to_try(case), 1):
+        filled = dict(tensors[key] for key in chosen if isinstance(key, tuple) and key in tensors)
+        names = naming(case.graph, list(filled), "inputs")
+        sentence = f"Fill {names} with stand-in values." if names else "Round a constant."
+        yield Proposal(neutral_inputs.as_edit(case, chosen, "randn"), sentence)
+        # Ones are worth a query only if they spare the script a file of inputs.
+        if any(_is_large_and_inexact(value) for value in filled.values()):
+            yield Proposal(neutral_inputs.as_edit(case, chosen, "ones"), f"Fill {names} with ones.")
 
-    return (
-        replace(value, content=fill)
-        if isinstance(value.content, Blob) and value.fills_storage
-        else None
-    )
 
-
-def _random(name: str, value: TensorValue) -> TensorValue | None:
-    return _filled(value, "randn") if value.spec.dtype in _DRAWABLE else None
-
-
-def _constant(name: str, value: TensorValue) -> TensorValue | None:
-    # Even a few integers can be private, such as the tokens of a text.
-    if value.spec.numel <= MOST_IN_A_LITERAL and value.spec.dtype not in INDEX_DTYPES:
-        return None
-    return _filled(value, "ones" if value.spec.dtype.is_floating_point else "zeros")
+def _is_large_and_inexact(value: TensorValue) -> bool:
+    return value.spec.numel > MOST_IN_A_LITERAL and value.spec.dtype.is_floating_point
 
 
 def _plain(name: str, value: TensorValue) -> TensorValue:
@@ -70,14 +63,11 @@ def _common_dtype(name: str, value: TensorValue) -> TensorValue | None:
     return holding(value, name, contents(value).to(common))
 
 
-_DRAWABLE = (torch.float16, torch.bfloat16, torch.float32, torch.float64, torch.complex64)
 _SIMPLIFICATIONS: tuple[tuple[Callable[[str, TensorValue], TensorValue | None], str], ...] = (
     (_contiguous, "Make {} contiguous."),
     (_plain, "Make {} plain, with no gradient."),
     (_not_a_weight, "Make {} plain."),
     (_common_dtype, "Give {} the usual dtype."),
-    (_random, "Fill {} with seeded random numbers."),
-    (_constant, "Fill {} with a constant."),
 )
 
 

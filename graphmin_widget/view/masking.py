@@ -8,7 +8,7 @@ from collections.abc import Callable
 
 from msgspec import structs
 
-from graphmin_widget.checks.echoes import HIDDEN, QUOTED
+from graphmin_widget.checks.echoes import HIDDEN, QUOTED, for_sharing
 from graphmin_widget.view import messages
 from graphmin_widget.view.private_text import PrivateText
 from graphmin_widget.view.provenance import (
@@ -83,7 +83,7 @@ class Mask:
             return found[0]
 
         text = _COMPARED.sub(lambda found: _ELEMENT.sub(HIDDEN, found[0]), text)
-        text = self._private.message(text)
+        text = self._private.message(for_sharing(text))
         return _IN_PROSE.sub(masked, _without_literals(text))
 
     def sentence(self, text: str) -> str:
@@ -141,7 +141,10 @@ class Mask:
 
     def finding(self, finding: messages.FindingDetail) -> messages.FindingDetail:
         """The lines around it, and Dynamo's reason, can quote any string of the program."""
-        lines = [(n, _without_literals(_without_strings(text))) for n, text in finding.lines]
+        lines = [
+            (n, self._private.numbers(_without_literals(_without_strings(text))))
+            for n, text in finding.lines
+        ]
         return messages.FindingDetail(
             self.prose(_without_strings(finding.reason)), lines, finding.line
         )
@@ -203,7 +206,7 @@ class Mask:
         """The compiler folds the graph's constants into new ones."""
 
         def masked(found: re.Match[str]) -> str:
-            is_safe = self._known.is_size(found[0]) or self._known.is_written(found[0], None)
+            is_safe = self._known.is_size(found[0]) or self._is_written(found[0], None)
             return found[0] if is_safe else HIDDEN
 
         return messages.ListingLine(
@@ -222,9 +225,12 @@ class Mask:
         def masked(found: re.Match[str]) -> str:
             number = found[0]
             is_size = found.start() in with_sizes and known.is_size(number) and number not in read
-            return number if is_size or known.is_written(number, node) else replace(found)
+            return number if is_size or self._is_written(number, node) else replace(found)
 
         return _NUMBER.sub(masked, text)
+
+    def _is_written(self, number: str, node: messages.GraphNode | None) -> bool:
+        return self._known.is_written(number, node) and self._private.may_show(number)
 
     def _listed(self, text: str) -> str:
         """Masks a line of an explanation's code, whose comments describe inputs and settings."""
@@ -246,7 +252,7 @@ class Mask:
 
         def masked(found: re.Match[str]) -> str:
             is_size = known.is_size(found[0]) or (is_layout and found[0].isdigit())
-            return found[0] if is_size or known.is_written(found[0], None) else _stand_in(found)
+            return found[0] if is_size or self._is_written(found[0], None) else _stand_in(found)
 
         return _NUMBER.sub(masked, text)
 

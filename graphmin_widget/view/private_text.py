@@ -1,22 +1,34 @@
 """Hides the literals of the user's source from a replay, except those that the result still has."""
 
+import ast
+import contextlib
 import re
 from collections.abc import Iterable
 
 from graphmin_widget.case import private_values
 from graphmin_widget.case.graph import Node
+from graphmin_widget.case.structure import leaves
 from graphmin_widget.checks import echoes
 
 # A sentence cuts a statement short, perhaps in the middle of a literal.
 _LITERAL = re.compile(
     rf"""{echoes.QUOTED}|['"].*|(?P<numbers>(?<!\w)[\[(][-\d\s.,e\[\]]*,[-\d\s.,e\[\]…]*)"""
 )
+_NUMBER = re.compile(rf"(?<![\w.]){echoes.NUMBER}")
 _CODE_IN_A_SENTENCE = re.compile("(?<=“).*?(?=”(?:[ .,]|$))")
 
 
 class PrivateText:
-    def __init__(self, result: Iterable[Node] = (), earlier: Iterable[Node] = ()) -> None:
-        """`earlier` has the nodes of every checkpoint and candidate."""
+    def __init__(
+        self, result: Iterable[Node] = (), earlier: Iterable[Node] = (), is_minimal: bool = False
+    ) -> None:
+        """`earlier` has the nodes of every checkpoint and candidate.
+
+        The constants of a graph are known to be needed only once it `is_minimal`.
+        """
+        result = list(result)
+        given = leaves([(node.args, node.kwargs) for node in result], int | float)
+        self._needed = set(map(abs, given)) if is_minimal else set()
         kept, others = ([n for n in each if n.op == "statement"] for each in (result, earlier))
         self._result = "\n".join(node.target for node in kept)
         gone = {*private_values.in_nodes(others)} - {*private_values.in_nodes(kept)}
@@ -34,7 +46,17 @@ class PrivateText:
         return self.source_line(text) if self._result else text
 
     def source_line(self, text: str) -> str:
-        return _LITERAL.sub(self._literal, text)
+        return self.numbers(_LITERAL.sub(self._literal, text))
+
+    def numbers(self, text: str) -> str:
+        return _NUMBER.sub(lambda n: n[0] if self.may_show(n[0]) else echoes.HIDDEN, text)
+
+    def may_show(self, text: str) -> bool:
+        with contextlib.suppress(SyntaxError):
+            number = abs(ast.literal_eval(text))
+            is_needed = number in self._needed or repr(number) in self._result
+            return is_needed or not private_values.is_private_number(number)
+        return False
 
     def _literal(self, found: re.Match[str]) -> str:
         if not found["numbers"]:

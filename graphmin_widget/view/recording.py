@@ -13,6 +13,7 @@ from graphmin_widget.case.renaming import renamed_in
 from graphmin_widget.errors import GraphminError
 from graphmin_widget.history.attempts import Attempt
 from graphmin_widget.repro.naming import Anonymizer, plain_inputs
+from graphmin_widget.repro.writer import with_stand_ins
 from graphmin_widget.session.session import Session
 from graphmin_widget.view import details, messages
 from graphmin_widget.view.masking import Mask
@@ -93,7 +94,7 @@ def recording(
     for fields in checkpoints:
         fields["failure"] = packed_failure(fields["failure"])
     rerun_failures = {rerun.failure for rerun in end.reruns if rerun.failure is not None}
-    script = _script(run, anonymizer) if end.has_graph else ""
+    script = _script(run, values, anonymizer) if end.has_graph else ""
     count = len(end.program.findings) if end.program else 0
     findings = [finding_detail(run.progress, number + 1) for number in range(count)]
     errors = {number: details.node_errors(run, number) for number in end.located}
@@ -140,7 +141,7 @@ def _idle_snapshot(run: Viewed) -> messages.Snapshot:
 def _private_text(run: Session) -> PrivateText:
     nodes = [node for point in run.checkpoints for node in point.case.graph.nodes]
     nodes += [node for each in run.history for new in each.edit.rewrite.values() for node in new]
-    return PrivateText(run.state.best.case.graph.nodes, nodes)
+    return PrivateText(run.state.best.case.graph.nodes, nodes, run.state.done)
 
 
 def _as_in_script(run: Session, anonymizer: Anonymizer | None) -> list[messages.CodeLine]:
@@ -159,9 +160,14 @@ def _as_in_script(run: Session, anonymizer: Anonymizer | None) -> list[messages.
     ]
 
 
-def _script(run: Session, anonymizer: Anonymizer | None) -> str:
+def _script(run: Session, values: bool, anonymizer: Anonymizer | None) -> str:
     try:
-        return run.script(anonymizer) if anonymizer else run.progress.script or run.script()
+        if run.progress.script and not anonymizer:
+            return run.progress.script
+        case = run.state.best.case, run.state.best.failure
+        if not (values or run.state.done):  # it would take queries to see which are needed
+            case = with_stand_ins(*case)
+        return run.writer.preview(*case, anonymizer=anonymizer)
     except (GraphminError, RuntimeError) as error:  # a folder that was copied without its tensors
         why = anonymizer.text(str(error)) if anonymizer else str(error)
         return f"# The script could not be written: {why!a}\n"

@@ -90,6 +90,12 @@ class Executor:
             self.close()
             self._pool, self.device = before, device
 
+    def beside(self) -> "Executor":
+        """Another executor like this one, for a job that must not wait for the search."""
+        other = Executor(1, self.timeout, self.setup, self.folder, self.site)
+        other.device, other.confines = self.device, self.confines
+        return other
+
     @contextlib.contextmanager
     def at(self, place: Place) -> Iterator[None]:
         """Runs the block's jobs in that place."""

@@ -147,3 +147,51 @@ def test_a_string_on_a_graphs_source_line_is_not_in_the_replay():
 
     bare, full = exports(gw.Minimizer(model, -torch.ones(2), backend=breaks_relu, workers=0))
     assert leaks(json.dumps(full)) and not leaks(json.dumps(bare))
+
+
+def test_single_numbers_and_short_lists_get_stand_ins_but_sizes_cost_nothing():
+    numbers = "pin, pair, rate = 73519, [7351, 7352], 0.7351\nsizes = 768, 4096, 1e-5"
+    shown, queries = confirmed(SCRIPT % numbers)
+    assert not leaks(shown) and "768, 4096, 1e-05" in shown and queries == 1
+
+
+def test_a_number_keeps_only_its_magnitude_if_that_is_enough():
+    shown, _ = confirmed(SCRIPT % "pin, width = 73519, 301\nassert pin > 999 and width % 7 == 0")
+    assert not leaks(shown) and "(10000, 301)" in shown
+
+
+def doubles(gm, inputs):
+    return lambda *args: [gm(*args)[0] * 2]
+
+
+def test_a_wrong_graph_shares_no_inputs_or_constants_however_far_the_search_got():
+    def model(x, ids):
+        return x[::2] * 7351.5 + x[1::2] + ids
+
+    inputs = torch.tensor([7351.0, 7352.0, 7351.0, 7352.0]), torch.tensor([7351, 7352])
+    minimizer = gw.Minimizer(model, inputs, backend=doubles)
+    assert not leaks(shared(minimizer.result) + minimizer.script())
+    assert minimizer.result.queries == 1
+    assert not leaks(shared(minimizer.run()))
+
+
+def test_a_graph_that_was_stopped_early_keeps_only_the_input_that_its_nan_needs():
+    inputs = torch.tensor([7351.0, 7352.0]), torch.tensor([0.0, 3.0])
+    minimizer = gw.Minimizer(lambda x, y: x / y, inputs, backend=None, check="nan")
+    repro = minimizer.result.write_repro()
+    assert repro.verified and not leaks(repro.text) and "[0.0, 3.0]" in repro.text
+
+
+def prints_and_aborts(gm, inputs):
+    print(Path(os.environ["NOTES"]).read_text(), flush=True)
+    os.write(2, f"terminate called with {os.environ['TOKEN']}\n".encode())
+    os.abort()
+
+
+def test_of_a_crashs_output_only_the_last_words_are_shared(monkeypatch):
+    Path("notes.txt").write_text("hush, a line of training text")
+    monkeypatch.setenv("NOTES", str(Path("notes.txt").absolute()))
+    monkeypatch.setenv("TOKEN", "hush-token")
+    result = gw.minimize(torch.sin, torch.ones(2), backend=prints_and_aborts)
+    assert "hush, a line" in result.failure.text
+    assert not leaks(text := shared(result)) and "terminate called with" in text
