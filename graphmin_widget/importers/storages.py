@@ -1,13 +1,12 @@
 """The storages that PyTorch saves beside its scripts, read without unpickling."""
 
-import hashlib
 import os
 import re
 import zipfile
 from pathlib import Path
 
 from graphmin_widget.importers import limits
-from graphmin_widget.system.blobs import KEY_LENGTH, Blob
+from graphmin_widget.system.blobs import Blob
 
 HASH = re.compile(r"\w{1,128}", re.ASCII)
 
@@ -24,8 +23,7 @@ class Storages:
         for folder in folders:
             if name not in self._blobs and (content := self._content(folder / name)) is not None:
                 self._room -= len(content)
-                key = hashlib.sha256(content).hexdigest()[:KEY_LENGTH]
-                self._blobs[name] = Blob(key, len(content), content)
+                self._blobs[name] = Blob.holding(content)
         return self._blobs.get(name)
 
     def _content(self, path: Path) -> bytes | None:

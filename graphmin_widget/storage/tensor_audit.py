@@ -19,20 +19,16 @@ class TensorAudit:
             if isinstance(blob.content, Path) and blob not in self._good:
                 self._good[blob] = _stamp(blob)
 
-    def is_whole(self, blob: Blob) -> bool:
-        if isinstance(blob.content, bytes):
-            return True
-        stamp = _stamp(blob)
-        if not stamp or self._good.get(blob) != stamp:
-            if not blob.is_whole:
-                return False
-            self._good[blob] = stamp
-        return True
-
     def require(self, blobs: Iterable[Blob]) -> None:
+        """Raises if the file of one of the blobs is missing or damaged."""
         for blob in blobs:
-            if not self.is_whole(blob):
-                raise blob.damage()
+            if isinstance(blob.content, bytes):
+                continue
+            stamp = _stamp(blob)
+            if not stamp or self._good.get(blob) != stamp:
+                if not blob.is_whole:
+                    raise blob.damage()
+                self._good[blob] = stamp
 
     def require_unchanged(self) -> None:
         """Raises if a verified file was damaged since. Unused files may have been deleted."""

@@ -29,16 +29,16 @@ class Blob:
     def of(storage: torch.UntypedStorage, folder: Path | None) -> "Blob":
         storage = storage.cpu()
         view = _view(storage)
-        key = hashlib.sha256(view).hexdigest()[:KEY_LENGTH]
         if folder is None or len(view) <= LARGEST_IN_MEMORY:
-            return Blob(key, len(view), bytes(view))
+            return Blob.holding(bytes(view))
+        key = _key_of(view)
         if not (blob := Blob(key, len(view), folder / key)).is_whole:
             write_whole(folder / key, view)
         return blob
 
     @staticmethod
     def holding(content: bytes) -> "Blob":
-        return Blob(hashlib.sha256(content).hexdigest()[:KEY_LENGTH], len(content), content)
+        return Blob(_key_of(content), len(content), content)
 
     @property
     def is_whole(self) -> bool:
@@ -46,9 +46,7 @@ class Blob:
         if isinstance(self.content, bytes):
             return True
         with contextlib.suppress(OSError):
-            if _has_size(self.content, self.nbytes):
-                with self.content.open("rb") as file:
-                    return hashlib.file_digest(file, "sha256").hexdigest()[:KEY_LENGTH] == self.key
+            return _has_size(self.content, self.nbytes) and key_of_file(self.content) == self.key
         return False
 
     def damage(self) -> GraphminError:
@@ -65,8 +63,7 @@ class Blob:
     def storage(self) -> torch.UntypedStorage:
         """A storage that the caller may change."""
         if isinstance(self.content, Path):
-            # Viewing a run reads small blobs, so hash them here. Large ones are hashed before a
-            # run.
+            # Viewing reads small blobs, so hash them here. Large ones are hashed before a run.
             if self.nbytes <= LARGEST_IN_MEMORY and not self.is_whole:
                 raise self.damage()
             mapped = torch.from_file(
@@ -89,6 +86,15 @@ class Blob:
             storage = self.storage()
             write_whole(file, _view(storage))
         return saved if self.nbytes > LARGEST_IN_MEMORY else self
+
+
+def key_of_file(file: Path) -> str:
+    with file.open("rb") as content:
+        return hashlib.file_digest(content, "sha256").hexdigest()[:KEY_LENGTH]
+
+
+def _key_of(content: bytes | memoryview) -> str:
+    return hashlib.sha256(content).hexdigest()[:KEY_LENGTH]
 
 
 def _view(storage: torch.UntypedStorage) -> memoryview:

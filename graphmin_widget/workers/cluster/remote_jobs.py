@@ -1,6 +1,5 @@
 """The code that runs in the isolated processes that a Dask worker starts."""
 
-import hashlib
 import pickle
 import shutil
 import sys
@@ -12,7 +11,7 @@ from typing import Any
 
 from graphmin_widget.checks.report import Emit, Job
 from graphmin_widget.runtime import pickling
-from graphmin_widget.system.blobs import KEY_LENGTH, Blob
+from graphmin_widget.system.blobs import Blob, key_of_file
 from graphmin_widget.workers.cluster import transfer
 
 
@@ -51,9 +50,7 @@ def with_files(job: Any, path: Path, folder: Path) -> Job:
 
 
 def _blob_of(file: Path) -> Blob:
-    with file.open("rb") as content:
-        key = hashlib.file_digest(content, "sha256").hexdigest()[:KEY_LENGTH]
-    nbytes = file.stat().st_size
+    key, nbytes = key_of_file(file), file.stat().st_size
     return Blob(key, nbytes, file if nbytes > transfer.LARGEST_INLINE else file.read_bytes())
 
 
