@@ -25,6 +25,8 @@ from graphmin_widget.errors import GraphminError
 from graphmin_widget.importers.pt2_archive import LARGEST_UNPACKED, Archive
 from graphmin_widget.importers.pt2_graph import Json, graph_from, name_of, size_from
 from graphmin_widget.importers.reading import Reading, Step
+from graphmin_widget.importers.syntax import listed
+from graphmin_widget.importers.tensors import fill_for
 from graphmin_widget.storage import allowlist
 
 _DAMAGE = (
@@ -87,9 +89,8 @@ def _case(archive: Archive, trust: bool) -> tuple[Case, list[str]]:
     devices = (value.spec.device for value in tensor_values(list(inputs.values())))
     settings = Settings(device=next((name for name in devices if name != "cpu"), "cpu"))
     made = [name for name in inputs if name not in stored]
-    listed = ", ".join(made[:5]) + ", …" * (len(made) > 5)
-    notes = [f"The archive holds no values for {listed}, so they were made up."] if made else []
-    return Case(graph.with_facts(facts), inputs, settings), notes
+    note = f"The archive holds no values for {listed(made)}, so they were made up."
+    return Case(graph.with_facts(facts), inputs, settings), [note] if made else []
 
 
 def _size_expressions(tree: Any) -> Iterator[str]:
@@ -148,9 +149,7 @@ def _value(node: Node, stored: dict[str, Any], role: Any, graph: Json, recorder:
 
 
 def _made_up(name: str, spec: Any) -> TensorValue:
-    # Zero is a valid index into anything.
-    is_number = spec.dtype.is_floating_point or spec.dtype.is_complex
-    value = TensorValue(spec, name, "randn" if is_number else "zeros")
+    value = TensorValue(spec, name, fill_for(spec.dtype))
     if value.storage_numel * spec.dtype.itemsize > LARGEST_UNPACKED:
         limit = f"{LARGEST_UNPACKED // 2**30} GiB"
         raise GraphminError(f"{name} is {spec}, over the limit of {limit}. Export smaller inputs.")

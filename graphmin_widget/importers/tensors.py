@@ -89,15 +89,17 @@ def device_moved_to(call: ast.Call, names: Names) -> str | None:
     )
 
 
+def fill_for(dtype: torch.dtype) -> Fill:
+    """Random values, with zeros for integers as PyTorch does, so that indices are valid."""
+    if not (dtype.is_floating_point or dtype.is_complex):
+        return "zeros"
+    return "randn" if dtype.itemsize > 1 else "ones"  # there is no randn for 8-bit floats
+
+
 def made_up(spec: TensorSpec, where: ast.AST, offset: int = 0) -> TensorValue:
-    """Makes random values, with zeros for integers as PyTorch does, so indices are valid."""
     if len(spec.shape) != len(spec.stride):
         raise Unreadable(where, f"the shape {spec.shape} does not fit the strides {spec.stride}.")
-    is_float = spec.dtype.is_floating_point or spec.dtype.is_complex
-    spec = replace(spec, requires_grad=spec.requires_grad and is_float)
-    # There is no randn for 8-bit floats.
-    fill: Fill = "zeros" if not is_float else "randn" if spec.dtype.itemsize > 1 else "ones"
-    value = TensorValue(spec, "", fill, offset)
+    value = with_grad(TensorValue(spec, "", fill_for(spec.dtype), offset), spec.requires_grad)
     if max(value.storage_numel, spec.numel) * spec.dtype.itemsize > limits.LARGEST_TENSOR:
         limit = limits.LARGEST_TENSOR >> 30
         raise Unreadable(where, f"the tensor {spec} is over the limit of {limit} GiB.")

@@ -107,6 +107,19 @@ def test_inputs_are_made_up_when_the_archive_has_none(archive):
     assert "tokens, extra_a, count" in reading.notes[0]
 
 
+def test_an_input_of_8_bit_floats_can_be_made_up(tmp_path):
+    class Widen(torch.nn.Module):
+        def forward(self, x):
+            return x.float()
+
+    program = torch.export.export(Widen(), (torch.ones(2, dtype=torch.float8_e4m3fn),))
+    program.example_inputs = None
+    torch.export.save(program, path := tmp_path / "narrow.pt2")
+    reading = pt2.read(path, trust=False)
+    assert "made up" in reading.notes[0]
+    assert [output.shape for output in outputs(reading)] == [(2,)]
+
+
 def test_an_archive_from_a_gpu_opens_without_one(archive, members):
     moved = members[PROGRAM].replace(b'"cpu", "index": null', b'"cuda", "index": 0')
     case = pt2.read(archive({PROGRAM: moved}), trust=False).steps[0].case
