@@ -14,7 +14,7 @@ def read(path: Path, trust: bool = False) -> Reading:
 
     if path.is_dir():
         return folder.read_folder(path)
-    if path.is_file() and _is_archive(path):
+    if path.is_file() and path.suffix.lower() == ".pt2":
         return pt2.read(path, trust)
     text = kinds.text_of(path)
     if _is_log(text):
@@ -24,23 +24,14 @@ def read(path: Path, trust: bool = False) -> Reading:
 
 
 def recognises(path: Path) -> bool:
-    """True for PyTorch's files, even broken ones, and False for a script of the user's own."""
-    path = Path(path)
-    if path.is_dir():
-        return any(map(recognises, kinds.scripts_in(path)))
-    if not path.is_file():
-        return False
-    if kinds.has_pytorchs_name(path) or _is_archive(path):
+    """True for PyTorch's scripts and logs, even broken ones, and False for the user's own."""
+    if kinds.has_pytorchs_name(path):
         return True
     try:
         text = kinds.text_of(path)
     except GraphminError:
         return True  # never run a file that could not be inspected
     return "\0" in text or kinds.is_script(text) or _is_log(text)
-
-
-def _is_archive(path: Path) -> bool:
-    return path.suffix.lower() == ".pt2"
 
 
 def _is_log(text: str) -> bool:

@@ -4,7 +4,7 @@ import pytest
 import torch
 
 from graphmin_widget.errors import GraphminError
-from graphmin_widget.importers import read, recognises
+from graphmin_widget.importers import read
 from tests.importers.scripts import after_aot, by_hand, saved
 
 X = torch.arange(4.0)
@@ -37,7 +37,6 @@ def names_in(reading):
 
 
 def test_a_debug_folder_is_a_timeline_in_which_nodes_keep_their_names(minified):
-    assert recognises(Path())
     assert names_in(read(Path())) == {
         "minifier_launcher.py": ["x_1", "sin", "cos", "sin_1", "relu", "tanh"],
         "checkpoints/6.py": ["x_1", "sin", "cos", "sin_1", "relu"],
@@ -93,7 +92,6 @@ def test_of_several_runnable_graphs_the_last_is_shown():
 
 def test_a_folder_without_a_readable_script_says_why():
     saved("print('mine')", "repro.py")
-    assert not recognises(Path())
     with pytest.raises(GraphminError, match="none of PyTorch's scripts"):
         read(Path())
     saved(by_hand("return eval(x)"), "checkpoints/3.py")
