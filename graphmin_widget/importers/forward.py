@@ -114,10 +114,9 @@ class Forward:
                 return self._operator("getitem", name, expression, holder, index)
             case ast.UnaryOp(op, operand) if self._reads_a_node(operand):
                 return self._operator(OPERATORS[type(op)], name, expression, operand)
-            case ast.BinOp(left, op, right) | ast.Compare(left, [op], [right]) if type(
-                op
-            ) in OPERATORS and self._reads_a_node(expression):
-                return self._operator(OPERATORS[type(op)], name, expression, left, right)
+            case ast.BinOp(left, op, right) | ast.Compare(left, [op], [right]):
+                if type(op) in OPERATORS and self._reads_a_node(expression):
+                    return self._operator(OPERATORS[type(op)], name, expression, left, right)
         try:
             return self._names.literal(expression, self._value)
         except NotConstant:
@@ -202,9 +201,8 @@ class Forward:
     def _annotate(self, value: Any, annotation: ast.expr | None) -> None:
         if isinstance(value, Ref) and annotation:
             node, (spec, dims) = self._nodes[value.name], annotated_spec(annotation, self._names)
-            is_parameter = node.facts.parameter or self._names.path(annotation).endswith(
-                "Parameter"
-            )
+            kind = self._names.path(annotation)
+            is_parameter = node.facts.parameter or kind.endswith("Parameter")
             facts = replace(node.facts, spec=spec, dynamic_dims=dims, parameter=is_parameter)
             self._nodes[value.name] = replace(node, facts=facts)
 
@@ -246,6 +244,5 @@ def _is_name(expression: ast.expr) -> bool:
 
 
 def _refused(code: ast.AST) -> Unreadable:
-    return Unreadable(
-        code, f"a graph may call tensor operators only, and {shown(code)} is not one."
-    )
+    cause = f"a graph may call tensor operators only, and {shown(code)} is not one."
+    return Unreadable(code, cause)

@@ -43,12 +43,11 @@ class Launch:
 
     def read(self, statement: ast.stmt) -> None:
         for node in ast.walk(statement):
-            if isinstance(node, ast.Call):
-                self._read_call(node)
-            elif (
-                isinstance(node, ast.Constant) and node.value == "dynamo_accuracy_minifier_backend"
-            ):
-                self.accuracy = True
+            match node:
+                case ast.Call():
+                    self._read_call(node)
+                case ast.Constant("dynamo_accuracy_minifier_backend"):
+                    self.accuracy = True
 
     def _read_call(self, call: ast.Call) -> None:
         path, given = self.names.path(call.func), self.names.arguments(call)
@@ -101,9 +100,8 @@ class Launch:
         self.keywords["fullgraph"] = bool(self._given(given, "fullgraph"))
         self.keywords["mode"] = self._given(given, "mode")
         if self.keywords["mode"] not in _MODES:
-            raise Unreadable(
-                given["mode"], f"{shown(given['mode'])} is not a mode of the compiler."
-            )
+            cause = f"{shown(given['mode'])} is not a mode of the compiler."
+            raise Unreadable(given["mode"], cause)
         if isinstance(options := given.get("options"), ast.Dict):
             for key, value in zip(options.keys, options.values, strict=True):
                 name = str(getattr(key, "value", "")).replace("-", "_")

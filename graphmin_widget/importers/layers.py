@@ -69,8 +69,7 @@ def _built(kind: Any, call: ast.Call, names: Names) -> torch.nn.Module:
     if any(arg == "cpu" or isinstance(arg, torch.device) for arg in args):
         raise Unreadable(call, f"{shown(call)} names a device. Use `.to(device)` after it.")
     try:
-        with torch.device("meta"), warnings.catch_warnings():
-            warnings.simplefilter("ignore")
+        with torch.device("meta"), warnings.catch_warnings(action="ignore"):
             return kind(*args, **kwargs)
     except Exception as error:
         raise Unreadable(call, f"this torch cannot make {shown(call)}: {error}") from None

@@ -125,10 +125,8 @@ def _entries(lines: list[str]) -> tuple[list[_Entry], list[str]]:
                 break
             last.step = Step(label, None, int(found[1]))
         elif found := _STRATEGY.search(line):
-            name, granularity, nodes = (
-                found[1].lower().replace(" ", "_"),
-                *map(int, found.groups()[1:]),
-            )
+            name = found[1].lower().replace(" ", "_")
+            granularity, nodes = int(found[2]), int(found[3])
             if not entries[0].step.label:
                 notes.append("The start of the log is missing.")
                 entries[0].step = Step(label, None, nodes)

@@ -45,13 +45,18 @@ def untraced_name(name: str) -> str:
     return _TRACED_AGAIN.sub("", name)
 
 
+def without_operands(call: Node) -> str:
+    """The call's family and constants, which are equal for calls that look alike."""
+    return call.family + repr(substitute((call.args, call.kwargs), dict.fromkeys(call.operands)))
+
+
 class _Index:
     def __init__(self, case: Case) -> None:
         self.graph = case.graph
         self.values = {n.name: case.inputs.get(n.name, n.attribute) for n in case.graph.nodes}
         self.family = {node.name: node.family for node in case.graph.nodes}
         self.reads: dict[str, list[str]] = {}
-        self.constants: dict[str, str] = {}  # with the family, so equal for calls that look alike
+        self.constants: dict[str, str] = {}
         self.lookalikes: dict[str, list[str]] = defaultdict(list)
         self.families: dict[str, list[int]] = defaultdict(list)  # the positions of the calls
         self.readers: dict[tuple[str, str], deque[str]] = defaultdict(deque)  # by operand, family
@@ -60,11 +65,8 @@ class _Index:
             for clue in self.clues(node.name):
                 self.by_clue.setdefault(clue, node.name)
             if node.is_call:
-                arguments = (node.args, node.kwargs)
-                self.reads[node.name] = [ref.name for ref in leaves(arguments, Ref)]
-                self.constants[node.name] = node.family + repr(
-                    substitute(arguments, dict.fromkeys(node.operands))
-                )
+                self.reads[node.name] = [ref.name for ref in leaves((node.args, node.kwargs), Ref)]
+                self.constants[node.name] = without_operands(node)
                 self.lookalikes[self.constants[node.name]].append(node.name)
                 self.families[node.family].append(position)
                 for operand in node.operands:
@@ -119,9 +121,8 @@ class _Matcher:
     def _candidates(self, node: Node) -> list[str]:
         before, family, found = self._before, node.family, list[str]()
         for operand in node.operands[:_MOST_USERS]:
-            for old in (
-                [self._pairs[operand]] if operand in self._pairs else self._suggested(operand)
-            ):
+            olds = [self._pairs[operand]] if operand in self._pairs else self._suggested(operand)
+            for old in olds:
                 readers = before.readers.get((old, family), deque())
                 while readers and readers[0] in self._used:
                     readers.popleft()

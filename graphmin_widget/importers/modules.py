@@ -99,9 +99,8 @@ class Modules:
                 return node
             self.missing.append(node.target)
             stand_in = _stand_in(graph, node)
-            self._count(
-                len(stand_in.nodes) + sum(graph[u].arity for u in graph.users[node.name]), where
-            )
+            operands = sum(graph[user].arity for user in graph.users[node.name])
+            self._count(len(stand_in.nodes) + operands, where)
             return replace(node, attribute=stand_in)
 
         return Graph(tuple(map(filled, graph.nodes)), graph.returns)

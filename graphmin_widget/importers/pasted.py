@@ -1,6 +1,7 @@
 """Finds the Python in a script as it was saved or pasted. Every line keeps its number."""
 
 import ast
+import contextlib
 import keyword
 import re
 import warnings
@@ -74,12 +75,9 @@ def _within_limits(lines: list[str]) -> list[str]:
         end = next((n + 1 for n in range(graph, len(lines)) if _is_prose(lines[n])), None)
         if end is None:
             raise
-        try:
+        with contextlib.suppress(Unreadable):
             amount.check(lines[:end])
             _parsed(lines[: end - 1])
-        except Unreadable:
-            pass
-        else:
             return lines[:end]
         raise
     return lines
@@ -143,7 +141,7 @@ def _parsed_with_broken_end(lines: list[str], notes: list[str]) -> ast.Module:
     try:
         return _parsed(lines)
     except Unreadable as error:
-        starts = (n for n in reversed(range(min(error.line, len(lines)))))
+        starts = reversed(range(min(error.line, len(lines))))
         end = next((n for n in starts if _STATEMENT.match(lines[n])), 0)
         is_needed = any(_INPUTS.search(line) or _CLASS.match(line) for line in lines[end:])
         if is_needed or not any(map(_INPUTS.search, lines[:end])):
@@ -157,8 +155,7 @@ def _parsed_with_broken_end(lines: list[str], notes: list[str]) -> ast.Module:
 
 def _parsed(lines: list[str]) -> ast.Module:
     try:
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore")  # about escapes in Windows paths
+        with warnings.catch_warnings(action="ignore"):  # about escapes in Windows paths
             return ast.parse("\n".join(lines))
     except SyntaxError as error:
         if "too many nested" in error.msg or "too many levels" in error.msg:
@@ -168,8 +165,11 @@ def _parsed(lines: list[str]) -> ast.Module:
     except RecursionError:  # this names no line
         raise _too_deep(lines.index(max(lines, key=len)) + 1) from None
     except MemoryError:  # also what the parser raises when its own stack is full
-        cause = "Python's parser ran out of memory. Either the nesting is too deep, or too little "
-        raise Unreadable(lines.index(max(lines, key=len)) + 1, f"{cause}memory is free.") from None
+        raise Unreadable(
+            lines.index(max(lines, key=len)) + 1,
+            "Python's parser ran out of memory. "
+            "Either the nesting is too deep, or too little memory is free.",
+        ) from None
 
 
 def _check_nesting(tree: ast.Module) -> None:

@@ -61,7 +61,7 @@ def read(path: Path, trust: bool) -> Reading:
         ) from None
     if len(archive.models) > 1:
         notes.append(f"The archive holds several programs. This is {archive.models[0]!r}.")
-    return Reading((Step(Path(path).name, case),), notes=tuple(notes))
+    return Reading((Step(path.name, case),), notes=tuple(notes))
 
 
 def _case(archive: Archive, trust: bool) -> tuple[Case, list[str]]:
@@ -128,10 +128,9 @@ def _fits(value: Any, node: Node) -> bool:
     spec = node.facts.spec
     if not isinstance(spec, TensorSpec):
         return not isinstance(value, torch.Tensor)
-    if not isinstance(value, torch.Tensor) or (value.dtype, value.ndim) != (
-        spec.dtype,
-        len(spec.shape),
-    ):
+    if not isinstance(value, torch.Tensor):
+        return False
+    if value.dtype != spec.dtype or value.ndim != len(spec.shape):
         return False
     static = (dim for dim in range(value.ndim) if dim not in node.facts.dynamic_dims)
     return all(value.shape[dim] == spec.shape[dim] for dim in static)

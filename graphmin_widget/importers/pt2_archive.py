@@ -71,16 +71,13 @@ class Archive:
             elif entry["use_pickle"]:
                 found[key] = self._loaded(name)
             elif self._info(name).file_size:
-                spec, offset = (
-                    spec_from(entry["tensor_meta"]),
-                    entry["tensor_meta"]["storage_offset"],
-                )
+                meta = entry["tensor_meta"]
+                spec, offset = spec_from(meta), meta["storage_offset"]["as_int"]
                 if name not in storages:
-                    storages[name] = torch.frombuffer(
-                        bytearray(self._bytes(name)), dtype=torch.uint8
-                    )
+                    content = bytearray(self._bytes(name))
+                    storages[name] = torch.frombuffer(content, dtype=torch.uint8)
                 flat = storages[name].view(spec.dtype)
-                found[key] = flat.as_strided(spec.shape, spec.stride, offset["as_int"])
+                found[key] = flat.as_strided(spec.shape, spec.stride, offset)
         return found
 
     def _loaded(self, name: str) -> Any:

@@ -105,9 +105,8 @@ class _Builder:
                 args.append(value)
         is_single = len(outputs) == 1 and node.get("is_hop_single_tensor_return") is not False
         own_name = is_single and name_of(outputs[0])
-        name = own_name or fresh_name(
-            node.get("name") or function.label.replace(".", "_"), self._taken
-        )
+        stem = node.get("name") or function.label.replace(".", "_")
+        name = own_name or fresh_name(stem, self._taken)
         self._add(Node(name, "call_function", function, tuple(args), kwargs, facts=facts))
         for index, output in enumerate([] if own_name else outputs):
             self._note_members(output, name, () if is_single else (index,), facts)

@@ -11,9 +11,8 @@ from pathlib import Path
 from statistics import median_low
 
 from graphmin_widget.case.case import Case
-from graphmin_widget.case.graph import substitute
 from graphmin_widget.case.values import TensorValue
-from graphmin_widget.importers.matching import untraced_name
+from graphmin_widget.importers.matching import untraced_name, without_operands
 from graphmin_widget.system.blobs import Blob
 
 _RUN_FOLDER = re.compile(r"run_(\d{4}(?:_\d+){6})-pid_\d+")
@@ -39,10 +38,7 @@ class Dump:
         self.words = {word for node in graph.nodes for word in (node.family, node.name)}
         self.names = {untraced_name(node.name) for node in graph.nodes}
         self.inputs = set(map(untraced_name, graph.placeholders))
-        self.calls = [
-            node.family + repr(substitute((node.args, node.kwargs), dict.fromkeys(node.operands)))
-            for node in calls
-        ]
+        self.calls = list(map(without_operands, calls))
         self.edges = {
             (graph[operand].family, node.family)
             for node in calls

@@ -61,10 +61,8 @@ def _script(path: Path, source: pasted.Source, storages: Storages) -> Script:
         if not isinstance(statement, ast.ClassDef) and not _is_load_args(statement):
             launch.read(statement)
 
-    inputs, forward = (
-        Inputs(names, storages, storage_folders(path, launch.save_dir)),
-        forward_of(definition),
-    )
+    inputs = Inputs(names, storages, storage_folders(path, launch.save_dir))
+    forward = forward_of(definition)
     loaders = [s for s in rest if isinstance(s, ast.FunctionDef) and _is_load_args(s)]
     if loaders:
         inputs.read_load_args(loaders[-1])
@@ -96,9 +94,8 @@ def _script(path: Path, source: pasted.Source, storages: Storages) -> Script:
 def _main_class(source: pasted.Source) -> ast.ClassDef:
     classes = classes_in(source.tree)
     if not classes:
-        raise Unreadable(
-            len(source.lines), "the file ends without a graph's class at its top level."
-        )
+        cause = "the file ends without a graph's class at its top level."
+        raise Unreadable(len(source.lines), cause)
     return classes.get("Repro") or list(classes.values())[-1]
 
 
@@ -171,6 +168,5 @@ def _vet(case: Case, forward: ast.FunctionDef) -> None:
     try:
         function_source(case.graph)
     except (IndexError, TypeError, ValueError):
-        raise Unreadable(
-            forward, "a call in the graph has the wrong number of arguments."
-        ) from None
+        cause = "a call in the graph has the wrong number of arguments."
+        raise Unreadable(forward, cause) from None

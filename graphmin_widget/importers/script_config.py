@@ -2,13 +2,14 @@
 
 import ast
 import re
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
 from graphmin_widget._torch import config
 from graphmin_widget.importers.syntax import Names, NotConstant, Unreadable, listed, shown
 from graphmin_widget.runtime.global_state import SWITCHES
-from graphmin_widget.storage.allowlist import objection_to_setting
+from graphmin_widget.storage.allowlist import is_setting, objection_to_setting
 
 # PyTorch writes these into every script. They control only logging and output paths.
 _ABOUT_DEBUGGING = re.compile(
@@ -76,18 +77,13 @@ class ScriptConfig:
         if config.is_default(path, value):
             del self.entries[path]
 
-    def notes(self) -> list[str]:
-        notes = {
-            f"This torch has no such config, so it is left out: {', '.join(self._unknown)}.": (
-                self._unknown
-            ),
-            "Environment variables and debugging settings are left out: "
-            f"{listed(self._left_out)}.": self._left_out,
-            "The script's config is a pickle, which is never loaded. The defaults are used.": (
-                self._is_pickled
-            ),
-        }
-        return [note for note, applies in notes.items() if applies]
+    def notes(self) -> Iterator[str]:
+        if self._unknown:
+            yield f"This torch has no such config, so it is left out: {', '.join(self._unknown)}."
+        if left_out := listed(self._left_out):
+            yield f"Environment variables and debugging settings are left out: {left_out}."
+        if self._is_pickled:
+            yield "The script's config is a pickle, which is never loaded. The defaults are used."
 
     def _value(self, path: str, expression: ast.expr) -> Any:
         try:
@@ -95,7 +91,3 @@ class ScriptConfig:
         except NotConstant:
             cause = f"{path} is set to {shown(expression)}, and a file may not name a callable."
             raise Unreadable(expression, f"{cause} Remove the line.") from None
-
-
-def is_setting(path: str) -> bool:
-    return path.startswith(tuple(f"{module}." for module in config.MODULES))

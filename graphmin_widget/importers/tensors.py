@@ -59,9 +59,10 @@ def _is_size(size: Any) -> bool:
 
 
 def dtype_in(expression: ast.expr | None, names: Names, default: torch.dtype) -> torch.dtype:
-    dtype = (expression and names.constant(expression)) or default
-    if not isinstance(dtype, torch.dtype):
-        raise Unreadable(expression or 1, f"{shown(expression or ast.Pass())} is not a dtype.")
+    if expression is None:
+        return default
+    if not isinstance(dtype := names.constant(expression) or default, torch.dtype):
+        raise Unreadable(expression, f"{shown(expression)} is not a dtype.")
     return dtype
 
 
@@ -84,9 +85,9 @@ def device_moved_to(call: ast.Call, names: Names) -> str | None:
     method = call.func.attr if isinstance(call.func, ast.Attribute) else ""
     if method in ("cuda", "xpu", "cpu"):
         return full_name(torch.device(method))
-    return (
-        device_in(names.arguments(call, "device").get("device"), names) if method == "to" else None
-    )
+    if method == "to":
+        return device_in(names.arguments(call, "device").get("device"), names)
+    return None
 
 
 def fill_for(dtype: torch.dtype) -> Fill:

@@ -76,9 +76,13 @@ def objection_to_function(path: str) -> str | None:
     return None if is_tensor_function(path) else f"{path} is not a tensor operator"
 
 
+def is_setting(path: str) -> bool:
+    return path.startswith(tuple(f"{module}." for module in config.MODULES))
+
+
 def objection_to_setting(path: str, value: Any) -> str | None:
     """Checks a setting such as `torch._inductor.config.freezing`, even one this torch lacks."""
-    if not (_DOTTED.fullmatch(path) and path.startswith(tuple(f"{m}." for m in config.MODULES))):
+    if not (_DOTTED.fullmatch(path) and is_setting(path)):
         return f"{path} is not a setting of the compiler"
     parts = list(_parts(value))
     if not all(isinstance(part, CONSTANT_TYPES) for part in parts):
