@@ -53,9 +53,8 @@ class Journal:
         try:
             record, found = json.loads(line), _SIGNATURE.search(line, max(len(line) - 64, 0))
             record.pop("signature", None)
-            take(
-                record, bool(found and signing.is_signed(line[: found.start()], found[1].decode()))
-            )
+            is_signed = found and signing.is_signed(line[: found.start()], found[1].decode())
+            take(record, bool(is_signed))
         except GraphminError:
             raise
         except _DAMAGE as error:

@@ -64,8 +64,9 @@ class Trust:
 def _case_in(event: Reached | Tried) -> Case | None:
     if event.checkpoint:
         return event.checkpoint.case
-    can_be_chased = isinstance(event, Tried) and event.attempt.verdict == "other"
-    return event.attempt.candidate() if can_be_chased else None  # type: ignore[union-attr]
+    if isinstance(event, Tried) and event.attempt.verdict == "other":  # it can be chased
+        return event.attempt.candidate()
+    return None
 
 
 def needs_trust(reason: str) -> GraphminError:

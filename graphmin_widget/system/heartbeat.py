@@ -7,8 +7,7 @@ import time
 from pathlib import Path
 from typing import NamedTuple
 
-_LAYOUT = struct.Struct("qqqqd")
-_COUNTS = struct.Struct("qqqq")
+_LAYOUT = struct.Struct("qqqqd qqqq")  # a `Beat`, and four counts
 
 
 class Activity(enum.IntEnum):
@@ -34,18 +33,18 @@ class Heartbeat:
     def __init__(self, file: Path | None = None) -> None:
         """Without `file`, no other process can read it."""
         if file is None:
-            self._memory = mmap.mmap(-1, _LAYOUT.size + _COUNTS.size)
+            self._memory = mmap.mmap(-1, _LAYOUT.size)
             return
         with file.open("a+b") as opened:
-            opened.truncate(_LAYOUT.size + _COUNTS.size)
-            self._memory = mmap.mmap(opened.fileno(), _LAYOUT.size + _COUNTS.size)
+            opened.truncate(_LAYOUT.size)
+            self._memory = mmap.mmap(opened.fileno(), _LAYOUT.size)
 
     def write(self, beat: Beat, counts: tuple[int, int, int, int]) -> None:
-        self._memory[:] = _LAYOUT.pack(*beat[:4], time.time()) + _COUNTS.pack(*counts)
+        self._memory[:] = _LAYOUT.pack(*beat[:4], time.time(), *counts)
 
     @staticmethod
     def read(file: Path) -> tuple[Beat, tuple[int, ...]]:
-        if len(content := file.read_bytes()) != _LAYOUT.size + _COUNTS.size:
+        if len(content := file.read_bytes()) != _LAYOUT.size:
             raise ValueError("It has not been written yet.")
-        activity, *rest = _LAYOUT.unpack_from(content)
-        return Beat(Activity(activity), *rest), _COUNTS.unpack_from(content, _LAYOUT.size)
+        activity, call, nth, graph, since, *counts = _LAYOUT.unpack(content)
+        return Beat(Activity(activity), call, nth, graph, since), tuple(counts)

@@ -39,9 +39,8 @@ class Cluster:
     def submit(self, job: Job, timeout: float, device: str = "cpu") -> "_RemoteJob":
         self._demand.renew()
         self._count(device)
-        self._state = self._state or _OpenPool(
-            TensorLocations(self.registry.rpc, self._setup, self.folder)
-        )
+        if not self._state:
+            self._state = _OpenPool(TensorLocations(self.registry.rpc, self._setup, self.folder))
         return _RemoteJob(self, self._state, job, timeout, device)
 
     def warm_up(self, inductor: bool) -> None:
@@ -85,7 +84,7 @@ class _OpenPool:
         self.jobs: weakref.WeakSet[_RemoteJob] = weakref.WeakSet()
         self.queue: list[_RemoteJob] = []
         self.busy: Counter[str] = Counter()
-        self.used: dict[str, None] = {}
+        self.used: set[str] = set()
         self.lock, self.closed = threading.Lock(), threading.Event()
 
 
@@ -167,7 +166,7 @@ class _RemoteJob:
             with state.lock:
                 address = min(free, key=lambda a: (state.busy[a], a not in state.used, a))
                 state.busy[address] += 1
-                state.used[address] = None
+                state.used.add(address)
         finally:
             state.queue.remove(self)
         try:

@@ -1,5 +1,6 @@
 """Tracks which worker holds which tensor, so that each is uploaded to the cluster once."""
 
+import contextlib
 import threading
 import uuid
 from collections.abc import Callable, Collection, Mapping
@@ -50,11 +51,8 @@ class TensorLocations:
     def resync(self, lease: WorkerLease) -> None:
         """Asks a worker again which tensors it holds, since it may have been restarted."""
         if lease.address in self._rpc.workers():
-            try:
+            with contextlib.suppress(WorkerLost):
                 held = self._call(lease, lambda: None, "list_tensors")
-            except WorkerLost:
-                pass
-            else:
                 lease.sizes = {key: size for key, size in list(lease.sizes.items()) if key in held}
                 return
         with self._lock:
@@ -73,9 +71,8 @@ class TensorLocations:
                     wanted = {key: size for key, size in wanted.items() if key not in lease.sizes}
             for batch in transfer.batches(wanted):
                 content = transfer.read(batch, {key: blobs[key].content for key, *_ in batch})
-                self._write_batch(
-                    lease, batch, self._rpc.scatter(lease.address, content), lease, check
-                )
+                scattered = self._rpc.scatter(lease.address, content)
+                self._write_batch(lease, batch, scattered, lease, check)
 
     def download(self, lease: WorkerLease, sizes: Mapping[str, int], check: Check) -> None:
         absent = {key: size for key, size in sizes.items() if not (self._folder / key).exists()}
@@ -107,10 +104,9 @@ class TensorLocations:
     def _copy_from_peer(
         self, peer: WorkerLease, lease: WorkerLease, wanted: dict[str, int], check: Check
     ) -> None:
+        held = {key: size for key, size in wanted.items() if key in peer.sizes}
         try:
-            for batch in transfer.batches(
-                {k: size for k, size in wanted.items() if k in peer.sizes}
-            ):
+            for batch in transfer.batches(held):
                 content = self._rpc.send(peer.address, "read", peer.key, batch)
                 self._write_batch(lease, batch, content, peer, check)
         except WorkerLost:  # if the target was lost instead, the next upload will raise

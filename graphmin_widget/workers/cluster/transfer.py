@@ -96,8 +96,7 @@ def write(batch: list[Piece], content: bytes, folder: Path) -> None:
 
 def own_modules() -> dict[str, bytes]:
     """The source of the imported modules that are not installed, by path from their root."""
-    libraries = [sysconfig.get_path("stdlib"), *site.getsitepackages(), site.getusersitepackages()]
-    installed = tuple(libraries)
+    installed = (sysconfig.get_path("stdlib"), *site.getsitepackages(), site.getusersitepackages())
     sources = {}
     for name, module in list(sys.modules.items()):
         file = getattr(module, "__dict__", {}).get("__file__")

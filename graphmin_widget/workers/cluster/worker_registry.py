@@ -54,19 +54,15 @@ class WorkerRegistry:
                     f"The Dask worker at {address} {info.problem}. Install graphmin-widget "
                     f"{our_version()} and torch, on Python {_PYTHON}, where the workers run."
                 )
-            if (
-                usable
-                and not self.torch_version
-                and (not self._asked or time.monotonic() > self._deadline)
-            ):
+            has_waited = not self._asked or time.monotonic() > self._deadline
+            if usable and has_waited and not self.torch_version:
                 counts = Counter(info.torch for info in usable)
                 self.torch_version = max(
                     counts, key=lambda v: (counts[v], v == torch.__version__, v)
                 )
             for info in usable:
-                self._devices |= dict.fromkeys(
-                    info.devices if info.torch == self.torch_version else ()
-                )
+                if info.torch == self.torch_version:
+                    self._devices |= dict.fromkeys(info.devices)
             return workers
 
     def slots(self, device: str) -> dict[str, int]:
