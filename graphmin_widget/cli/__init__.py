@@ -49,10 +49,7 @@ Backend = Annotated[
 ]
 Check = Annotated[
     str | None,
-    _option(
-        f"The failure to look for: auto, {', '.join(names.CHECKS)}, {_OWN}",
-        "NAME",
-    ),
+    _option(f"The failure to look for: auto, {', '.join(names.CHECKS)}, {_OWN}", "NAME"),
 ]
 Match = Annotated[str | None, _option("Shrink only a failure whose text matches this.", "REGEX")]
 Setup = Annotated[str | None, _option("A function to call once in each worker.", "FILE.py:NAME")]

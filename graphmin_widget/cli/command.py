@@ -33,13 +33,13 @@ def to_run(words: list[str]) -> list[str] | None:
         return words
     if not path.exists() and path.name == name and not path.suffix:
         raise GraphminError(
-            f"There is no command or file named {name}. Check the name, and that its "
-            f"environment is active."
+            f"There is no command or file named {name}. "
+            "Check the name, and that its environment is active."
         )
     if path.is_file() and path.suffix in (".sh", ".bash"):
         raise GraphminError(
-            f"{name} does not say which shell runs it. Use: graphmin run -- bash "
-            f"{shlex.join(words)}"
+            f"{name} does not say which shell runs it. "
+            f"Use: graphmin run -- bash {shlex.join(words)}"
         )
     return None
 

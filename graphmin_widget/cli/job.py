@@ -11,7 +11,7 @@ from functools import partial
 
 import psutil
 
-from graphmin_widget.cli.stopping import REASONS
+from graphmin_widget.cli.stopping import REASONS, handling
 from graphmin_widget.errors import GraphminError
 from graphmin_widget.system import processes
 
@@ -37,16 +37,12 @@ class Job:
     @contextlib.contextmanager
     def listening(self) -> Iterator[None]:
         numbers = [n for n in _PASSED_ON if signal.getsignal(n) != signal.SIG_IGN or n in REASONS]
-        before = {
-            n: signal.signal(n, lambda number, _: self.signals.append(number)) for n in numbers
-        }
-        self._witness = _new_witness()
-        try:
-            yield
-        finally:
-            self._witness.communicate()
-            for number, handler in before.items():
-                signal.signal(number, handler)
+        with handling(numbers, lambda number, _: self.signals.append(number)):
+            self._witness = _new_witness()
+            try:
+                yield
+            finally:
+                self._witness.communicate()
 
     def pass_on(self, number: int) -> None:
         """A second Ctrl-C would break into the program's handler, so it must get each only once.
@@ -99,15 +95,20 @@ class Job:
         survivors = self.alive()
         send(survivors, None)
         processes.kill_tree(self.root)
-        deadline = time.monotonic() + 5  # a GPU is free only once its process is gone
-        while self.alive() and time.monotonic() < deadline:
-            time.sleep(0.02)
+        wait_until_gone(survivors, 5)  # a GPU is free only once its process is gone
 
 
 def is_alive(pid: int) -> bool:
     with contextlib.suppress(psutil.Error, ValueError):
         return pid > 0 and psutil.Process(pid).status() != psutil.STATUS_ZOMBIE
     return False
+
+
+def wait_until_gone(dying: list[psutil.Process], seconds: float) -> None:
+    """Unlike `psutil.wait_procs`, it leaves the exit code of a child for `Popen` to collect."""
+    deadline = time.monotonic() + seconds
+    while any(is_alive(each.pid) for each in dying) and time.monotonic() < deadline:
+        time.sleep(0.02)
 
 
 def send(receivers: Iterable[psutil.Process], number: int | None) -> None:

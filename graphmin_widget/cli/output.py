@@ -46,8 +46,7 @@ class Report:
         self.context: dict[str, Any] = {}  # JSON keys that are printed even after an error
         self._json = None
         if as_json:
-            # Redirect the descriptor permanently: a script's subprocesses and exit handlers print
-            # too.
+            # Redirect the descriptor for good: a script's subprocesses and exit handlers print too.
             self._json = os.dup(1)
             os.dup2(2, 1)
             sys.stdout = sys.stderr

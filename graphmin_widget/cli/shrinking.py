@@ -76,21 +76,21 @@ def _search(
     copy: Copy,
     report: Report,
 ) -> None:
-    folder = RunFolder(supervisor.record.folder.parent)
     record, reason = supervisor.record, report.stopper.reason
-    text = news(record)
+    run_dir, text = record.folder.parent, news(record)
     if text:
         say(f"{text} It is saved.")
     elif given.call and record.watched().calls >= given.call:
         say(f"Stopped the program before compiled call {given.call}.")
     if reason and (text or not record.processes):
-        how = f" To shrink it:\n  {keywords.to_resume(str(folder.path), None)}" if text else ""
-        report.fail(reason, f"{STOPPED[reason]}{'.' if text else ', so there is no result.'}{how}")
+        how = keywords.to_resume(str(run_dir), None)
+        ending = f". To shrink it:\n  {how}" if text else ", so there is no result."
+        report.fail(reason, STOPPED[reason] + ending)
         return
     if reason:  # a server ends in no other way, and gets its verdict
         report.stopper.forget()
     resolved |= {"timeout": supervisor.timeout, "run_dir": None}
-    _shrink(lambda: api.load(folder.path, **resolved), keywords, copy, report)
+    _shrink(lambda: api.load(run_dir, **resolved), keywords, copy, report)
 
 
 def _watched(
@@ -114,8 +114,8 @@ def _watched(
             say(note)
         for option in given.taken:
             say(
-                f"graphmin took {option} for itself. If it is meant for your program, put "
-                f"-- before it."
+                f"graphmin took {option} for itself. "
+                "If it is meant for your program, put -- before it."
             )
         say(f"Running your program, and checking each compiled graph: {shlex.join(given.words)}")
         say(f"The run is saved in {folder.path}")
@@ -189,9 +189,8 @@ def _conclude(minimizer: Minimizer, keywords: Keywords, copy: Copy, report: Repo
     report.context["run_dir"] = facts["run_dir"]
     paths = [(copy.path.absolute(), copy.anonymize)] if copy.path else []
     if not minimizer.done:
-        facts["resume"] = keywords.to_resume(
-            facts["run_dir"], None if minimizer.progress.program else result.settings.backend
-        )
+        backend = None if minimizer.progress.program else result.settings.backend
+        facts["resume"] = keywords.to_resume(facts["run_dir"], backend)
         ending = f"\n\nThis is the smallest failing graph so far. To continue:\n  {facts['resume']}"
         say(f"{STOPPED[report.outcome]}. Checking the best script so far; Ctrl-C skips that.")
     if not (minimizer.done and facts["repro"]):
@@ -201,9 +200,8 @@ def _conclude(minimizer: Minimizer, keywords: Keywords, copy: Copy, report: Repo
             with warnings.catch_warnings(action="ignore"):  # the note is in the summary
                 repro = result.write_repro(path, anonymize)
             facts["repro"] = str(path)
-            facts["notes"] = list(
-                dict.fromkeys(filter(None, [*facts["notes"], repro.note, repro.remains]))
-            )
+            notes = filter(None, [*facts["notes"], repro.note, repro.remains])
+            facts["notes"] = list(dict.fromkeys(notes))
     except KeyboardInterrupt:
         report.outcome = report.stopper.reason or "interrupted"
     report.finish(facts, summary.text(facts, timeline=False) + ending)

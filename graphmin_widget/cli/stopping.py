@@ -5,11 +5,22 @@ import math
 import signal
 import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
 
 REASONS = {signal.SIGINT: "interrupted", signal.SIGTERM: "terminated"}
 _REPEAT_AFTER = 3  # seconds; a finaliser can swallow an interrupt
 _SAME_SIGNAL = 0.25  # seconds; a terminal's Ctrl-C also arrives through a launcher
+
+
+@contextlib.contextmanager
+def handling(numbers: Iterable[int], handler: Callable[[int, object], None]) -> Iterator[None]:
+    """Sends these signals to `handler` until the block ends."""
+    before = {number: signal.signal(number, handler) for number in numbers}
+    try:
+        yield
+    finally:
+        for number, earlier in before.items():
+            signal.signal(number, earlier)
 
 
 class Stopper:
@@ -19,16 +30,8 @@ class Stopper:
         self._is_budgeted = self._deadline_signalled = False
         self._last_signal = -math.inf
 
-    @contextlib.contextmanager
-    def listening(self) -> Iterator[None]:
-        before = {number: signal.getsignal(number) for number in REASONS}
-        for number in REASONS:
-            signal.signal(number, self._interrupt)
-        try:
-            yield
-        finally:
-            for number, handler in before.items():
-                signal.signal(number, handler)
+    def listening(self) -> contextlib.AbstractContextManager[None]:
+        return handling(REASONS, self._interrupt)
 
     def forget(self) -> None:
         """What was to be stopped has stopped, and the rest may take its time."""

@@ -92,11 +92,8 @@ def text(facts: dict[str, Any], timeline: bool) -> str:
         return (f"{head}\n\n{facts['verdict']}" if facts["verdict"] else f"{head}\n{rest}").rstrip()
     # The JSON keys count fx's output node, and people are shown counts without it.
     output = 0 if facts["state"] == "log" else 1
-    failure, first, now = (
-        facts["failure"],
-        facts["original_nodes"] - output,
-        facts["nodes"] - output,
-    )
+    failure = facts["failure"]
+    first, now = facts["original_nodes"] - output, facts["nodes"] - output
     effort = f"{facts['queries']} in {facts['seconds']:.0f} s"
     rows = [
         ("State", _STATES[facts["state"]]),

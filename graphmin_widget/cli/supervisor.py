@@ -10,7 +10,7 @@ import psutil
 
 from graphmin_widget.checks.crashes import cause_of
 from graphmin_widget.cli import ranks
-from graphmin_widget.cli.job import Job, is_alive, send
+from graphmin_widget.cli.job import Job, is_alive, send, wait_until_gone
 from graphmin_widget.cli.output import say
 from graphmin_widget.cli.stopping import REASONS
 from graphmin_widget.finding.leads import adopt
@@ -77,8 +77,8 @@ class Supervisor:
             is_over = job.root.poll() is not None
             self.record.refresh()
             self._take_signals()
-            died = [each for each in self._running if not is_alive(each.started.pid)]
-            self.record.refresh() if died else None  # it may have ended well just now
+            if died := [each for each in self._running if not is_alive(each.started.pid)]:
+                self.record.refresh()  # it may have ended well just now
             self._deaths += sorted((p for p in died if not p.last(Ended)), key=_by_suspicion)
             if not self._stopped_by:
                 self._look()
@@ -94,9 +94,8 @@ class Supervisor:
             time.sleep(_POLL)
 
     def _warm_up(self) -> None:
-        for uses_inductor in {
-            p.coverage.uses_inductor for p in self.record.processes
-        } - self._warmed:
+        needed = {process.coverage.uses_inductor for process in self.record.processes}
+        for uses_inductor in needed - self._warmed:
             self._warmed.add(uses_inductor)
             if self._pool:
                 adopt(self.record)
@@ -114,12 +113,13 @@ class Supervisor:
 
     def _look(self) -> None:
         for process in self.record.processes:
-            if seen := self._with_its_modules(process) and aftermath.of_device_fault(process):
-                return self._found(seen)
+            if (process.folder / aftermath.DEVICE_FAULT_FILE).exists():
+                adopt(self.record)
+                if seen := aftermath.of_device_fault(process):
+                    return self._found(seen)
         for process in self._deaths:
-            if (
-                cause := aftermath.signal_of(process)
-            ) and process.beat.activity in aftermath.PLACES:
+            cause = aftermath.signal_of(process)
+            if cause and process.beat.activity in aftermath.PLACES:
                 self._stop_for([process])
                 return self._crashed(process, cause)
         for process in sorted(self._running, key=_by_suspicion):
@@ -136,8 +136,8 @@ class Supervisor:
             if process.beat.activity == Activity.CHECK:
                 self._remark = (
                     f"ended ({cause or 'killed'}) while graphmin was comparing call "
-                    f"{process.beat.call} "
-                    "with eager mode. If it ran out of memory, use a smaller batch"
+                    f"{process.beat.call} with eager mode. "
+                    "If it ran out of memory, use a smaller batch"
                 )
             elif process.beat.activity in aftermath.PLACES and cause not in _ORDERLY:
                 self._crashed(process, cause or "The process ended")
@@ -153,19 +153,13 @@ class Supervisor:
     def _hangs(self, process: ProcessRecord, seconds: float) -> None:
         self._stop_for([process])
         with contextlib.suppress(psutil.Error):
-            send([stuck := psutil.Process(process.started.pid)], signal.SIGABRT)  # for its stack
-            deadline = time.monotonic() + _TIME_TO_OBEY
-            while is_alive(stuck.pid) and time.monotonic() < deadline:
-                time.sleep(_POLL)
+            stuck = [psutil.Process(process.started.pid)]
+            send(stuck, signal.SIGABRT)  # for its stack
+            wait_until_gone(stuck, _TIME_TO_OBEY)
         adopt(self.record)
         self._found(aftermath.of_hang(process, seconds))
         self.timeout = self.timeout or max(_SHORTEST_TIMEOUT, 3 * self._longest)
         self._patience = 0
-
-    def _with_its_modules(self, process: ProcessRecord) -> bool:
-        if has_fault := (process.folder / aftermath.DEVICE_FAULT_FILE).exists():
-            adopt(self.record)
-        return has_fault
 
     def _found(self, seen: Seen) -> None:
         self._own.append(seen)
@@ -191,8 +185,8 @@ class Supervisor:
             self._warned.add(beat)
             place = aftermath.PLACES[beat.activity]
             say(
-                f"No progress for {seconds:.0f} s {place}. If it hangs, pass --timeout to "
-                f"shrink that."
+                f"No progress for {seconds:.0f} s {place}. "
+                "If it hangs, pass --timeout to shrink that."
             )
         return 0
 
@@ -211,9 +205,8 @@ class Supervisor:
 
     def _is_still_ending(self) -> bool:
         """A process that we stopped may be running its exit handlers."""
-        return bool(self._stopped_by) and any(
-            is_alive(p.started.pid) for p in self.record.processes
-        )
+        pids = (process.started.pid for process in self.record.processes)
+        return bool(self._stopped_by) and any(map(is_alive, pids))
 
     def _waits_longer(self) -> bool:
         if not self._patience or not self._job.has_written_much():
