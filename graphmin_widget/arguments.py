@@ -52,9 +52,8 @@ def workers(value: Any) -> int | None:
 
 
 def finding(value: Any) -> int | None:
-    if value is not None and (type(value) is not int or value < 1):
-        raise BadArgument("finding", value, "Pass the number of a finding. They count from 1.")
-    return value
+    advice = "Pass the number of a finding. They count from 1."
+    return None if value is None else whole_number("finding", value, advice, least=1)
 
 
 def granularity(value: Any) -> int | None:
@@ -190,9 +189,8 @@ def calls(value: Any, inputs: Any) -> tuple[Any, ...]:
     if inputs is not None:
         raise BadArgument("calls", value, "Pass inputs or calls, and not both.")
     if not (isinstance(value, list | tuple) and value):
-        raise BadArgument(
-            "calls", value, "Pass a list with the inputs of each call: [(x, 1), (x, 2)]."
-        )
+        advice = "Pass a list with the inputs of each call: [(x, 1), (x, 2)]."
+        raise BadArgument("calls", value, advice)
     return tuple(value)
 
 

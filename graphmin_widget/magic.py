@@ -6,6 +6,7 @@ import inspect
 import io
 import sys
 import tokenize
+import traceback
 from collections.abc import Callable, Iterator
 from types import CodeType
 from typing import Any
@@ -13,8 +14,6 @@ from typing import Any
 from IPython.core.error import UsageError
 from IPython.core.magic import Magics, cell_magic, magics_class, no_var_expand
 from IPython.display import display
-
-from graphmin_widget.system.user_traceback import print_from
 
 _USAGE = 'Write keywords as in Python: %%graphmin check="nan" stop=True'
 _CALL = "get_ipython().run_cell_magic('graphmin', "
@@ -92,9 +91,8 @@ class GraphminMagics(Magics):
             display(shown[0])
 
         def search() -> Any:
-            return api.Minimizer.unstarted(
-                caught, **{k: self._value(k, keywords[k]) for k in keywords}
-            )
+            values = {key: self._value(key, text) for key, text in keywords.items()}
+            return api.Minimizer.unstarted(caught, **values)
 
         caught.on_first_call.append(show)
         try:
@@ -110,14 +108,14 @@ class GraphminMagics(Magics):
                 _say("The cell failed outside compiled code, so there is no graph to shrink.")
                 self._conclude(shown, search)
                 raise
-            print_from(code.co_filename, error)
+            _print_from(code.co_filename, error)
         if not caught.has_calls:
             raise UsageError(
                 "The cell ran, but called nothing that torch.compile returned. Put the failing "
                 "call in it, such as torch.compile(model)(x)."
             )
         if caught.error:
-            print_from(code.co_filename, caught.error)
+            _print_from(code.co_filename, caught.error)
         elif caught.news:
             _say(caught.news)
         if not shown:  # no call could be seen
@@ -141,6 +139,14 @@ class GraphminMagics(Magics):
 
 def _say(text: str) -> None:
     print(text, file=sys.stderr)
+
+
+def _print_from(filename: str, error: BaseException) -> None:
+    """Prints the traceback from its first frame in `filename`, without those that ran the cell."""
+    trace = error.__traceback__
+    while trace and trace.tb_frame.f_code.co_filename != filename:
+        trace = trace.tb_next
+    traceback.print_exception(type(error), error, trace)
 
 
 def _known_keywords(line: str) -> dict[str, str]:

@@ -75,10 +75,8 @@ class Minimizer:
         if isinstance(model, Example):
             backend = model.backend if backend is _AS_COMPILED else backend
             wanted = wanted or (None if model.check == "auto" else Check.of(model.check))
-            model, inputs = (
-                model.model,
-                model.inputs if inputs is None and calls is None else inputs,
-            )
+            inputs = model.inputs if inputs is None and calls is None else inputs
+            model = model.model
         if isinstance(model, CaughtFinding):
             model, finding = model.caught, model.number
         given = {

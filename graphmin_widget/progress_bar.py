@@ -49,9 +49,8 @@ def _status(progress: Progress, arrow: str, width: int) -> str:
     title, count = progress.checkpoint.failure.title, progress.queries
     unit = f"{progress.checkpoint.case.graph.part}s"
     title = title if len(title) <= width else f"{title[: width - 3]}..."
-    return (
-        f"{title}: {sizes[0]} {arrow} {sizes[1]} {unit}, {count} quer{'y' if count == 1 else 'ies'}"
-    )
+    queries = "query" if count == 1 else "queries"
+    return f"{title}: {sizes[0]} {arrow} {sizes[1]} {unit}, {count} {queries}"
 
 
 @contextlib.contextmanager

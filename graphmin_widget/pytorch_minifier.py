@@ -64,10 +64,8 @@ def minifier(
     if offload_to_disk and save_dir is None:
         raise AssertionError("offload_to_disk=True needs a save_dir.")  # as PyTorch's raises
     if not isinstance(fail_f, fx.GraphModule):
-        raise TypeError(
-            f"minifier takes an fx.GraphModule as fail_f. For a {type(fail_f).__name__}, use "
-            "minimize."
-        )
+        kind = type(fail_f).__name__
+        raise TypeError(f"minifier takes an fx.GraphModule as fail_f. For a {kind}, use minimize.")
     saved_in = arguments.path("save_dir", save_dir) if save_dir else None
     folder = saved_in / "tensors" if saved_in and offload_to_disk else None
     if folder:

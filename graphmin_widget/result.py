@@ -196,6 +196,5 @@ class Result:
     def __repr__(self) -> str:
         graph = self._checkpoint.case.graph
         unit = "call" if graph.has_values else graph.part
-        return (
-            f"<Result {self.failure.title}: {counted(sum(n.is_call for n in graph.walk()), unit)}>"
-        )
+        calls = sum(node.is_call for node in graph.walk())
+        return f"<Result {self.failure.title}: {counted(calls, unit)}>"

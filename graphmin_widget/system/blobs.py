@@ -56,8 +56,8 @@ class Blob:
         if _has_size(self.content, self.nbytes):
             what = "is damaged: its content does not match the hash that names it"
         return GraphminError(
-            f"{self.content} {what}. Copy the whole run folder again, or start again from the "
-            "model."
+            f"{self.content} {what}. "
+            "Copy the whole run folder again, or start again from the model."
         )
 
     def storage(self) -> torch.UntypedStorage:

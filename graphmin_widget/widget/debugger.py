@@ -181,15 +181,15 @@ class Debugger(anywidget.AnyWidget):
     def _go_on_with(self, search: Callable[[], Minimizer]) -> None:
         """Begins the search of a program that has just ended."""
         try:
-            self._turn_to(search(), starts=True, is_asked=False)
+            self._turn_to(search(), is_asked=False)
         except GraphminError as error:
             self._driver.reject(str(error), is_command=False)
 
     def _shrink(self, finding: int) -> None:
         shown = (m for m, _ in self._drivers if (w := m.progress.watched) and w.shrunk == finding)
-        self._turn_to(next(shown, None) or of_finding(self.minimizer, finding), True, True)
+        self._turn_to(next(shown, None) or of_finding(self.minimizer, finding), is_asked=True)
 
-    def _turn_to(self, minimizer: Minimizer, starts: bool, is_asked: bool) -> None:
+    def _turn_to(self, minimizer: Minimizer, is_asked: bool) -> None:
         if not is_asked and self.minimizer.progress.checkpoint:  # the user has chosen another
             return minimizer.close()
         with self._lock:
@@ -198,7 +198,7 @@ class Debugger(anywidget.AnyWidget):
                 old.rest()
                 driver = next((d for m, d in self._drivers if m is minimizer), None)
                 if not driver:
-                    driver = Driver(minimizer, self._throttle.request, starts)
+                    driver = Driver(minimizer, self._throttle.request, starts=True)
                     self._drivers.append((minimizer, driver))
                     driver.start()
                 driver.count_commands_from(old)
@@ -247,21 +247,18 @@ class Debugger(anywidget.AnyWidget):
 
     def _publish(self) -> None:
         with self._lock:
-            self._publish_snapshot()
-
-    def _publish_snapshot(self) -> None:
-        revision = self.snapshot["revision"] + 1
-        fresh = snapshot(self.minimizer, self._driver.state, revision)
-        fresh["search"] = [each for each, _ in self._drivers].index(self.minimizer)
-        # Send these without being asked, because a busy cell can delay the page's requests.
-        for key in visible_details(fresh):
-            if key not in self._already_sent:
-                self._already_sent.add(key)
-                self._answer(key)
-        if fresh["phase"] not in BUSY_PHASES:
-            self._summary.update(self.minimizer.progress, fresh["problem"])
-            self._summary_output = self._summary.shown
-        self.snapshot = fresh
+            revision = self.snapshot["revision"] + 1
+            fresh = snapshot(self.minimizer, self._driver.state, revision)
+            fresh["search"] = [each for each, _ in self._drivers].index(self.minimizer)
+            # Send these without being asked, because a busy cell can delay the page's requests.
+            for key in visible_details(fresh):
+                if key not in self._already_sent:
+                    self._already_sent.add(key)
+                    self._answer(key)
+            if fresh["phase"] not in BUSY_PHASES:
+                self._summary.update(self.minimizer.progress, fresh["problem"])
+                self._summary_output = self._summary.shown
+            self.snapshot = fresh
 
 
 def _retire_earlier_run_of_this_cell(widget: Debugger) -> None:

@@ -187,7 +187,7 @@ class Driver:
         is_finished = self._minimizer.done and not self._is_paused and self.state.jobs == 1
         return is_finished and self._session.executor.pool.isolated
 
-    def _request_explanation(self, report: bool = False) -> None:
+    def _request_explanation(self, report: bool) -> None:
         is_running = self.state.job == "run" or self._minimizer.progress.running
         if is_running and not self._minimizer.done:
             self._pause()
@@ -257,7 +257,7 @@ class Driver:
             if act(self.state.strategy, self.state.granularity) or not self._halve():
                 return
 
-    def _run(self, until_success: bool = False) -> None:
+    def _run(self, until_success: bool) -> None:
         before = len(self._minimizer.history)
         while not self._is_paused:
             state = self.state
