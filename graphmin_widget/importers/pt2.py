@@ -25,6 +25,8 @@ from graphmin_widget.errors import GraphminError
 from graphmin_widget.importers.pt2_archive import LARGEST_UNPACKED, Archive
 from graphmin_widget.importers.pt2_graph import Json, graph_from, name_of, size_from
 from graphmin_widget.importers.reading import Reading, Step
+from graphmin_widget.importers.syntax import listed
+from graphmin_widget.importers.tensors import fill_for
 from graphmin_widget.storage import allowlist
 
 _DAMAGE = (
@@ -59,7 +61,7 @@ def read(path: Path, trust: bool) -> Reading:
         ) from None
     if len(archive.models) > 1:
         notes.append(f"The archive holds several programs. This is {archive.models[0]!r}.")
-    return Reading((Step(Path(path).name, case),), notes=tuple(notes))
+    return Reading((Step(path.name, case),), notes=tuple(notes))
 
 
 def _case(archive: Archive, trust: bool) -> tuple[Case, list[str]]:
@@ -87,9 +89,8 @@ def _case(archive: Archive, trust: bool) -> tuple[Case, list[str]]:
     devices = (value.spec.device for value in tensor_values(list(inputs.values())))
     settings = Settings(device=next((name for name in devices if name != "cpu"), "cpu"))
     made = [name for name in inputs if name not in stored]
-    listed = ", ".join(made[:5]) + ", …" * (len(made) > 5)
-    notes = [f"The archive holds no values for {listed}, so they were made up."] if made else []
-    return Case(graph.with_facts(facts), inputs, settings), notes
+    note = f"The archive holds no values for {listed(made)}, so they were made up."
+    return Case(graph.with_facts(facts), inputs, settings), [note] if made else []
 
 
 def _size_expressions(tree: Any) -> Iterator[str]:
@@ -127,10 +128,9 @@ def _fits(value: Any, node: Node) -> bool:
     spec = node.facts.spec
     if not isinstance(spec, TensorSpec):
         return not isinstance(value, torch.Tensor)
-    if not isinstance(value, torch.Tensor) or (value.dtype, value.ndim) != (
-        spec.dtype,
-        len(spec.shape),
-    ):
+    if not isinstance(value, torch.Tensor):
+        return False
+    if value.dtype != spec.dtype or value.ndim != len(spec.shape):
         return False
     static = (dim for dim in range(value.ndim) if dim not in node.facts.dynamic_dims)
     return all(value.shape[dim] == spec.shape[dim] for dim in static)
@@ -148,9 +148,7 @@ def _value(node: Node, stored: dict[str, Any], role: Any, graph: Json, recorder:
 
 
 def _made_up(name: str, spec: Any) -> TensorValue:
-    # Zero is a valid index into anything.
-    is_number = spec.dtype.is_floating_point or spec.dtype.is_complex
-    value = TensorValue(spec, name, "randn" if is_number else "zeros")
+    value = TensorValue(spec, name, fill_for(spec.dtype))
     if value.storage_numel * spec.dtype.itemsize > LARGEST_UNPACKED:
         limit = f"{LARGEST_UNPACKED // 2**30} GiB"
         raise GraphminError(f"{name} is {spec}, over the limit of {limit}. Export smaller inputs.")

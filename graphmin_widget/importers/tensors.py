@@ -59,9 +59,10 @@ def _is_size(size: Any) -> bool:
 
 
 def dtype_in(expression: ast.expr | None, names: Names, default: torch.dtype) -> torch.dtype:
-    dtype = (expression and names.constant(expression)) or default
-    if not isinstance(dtype, torch.dtype):
-        raise Unreadable(expression or 1, f"{shown(expression or ast.Pass())} is not a dtype.")
+    if expression is None:
+        return default
+    if not isinstance(dtype := names.constant(expression) or default, torch.dtype):
+        raise Unreadable(expression, f"{shown(expression)} is not a dtype.")
     return dtype
 
 
@@ -84,20 +85,22 @@ def device_moved_to(call: ast.Call, names: Names) -> str | None:
     method = call.func.attr if isinstance(call.func, ast.Attribute) else ""
     if method in ("cuda", "xpu", "cpu"):
         return full_name(torch.device(method))
-    return (
-        device_in(names.arguments(call, "device").get("device"), names) if method == "to" else None
-    )
+    if method == "to":
+        return device_in(names.arguments(call, "device").get("device"), names)
+    return None
+
+
+def fill_for(dtype: torch.dtype) -> Fill:
+    """Random values, with zeros for integers as PyTorch does, so that indices are valid."""
+    if not (dtype.is_floating_point or dtype.is_complex):
+        return "zeros"
+    return "randn" if dtype.itemsize > 1 else "ones"  # there is no randn for 8-bit floats
 
 
 def made_up(spec: TensorSpec, where: ast.AST, offset: int = 0) -> TensorValue:
-    """Makes random values, with zeros for integers as PyTorch does, so indices are valid."""
     if len(spec.shape) != len(spec.stride):
         raise Unreadable(where, f"the shape {spec.shape} does not fit the strides {spec.stride}.")
-    is_float = spec.dtype.is_floating_point or spec.dtype.is_complex
-    spec = replace(spec, requires_grad=spec.requires_grad and is_float)
-    # There is no randn for 8-bit floats.
-    fill: Fill = "zeros" if not is_float else "randn" if spec.dtype.itemsize > 1 else "ones"
-    value = TensorValue(spec, "", fill, offset)
+    value = with_grad(TensorValue(spec, "", fill_for(spec.dtype), offset), spec.requires_grad)
     if max(value.storage_numel, spec.numel) * spec.dtype.itemsize > limits.LARGEST_TENSOR:
         limit = limits.LARGEST_TENSOR >> 30
         raise Unreadable(where, f"the tensor {spec} is over the limit of {limit} GiB.")
