@@ -35,6 +35,14 @@ class Edit:
         rewrite |= {node.name: new.graph.nodes for node in old.graph.nodes[:1]}
         return Edit(frozenset(), new.graph.returns, rewrite, new.inputs, new.settings)
 
+    @staticmethod
+    def changing(old: Case, new: Case) -> "Edit":
+        """The edit from `old` to `new`, which has the same nodes with other arguments or values."""
+        changed = {
+            node.name: (node,) for node in new.graph.nodes if node is not old.graph[node.name]
+        }
+        return Edit(rewrite=changed, values=new.inputs, settings=new.settings)
+
     @property
     def is_cut(self) -> bool:
         """True if it only removes nodes and outputs."""

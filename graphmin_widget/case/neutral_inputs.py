@@ -7,7 +7,6 @@ from typing import Any
 import torch
 
 from graphmin_widget.case.case import Case
-from graphmin_widget.case.edit import Edit
 from graphmin_widget.case.graph import Node
 from graphmin_widget.case.private_values import constants_of, is_private_number, number_like
 from graphmin_widget.case.values import Fill, TensorValue, tensor_values
@@ -44,12 +43,6 @@ def with_stand_ins(case: Case, chosen: Collection[Private], float_fill: Fill = "
     case = case.with_tensors(tensor)
     inputs = {name: number(value) for name, value in case.inputs.items()}
     return replace(case, graph=case.graph.having(map(call, case.graph.nodes)), inputs=inputs)
-
-
-def as_edit(case: Case, chosen: Collection[Private], float_fill: Fill) -> Edit:
-    new = with_stand_ins(case, chosen, float_fill)
-    changed = (node for node in new.graph.nodes if node is not case.graph[node.name])
-    return Edit(rewrite={node.name: (node,) for node in changed}, values=new.inputs)
 
 
 def _fill(dtype: torch.dtype, float_fill: Fill) -> Fill:

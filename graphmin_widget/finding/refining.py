@@ -3,7 +3,6 @@
 from dataclasses import replace
 from pathlib import Path
 
-from graphmin_widget.case.case import Case
 from graphmin_widget.case.cuts import only_outputs
 from graphmin_widget.checks.failure import Failure
 from graphmin_widget.checks.python_failures import is_vague
@@ -34,25 +33,34 @@ def refined(found: Found, oracle: Oracle) -> Found:
                 found, case=case, rate=flakiness.measured(oracle, oracle.query(case, failure))
             )
         elif not found.is_located:
-            failure = _with_first_difference(case, failure, oracle)
+            return _with_first_difference(replace(found, case=case), oracle)
     return replace(found, case=case, failure=failure)
 
 
-def _with_first_difference(case: Case, failure: Failure, oracle: Oracle) -> Failure:
-    """Returns `failure` with the first wrong intermediate value as its suspect."""
-    where = failure.difference
+def _with_first_difference(found: Found, oracle: Oracle) -> Found:
+    """Points the failure at the first wrong value, or else at the stretch where it must be."""
+    graph, failure, where = found.case.graph, found.failure, found.failure.difference
     if not where or where.place != "output" or where.aspect:
-        return failure
-    calls = only_outputs(case.graph, [where.name]).applied_to(case.graph).calls
-    if len(calls) < _WORTH_A_PROBE:
-        return failure
-    for part in filter(None, [probes.representatives(case.graph, calls), calls]):
-        if found := probes.first_difference(case, part, oracle):
-            return pointing_at(failure, found, case)
-    return replace(failure, suspects=())
+        return found
+    every = only_outputs(graph, [where.name]).applied_to(graph).calls
+    if len(every) < _WORTH_A_PROBE:
+        return found
+    calls = probes.after_the_last_right(graph, every, found.right) or every
+    for part in filter(None, [probes.representatives(graph, calls), calls]):
+        if first := probes.first_difference(found.case, part, oracle):
+            return located(found, first)
+    if len(calls) > len(every) // 2:
+        return replace(found, failure=replace(failure, suspects=()))
+    text = f"{failure.text}\nThe error seems to begin between {calls[0]} and {calls[-1]}."
+    return replace(found, failure=replace(failure, text=text, suspects=tuple(calls[::-1])))
 
 
-def pointing_at(failure: Failure, first: Failure, case: Case) -> Failure:
-    node = case.graph[first.suspects[0]]
-    text = f"{failure.text}\nThe first value seen to be wrong is {node.name} ({node.operator})."
-    return replace(failure, text=text, suspects=first.suspects)
+def located(found: Found, first: Failure) -> Found:
+    """`first` was seen with no backward pass, so the search does without one."""
+    node = found.case.graph[first.suspects[0]]
+    sentence = f"The first value seen to be wrong is {node.name} ({node.operator})."
+    failure = replace(
+        found.failure, text=f"{found.failure.text}\n{sentence}", suspects=first.suspects
+    )
+    case = replace(found.case, settings=replace(found.case.settings, backward=False))
+    return replace(found, case=case, failure=failure, is_located=True)

@@ -8,6 +8,7 @@ from graphmin_widget.capturing import whole_model
 from graphmin_widget.case.cuts import only_outputs
 from graphmin_widget.checks.check import DEVICE_FAULT
 from graphmin_widget.checks.failure import Failure
+from graphmin_widget.checks.right_values import RightValues
 from graphmin_widget.errors import GraphminError, Unconfined
 from graphmin_widget.finding import plan, refining
 from graphmin_widget.finding.inquiry import Announce, Inquiry
@@ -129,6 +130,7 @@ def _confirmed(suspect: Suspect, inquiry: Inquiry) -> Found | None:
             tuple(notes),
             explains,
             is_flaky,
+            right=(outcome.report.last(RightValues) or RightValues(frozenset())).calls,
         )
     return None
 
@@ -146,8 +148,9 @@ def _confirmed_by_a_part(suspect: Suspect, lead: Lead, oracle: Oracle) -> Found 
         first = probes.first_difference(case, part, oracle)
     if not (first and first.is_same_as(seen) and suspect.check.wants(seen)):
         return None
-    failure = refining.pointing_at(seen, first, case)
-    return Found(case, failure, suspect.check, suspect.place, lead, lead.notes, is_located=True)
+    return refining.located(
+        Found(case, seen, suspect.check, suspect.place, lead, lead.notes), first
+    )
 
 
 def _own_fault(suspect: Suspect, outcome: Outcome, inquiry: Inquiry) -> str:

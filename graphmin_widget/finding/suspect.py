@@ -61,6 +61,7 @@ class Found:
     explains: tuple[Failure, ...] = ()  # the failures in the user's own code that it causes
     is_flaky: bool = False
     is_located: bool = False  # its first wrong value is known
+    right: frozenset[str] = frozenset()  # the calls whose compiled values were seen to be right
     rate: Rate | None = None  # if it was seen to be flaky
 
     def noting(self, *notes: str) -> "Found":

@@ -55,9 +55,18 @@ class Query:
     measures_nodes: bool = False
 
     def __call__(self, emit: Emit) -> None:
-        case, target = self.case, target_of(self.case.settings, self.check)
+        target = target_of(self.case.settings, self.check)
         if self.in_full or not self.chased:
-            _require_parts(case, target)
+            _require_parts(self.case, target)
+        case = self.prepared(emit)
+        emit(Entered("eager"))
+        with global_state.applied(case.settings):
+            failures = target.failures(case, self._plan(), emit)
+        emit(Judged(max(failures, key=self._preference, default=None)))
+
+    def prepared(self, emit: Emit) -> Case:
+        """The case with the values and the facts that only a worker can fill in."""
+        case = self.case
         if self.origin and case.pending:
             values = survey.record(self.origin, case.pending, self.folder)
             emit(Recorded(values))
@@ -66,10 +75,7 @@ class Query:
             facts = self._facts_of(case)
             emit(Resurveyed(facts))
             case = replace(case, graph=case.graph.with_facts(facts))
-        emit(Entered("eager"))
-        with global_state.applied(case.settings):
-            failures = target.failures(case, self._plan(), emit)
-        emit(Judged(max(failures, key=self._preference, default=None)))
+        return case
 
     def outcome(self, report: Report) -> Outcome:
         case = self.case.with_inputs((report.last(Recorded) or Recorded({})).values)

@@ -20,13 +20,15 @@ from graphmin_widget.reduce.tactics import (
     OPERANDS,
     PREFIXES,
     REMAINDER,
+    STRETCH,
     Tactic,
 )
 from graphmin_widget.strategies import delta_debugging, truncate_suffix
 from graphmin_widget.strategies.strategy import Proposal, naming, removal
 
-# With this few undecided calls, removing them one at a time is as quick as bisecting.
 FEW = 8
+# Halves overlap, so with this few undecided calls they would remove hardly any.
+_TOO_FEW_TO_HALVE = 12
 _REACH = 3
 # After this many misses in a row, check that the failure really is in what is left.
 _MOST_MISSES = 4
@@ -53,6 +55,17 @@ def around_the_error(
         yield _keeping(graph, near, sentence, schedule, ERROR)
 
 
+def where_it_begins(
+    graph: Graph, calls: tuple[str, ...], schedule: ScheduleState
+) -> Iterator[Move]:
+    """Tries the stretch between the last right value and the first wrong one."""
+    names = sorted((name for name in calls if name in graph), key=graph.position.__getitem__)
+    sentence = f"Keep only {naming(graph, names)}, where the error begins, with their operands"
+    sentence += f"{_also_needed(schedule)}."
+    kept = ancestors(graph, names, 1)  # a view of a right value looks right, whatever it does
+    yield _keeping(graph, kept, sentence, replace(schedule, heard_the_error=True), STRETCH)
+
+
 def by_halves(graph: Graph, schedule: ScheduleState) -> Iterator[Move]:
     calls = [name for name in graph.calls if not is_member(graph, graph[name])]
     schedule = replace(schedule, heard_the_error=True, needed=schedule.needed.intersection(calls))
@@ -61,7 +74,7 @@ def by_halves(graph: Graph, schedule: ScheduleState) -> Iterator[Move]:
         suspects = sorted(
             set(schedule.suspects).intersection(doubtful), key=graph.position.__getitem__
         )
-        if not suspects and len(doubtful) <= FEW:
+        if not suspects and len(doubtful) <= _TOO_FEW_TO_HALVE:
             yield from _without_first_calls(graph, schedule)
             return
         suspects = suspects or doubtful

@@ -8,16 +8,20 @@ from functools import partial
 from graphmin_widget.case.case import Case
 from graphmin_widget.case.edit import Edit, Malformed, fingerprint
 from graphmin_widget.checks.failure import Verdict
-from graphmin_widget.checks.rate import Rate
+from graphmin_widget.checks.rate import ALWAYS, Rate
 from graphmin_widget.history.attempts import Checkpoint, Trial, removed_between
 from graphmin_widget.history.schedule_state import ScheduleState
 from graphmin_widget.jobs.query import Outcome, Query
+from graphmin_widget.jobs.shared_query import SharedQuery, can_share
 from graphmin_widget.reduce import flakiness
 from graphmin_widget.reduce.moves import Move
 from graphmin_widget.reduce.oracle import Oracle
 from graphmin_widget.strategies.strategy import Proposal
 from graphmin_widget.system.digest import digest
 from graphmin_widget.workers.pool import Ticket
+
+_MOST_SHARING, _MOST_SHARED_CALLS = 24, 64
+_TOO_FEW_TO_HALVE = 6
 
 
 def _rewrites(edit: Edit, base: Case, pinned: frozenset[str]) -> bool:
@@ -40,7 +44,7 @@ def candidate_of(edit: Edit, base: Case) -> Case | None:
     return candidate if all(base.graph[name].facts.runs for name in candidate.pending) else None
 
 
-@dataclass
+@dataclass(eq=False)
 class Admitted:
     """A candidate that is worth testing, and is waiting for its verdict."""
 
@@ -49,7 +53,9 @@ class Admitted:
     query: Query
     key: int
     schedule: ScheduleState
+    may_share: bool  # a compile with others
     ticket: Ticket | None = None
+    outcome: Outcome | None = None  # of a compile that it shared
 
 
 class Gate:
@@ -60,6 +66,7 @@ class Gate:
         self._held: Move | None = None  # taken from the schedule, and not yet admitted or skipped
         self._base: Checkpoint | None = None
         self._pinned, self._again = frozenset[str](), False
+        self._most_sharing = _MOST_SHARING
 
     def open(
         self, base: Checkpoint, moves: Iterator[Move], pinned: frozenset[str], again: bool = False
@@ -67,6 +74,7 @@ class Gate:
         """Starts on a new sequence of moves. With `again`, rejected candidates are tried again."""
         self.clear()
         self._base, self._moves, self._pinned, self._again = base, moves, pinned, again
+        self._most_sharing = _MOST_SHARING
 
     def clear(self) -> None:
         self.cancel_ahead()
@@ -88,19 +96,53 @@ class Gate:
             self._held = None
         return self._queue[0].trial if self._queue else None
 
+    def screen(self) -> None:
+        """Tests the next long shots with one compile. One that seems to fail goes to the front."""
+        executor = self._oracle.executor
+        while len(group := self._next_group()) > 1:
+            shared = SharedQuery(tuple(waiting.query for waiting in group))
+            ticket = executor.submit(shared)
+            for following in list(self._queue)[len(group) :][: executor.pool.size - 1]:
+                self._submit(following, ALWAYS)
+            report = executor.run_if_possible(shared, ticket)
+            self._oracle.totals.count_query()
+            if outcomes := shared.outcomes(report):
+                for waiting, outcome in zip(group, outcomes, strict=True):
+                    waiting.outcome = outcome
+                return
+            self._most_sharing = len(group) // 2 if len(group) > _TOO_FEW_TO_HALVE else 1
+            for suspect in (each for each in group if each.query is shared.suspect(report)):
+                suspect.may_share = False
+                self._queue.remove(suspect)
+                self._queue.appendleft(suspect)
+
+    def _next_group(self) -> list[Admitted]:
+        """Smallest first, since a failure is described by the first part that shows it."""
+        group: list[Admitted] = []
+        while len(group) < self._most_sharing and self.peek(len(group) + 1):
+            if len(self._queue) == len(group):
+                break
+            waiting = self._queue[len(group)]
+            calls = sum(each.trial.size.calls for each in (*group, waiting))
+            if not waiting.may_share or waiting.outcome or calls > _MOST_SHARED_CALLS:
+                break
+            group.append(waiting)
+        return sorted(group, key=lambda each: each.trial.size)
+
     def judge(self, rate: Rate, speculate: bool) -> tuple[Admitted, Verdict, Outcome]:
         """Tests the trial that `peek` returned. With `speculate`, idle workers start on the next.
 
         Verdicts always come in the schedule's order, however many queries are running.
         """
         oracle, first = self._oracle, self._queue[0]
-        if speculate and oracle.executor.pool.size > 1:
+        if speculate and oracle.executor.pool.size > 1 and not first.outcome:
             self._submit(first, rate)
             self.peek(oracle.executor.pool.size)
-            for waiting in self._queue:
-                self._submit(waiting, rate)
+            for waiting in list(self._queue)[: oracle.executor.pool.size]:
+                if not (waiting.outcome or (waiting.may_share and self._most_sharing > 1)):
+                    self._submit(waiting, rate)
         ticket, first.ticket = first.ticket, None
-        outcome = flakiness.insisting(oracle, first.query, rate, ticket)
+        outcome = first.outcome or flakiness.insisting(oracle, first.query, rate, ticket)
         self._queue.popleft()
         case = replace(outcome.case, origin=first.candidate.origin)
         return first, first.query.verdict(outcome), replace(outcome, case=case)
@@ -142,7 +184,8 @@ class Gate:
         if not self._pinned.isdisjoint(trial.removed) or _rewrites(edit, base, self._pinned):
             return None
         query = self._oracle.query(candidate, self._base.failure, base)
-        return Admitted(trial, candidate, query, key, move.schedule)
+        is_alike = proposal.is_long_shot and candidate.settings == base.settings
+        return Admitted(trial, candidate, query, key, move.schedule, is_alike and can_share(query))
 
     def _edit_of(self, proposal: Proposal, base: Case) -> Edit | None:
         if isinstance(proposal.edit, Edit):

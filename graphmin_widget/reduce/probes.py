@@ -8,8 +8,8 @@ from dataclasses import replace
 
 from graphmin_widget.case.case import Case
 from graphmin_widget.case.cuts import keep
-from graphmin_widget.case.graph import Graph, Ref
-from graphmin_widget.case.liveness import downstream
+from graphmin_widget.case.graph import Graph, Node, Ref
+from graphmin_widget.case.liveness import downstream, needed_for
 from graphmin_widget.case.specs import TensorSpec
 from graphmin_widget.checks.failure import Failure
 from graphmin_widget.checks.node_errors import NodeError, NodeErrors
@@ -33,10 +33,28 @@ def representatives(graph: Graph, calls: Sequence[str]) -> list[str]:
         operands = tuple(
             graph[name].operator if graph[name].is_call else "" for name in node.operands
         )
-        firsts.setdefault((node.operator, str(node.facts.spec), operands), node.name)
+        firsts.setdefault((_kind_of(node), operands), node.name)
     kept = ancestors(graph, firsts.values(), 1)
     chosen = [name for name in calls if name in kept]
     return chosen if len(calls) > max(_FEW_CALLS, 2 * len(chosen)) else []
+
+
+def after_the_last_right(graph: Graph, calls: Sequence[str], right: frozenset[str]) -> list[str]:
+    """The stretch of `calls` in which the error seems to begin.
+
+    What a right value was made from is taken to be right too. The stretch ends at a call whose
+    value would have been seen if it were right, to judge by the earlier calls that are like it.
+    """
+    cleared = needed_for(graph, right)
+    seen, fused = ({_kind_of(graph[name]) for name in names} for names in (right, cleared - right))
+    doubtful = [name for name in calls if name not in cleared]
+    ends = [name for name in doubtful if _kind_of(graph[name]) in seen - fused]
+    before = needed_for(graph, ends[:1] or doubtful)
+    return [name for name in doubtful if name in before]
+
+
+def _kind_of(node: Node) -> tuple[str, str]:
+    return node.operator, str(node.facts.spec)
 
 
 def first_difference(case: Case, calls: Sequence[str], oracle: Oracle) -> Failure | None:

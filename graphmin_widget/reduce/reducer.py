@@ -92,6 +92,8 @@ class Reducer:
         if self._planned != plan:
             self._gate.open(state.current, self._moves(choice), state.pinned)
             self._planned = plan
+        if choice.is_automatic and not state.rate.is_flaky:
+            self._gate.screen()
         trial = self._gate.peek()
         if trial or state.current is state.best or not choice.is_automatic:
             return trial
@@ -186,7 +188,7 @@ class Reducer:
         if choice.is_automatic:
             schedule = state.schedule_states.get(state.current, ScheduleState())
             schedule = replace(schedule, needed=schedule.needed | state.pinned)
-            return schedules.retries_last(self._automatic(subject, schedule), state.attempts)
+            return schedules.long_shots_last(self._automatic(subject, schedule), state.attempts)
         listed = subject.strategies([choice.own] if choice.own else self._strategies)
         chosen: Sequence[Strategy] = [s for s in listed if s.name == choice.strategy]
         if choice.strategy == "classic":

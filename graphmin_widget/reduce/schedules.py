@@ -12,7 +12,20 @@ from graphmin_widget.history.schedule_state import ScheduleState
 from graphmin_widget.reduce import bisection
 from graphmin_widget.reduce.moves import Move, power_of_two_within
 from graphmin_widget.reduce.tactics import POLISH
-from graphmin_widget.strategies import CLASSIC, drop_settings, lower_to_aten, truncate_suffix
+from graphmin_widget.strategies import (
+    CLASSIC,
+    bypass_nodes,
+    delta_debugging,
+    drop_operands,
+    drop_settings,
+    freeze_sizes,
+    lower_to_aten,
+    remove_outputs,
+    shrink_shapes,
+    simplify_together,
+    simplify_values,
+    truncate_suffix,
+)
 from graphmin_widget.strategies.source import (
     SOURCE_STRATEGIES,
     descend,
@@ -20,6 +33,15 @@ from graphmin_widget.strategies.source import (
     simplify_expressions,
 )
 from graphmin_widget.strategies.strategy import Strategy
+
+# These leave the calls as they are, so they come once those are minimal.
+OF_INPUTS = {
+    module.STRATEGY.name
+    for module in (simplify_together, freeze_sizes, drop_settings, simplify_values, shrink_shapes)
+}
+_SELDOM_WORK = {module.STRATEGY.name for module in (truncate_suffix, bypass_nodes, drop_operands)}
+# A graph with this few calls probably needs them all.
+_PROBABLY_MINIMAL = 4
 
 
 def largest_granularity(case: Case) -> int:
@@ -62,9 +84,9 @@ def automatic(
         )
     if schedule.turn is None:
         named = () if schedule.heard_the_error else failure.suspects
-        moves = itertools.chain(
-            bisection.around_the_error(graph, named, schedule), bisection.by_halves(graph, schedule)
-        )
+        is_a_stretch = failure.kind == "mismatch" and len(named) > bisection.FEW
+        first = bisection.where_it_begins if is_a_stretch else bisection.around_the_error
+        moves = itertools.chain(first(graph, named, schedule), bisection.by_halves(graph, schedule))
         yield from (move for move in moves if move.granularity)
     to_aten = lower_to_aten.STRATEGY
     yield from _polish(
@@ -84,7 +106,17 @@ def _polish(
     passes += [(truncate_suffix.STRATEGY, 1)]
     passes += [(s, level) for level in granularities(case)[::-1][1:] for s in CLASSIC]
     passes += [(s, level) for level in granularities(case) for s in own]
-    return _in_turn(case, schedule, passes)
+    is_small = len(case.graph.calls) <= _PROBABLY_MINIMAL
+    for move in _in_turn(case, schedule, passes):
+        is_cut = move.strategy in (delta_debugging.STRATEGY.name, remove_outputs.STRATEGY.name)
+        is_long_shot = move.strategy in _SELDOM_WORK or (
+            is_cut and (is_small or move.granularity > 1)
+        )
+        yield _as_long_shot(move) if is_long_shot else move
+
+
+def _as_long_shot(move: Move) -> Move:
+    return replace(move, proposal=replace(move.proposal, is_long_shot=True))
 
 
 def of_source(case: Case, schedule: ScheduleState) -> Iterator[Move]:
@@ -94,19 +126,26 @@ def of_source(case: Case, schedule: ScheduleState) -> Iterator[Move]:
     return _in_turn(case, schedule, passes)
 
 
-def retries_last(moves: Iterator[Move], attempts: Sequence[Attempt]) -> Iterator[Move]:
-    """An edit that was rejected seldom works after an unrelated success, so new ones go first."""
+def long_shots_last(moves: Iterator[Move], attempts: Sequence[Attempt]) -> Iterator[Move]:
+    """An edit that was rejected seldom works after an unrelated success, so it comes last."""
     rejected = {(a.strategy, a.explanation) for a in attempts if a.verdict != "same"}
-    later = []
+    of_calls, of_inputs, retries = list[Move](), list[Move](), list[Move]()
     for move in moves:
-        if move.tactic == POLISH.name and (move.strategy, move.proposal.explanation) in rejected:
-            later.append(move)
-            continue
         if move.strategy == lower_to_aten.STRATEGY.name:  # that ends this search
-            yield from later
-            later = []
-        yield move
-    yield from later
+            yield from (*of_calls, *of_inputs, *retries, move)
+            of_calls, of_inputs, retries = [], [], []
+        elif move.tactic != POLISH.name:
+            yield move
+        elif (move.strategy, move.proposal.explanation) in rejected:
+            retries.append(_as_long_shot(move))
+        elif move.proposal.is_long_shot:
+            (of_inputs if move.strategy in OF_INPUTS else of_calls).append(move)
+        elif move.strategy in OF_INPUTS:
+            yield from (*of_calls, move)
+            of_calls = []
+        else:
+            yield move
+    yield from (*of_calls, *of_inputs, *retries)
 
 
 def _in_turn(
@@ -124,7 +163,9 @@ def _in_turn(
             yield replace(move, schedule=then, tactic=POLISH.name)
 
     yield from moves(first, skipped)
-    for number in (*range(first + 1, len(passes)), *range(first)):
+    # Once its parts have been tried one by one, the whole is not worth another query.
+    earlier = (n for n in range(first) if passes[n][0] is not simplify_together.STRATEGY)
+    for number in (*range(first + 1, len(passes)), *earlier):
         yield from moves(number)
     yield from moves(first, 0, skipped)
 

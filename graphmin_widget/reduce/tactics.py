@@ -22,6 +22,12 @@ ERROR = Tactic(
     "for reach in 0, 2, 5:\n    candidate = the named call, and calls within reach",
     "keep it, and stop widening",
 )
+STRETCH = Tactic(
+    "stretch",
+    "Start where the error begins",
+    "skip the calls whose compiled values were right",
+    "after the first compile:\n    candidate = the calls from the last right value to a wrong one",
+)
 HALVES = Tactic(
     "halves",
     "Search by halves",
@@ -59,4 +65,4 @@ FIRST_CALLS = Tactic(
     "once few calls are left:\n    candidate = the graph without its first calls",
 )
 POLISH = Tactic("polish", "Each strategy in turn")
-TACTICS = (ERROR, HALVES, OPERANDS, REMAINDER, PREFIXES, FIRST_CALLS, POLISH)
+TACTICS = (ERROR, STRETCH, HALVES, OPERANDS, REMAINDER, PREFIXES, FIRST_CALLS, POLISH)

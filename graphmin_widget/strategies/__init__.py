@@ -12,6 +12,7 @@ from graphmin_widget.strategies import (
     remove_outputs,
     remove_unused_inputs,
     shrink_shapes,
+    simplify_together,
     simplify_values,
     truncate_suffix,
 )
@@ -30,6 +31,7 @@ STRATEGIES: tuple[Strategy, ...] = (
     open_subgraphs.STRATEGY,
     bypass_nodes.STRATEGY,
     drop_operands.STRATEGY,
+    simplify_together.STRATEGY,
     freeze_sizes.STRATEGY,
     drop_settings.STRATEGY,
     simplify_values.STRATEGY,

@@ -15,7 +15,12 @@ def propose(case: Case, granularity: int) -> Iterator[Proposal]:
         if granularity == 1:  # a value with a second reader is compiled differently
             edit = cut(graph, window, expose=True)
             sentence = f"{removal(graph, edit)}, and also return what it read."
-            yield Proposal(edit, sentence, "the graph without it, returning its operands too")
+            yield Proposal(
+                edit,
+                sentence,
+                "the graph without it, returning its operands too",
+                is_long_shot=True,
+            )
 
 
 STRATEGY = Strategy(

@@ -36,23 +36,28 @@ def propose(case: Case, granularity: int) -> Iterator[Proposal]:
     every = [size for value in inputs.values() for size in value.spec.shape if size > 1]
     sizes = sorted(set(every), reverse=True)
     if len([size for size in sizes if size > 2]) > 1:
-        yield Proposal(resized(case, dict.fromkeys(sizes, 2)), "Shrink every dimension to 2.")
+        yield Proposal(
+            resized(case, dict.fromkeys(sizes, 2)),
+            "Shrink every dimension to 2.",
+            is_long_shot=True,
+        )
     has_records = any(isinstance(value.content, Blob) for value in inputs.values())
     for size in sizes:
         half = (size + 1) // 2
         for smaller in dict.fromkeys([min(2, half), half]):
-            yield Proposal(
-                resized(case, {size: smaller}), f"Shrink dimensions of {size} to {smaller}."
-            )
+            sentence = f"Shrink dimensions of {size} to {smaller}."
+            yield Proposal(resized(case, {size: smaller}), sentence, is_long_shot=smaller != 2)
         if has_records:  # the element that matters may be in the other half
             edit = resized(case, {size: half}, from_the_end=True)
-            yield Proposal(edit, f"Keep the second half of dimensions of {size}.")
+            yield Proposal(
+                edit, f"Keep the second half of dimensions of {size}.", is_long_shot=True
+            )
     for name, value in inputs.items():
         for dim, size in enumerate(value.spec.shape):
             if every.count(size) > 1 and value.spec.numel > _SMALL_ENOUGH:
                 shape = [n if d != dim else (n + 1) // 2 for d, n in enumerate(value.spec.shape)]
                 edit = with_values(case, {name: _cropped(name, value, shape, False, {})})
-                yield Proposal(edit, f"Halve dimension {dim} of {name}.")
+                yield Proposal(edit, f"Halve dimension {dim} of {name}.", is_long_shot=True)
 
 
 def resized(case: Case, sizes: dict[int, int], from_the_end: bool = False) -> Edit:

@@ -7,6 +7,7 @@ import torch
 
 from graphmin_widget.case import neutral_inputs
 from graphmin_widget.case.case import Case
+from graphmin_widget.case.edit import Edit
 from graphmin_widget.case.values import COMMON_DTYPES, MOST_IN_A_LITERAL, TensorValue, tensor_values
 from graphmin_widget.strategies.inputs import contents, holding, tensor_inputs, with_values
 from graphmin_widget.strategies.strategy import Proposal, Strategy, all_then_windows, naming
@@ -19,7 +20,10 @@ def propose(case: Case, granularity: int) -> Iterator[Proposal]:
         changed = [name for name, value in simpler.items() if value and value != inputs[name]]
         for names in all_then_windows(changed, 1):
             edit = with_values(case, {name: simpler[name] or inputs[name] for name in names})
-            yield Proposal(edit, sentence.format(naming(case.graph, names, "inputs")))
+            said = sentence.format(naming(case.graph, names, "inputs"))
+            yield Proposal(
+                edit, said, is_long_shot=len(names) < len(changed) or simplify is not plain
+            )
     yield from _stand_ins(case)
 
 
@@ -31,17 +35,18 @@ def _stand_ins(case: Case) -> Iterator[Proposal]:
         filled = dict(tensors[key] for key in chosen if isinstance(key, tuple) and key in tensors)
         names = naming(case.graph, list(filled), "inputs")
         sentence = f"Fill {names} with stand-in values." if names else "Round a constant."
-        yield Proposal(neutral_inputs.as_edit(case, chosen, "randn"), sentence)
+        yield Proposal(Edit.changing(case, neutral_inputs.with_stand_ins(case, chosen)), sentence)
         # Ones are worth a query only if they spare the script a file of inputs.
         if any(_is_large_and_inexact(value) for value in filled.values()):
-            yield Proposal(neutral_inputs.as_edit(case, chosen, "ones"), f"Fill {names} with ones.")
+            edit = Edit.changing(case, neutral_inputs.with_stand_ins(case, chosen, "ones"))
+            yield Proposal(edit, f"Fill {names} with ones.", is_long_shot=True)
 
 
 def _is_large_and_inexact(value: TensorValue) -> bool:
     return value.spec.numel > MOST_IN_A_LITERAL and value.spec.dtype.is_floating_point
 
 
-def _plain(name: str, value: TensorValue) -> TensorValue:
+def plain(name: str, value: TensorValue) -> TensorValue:
     return replace(value, role="plain", spec=replace(value.spec, requires_grad=False))
 
 
@@ -65,7 +70,7 @@ def _common_dtype(name: str, value: TensorValue) -> TensorValue | None:
 
 _SIMPLIFICATIONS: tuple[tuple[Callable[[str, TensorValue], TensorValue | None], str], ...] = (
     (_contiguous, "Make {} contiguous."),
-    (_plain, "Make {} plain, with no gradient."),
+    (plain, "Make {} plain, with no gradient."),
     (_not_a_weight, "Make {} plain."),
     (_common_dtype, "Give {} the usual dtype."),
 )

@@ -20,6 +20,7 @@ class Proposal:
     edit: Edit | ComputedEdit
     explanation: str  # one sentence
     line: str = ""  # what the candidate is, for a lesson, if the strategy's pseudocode does not say
+    is_long_shot: bool = False  # it can wait, and share a compile with others
 
 
 @dataclass(frozen=True)

@@ -1,13 +1,14 @@
 """`torch.compile` with Inductor, whose progress we can follow and whose passes we can turn off."""
 
 import contextlib
+import re
 from collections.abc import Callable, Iterator
 from typing import Any
 
-from graphmin_widget._torch import config, inductor_progress
+from graphmin_widget._torch import config, cpp_builds, inductor_progress
 from graphmin_widget.case.settings import Settings
 from graphmin_widget.checks.check import Check
-from graphmin_widget.checks.failure import Period
+from graphmin_widget.checks.failure import Failure, Period
 from graphmin_widget.checks.report import Emit
 from graphmin_widget.targets.compile import Compile
 
@@ -25,10 +26,12 @@ _SWITCHES = {
 }
 _ON_THE_CPU = {"cpp.threads": 1, "cpp.simdlen": 1}
 _ON_A_GPU = {"triton.persistent_reductions": False, "triton.max_tiles": 1, "shape_padding": False}
+# What the C++ compiler says only after it has read and checked all of the source.
+_LATE_ERRORS = re.compile("internal compiler error|inlining failed|ld returned|Assembler messages")
 
 
 class Inductor(Compile):
-    uses_inductor = True
+    uses_inductor = shares_compiles = True
     first_period = "compile"
 
     @staticmethod
@@ -39,6 +42,17 @@ class Inductor(Compile):
     def compiling(self, enter: Callable[[Period], None], emit: Emit) -> Iterator[None]:
         with super().compiling(enter, emit), inductor_progress.following(enter):
             yield
+
+    def shortcut(self, chased: Failure | None) -> contextlib.AbstractContextManager[None]:
+        is_in_cpp = chased and chased.identity[:1] == ("CppCompileError",)
+        # A backward pass is compiled only once the forward pass has run.
+        if (
+            chased
+            and is_in_cpp
+            and not (self.settings.backward or _LATE_ERRORS.search(chased.text))
+        ):
+            return cpp_builds.only_checking_syntax()
+        return contextlib.nullcontext()
 
     def switches(self) -> dict[str, Any]:
         switches = _SWITCHES | (_ON_THE_CPU if self.settings.device == "cpu" else _ON_A_GPU)

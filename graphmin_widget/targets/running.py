@@ -17,6 +17,7 @@ from graphmin_widget.checks import (
     node_errors,
     nonfinite,
     properties,
+    right_values,
     warning_capture,
 )
 from graphmin_widget.checks.failure import PERIODS, Failure, Kind, Period
@@ -130,6 +131,9 @@ class CaseRun:
             if self._plan.measures_nodes:
                 self._emit(node_errors.between(self._expected, actual))
             found = mismatches.in_values(case, self._expected, actual, target.check, runs)
+            if found and target.uses_inductor and not self._plan.chased:
+                with contextlib.suppress(Exception):  # the search can do without this hint
+                    self._emit(right_values.in_kernels(case, self._run_compiled))
             if self._properties:
                 found += mismatches.in_properties(case, self._properties[0], self._properties[-1])
         return found
@@ -164,7 +168,7 @@ class CaseRun:
 
     def _run_compiled(self) -> Observation:
         target, program = self._target, self._program
-        with target.compiling(self._enter, self._emit):
+        with target.compiling(self._enter, self._emit), target.shortcut(self._plan.chased):
             compiled = self._compiled = self._compiled or program.evaluate(target.expression)
             for _ in range(target.calls - 1):
                 program.run(compiled, marks=target.uses_dynamo)

@@ -66,6 +66,7 @@ class Target:
     compares_devices = False  # its reference is the CPU, and not eager mode
     packages: tuple[str, ...] = ()  # besides torch, that it needs
     issue_tag = ""  # PyTorch's general issue form is used if there is one
+    shares_compiles = False  # it compiles unconnected parts of a graph as it would each alone
     calls = 1  # how often the compiled function is called before its result counts
 
     def __init__(self, settings: Settings, check: Check) -> None:
@@ -108,6 +109,10 @@ class Target:
     ) -> contextlib.AbstractContextManager[None]:
         """The block around compiling and running. It calls `enter` as each period begins."""
         enter("run")
+        return contextlib.nullcontext()
+
+    def shortcut(self, chased: Failure | None) -> contextlib.AbstractContextManager[None]:
+        """A block in which the compiler skips work that `chased` cannot depend on."""
         return contextlib.nullcontext()
 
     def runs_per_call(self, case: Case) -> int:

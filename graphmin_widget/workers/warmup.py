@@ -9,7 +9,7 @@ from collections.abc import Iterator
 
 import torch
 
-from graphmin_widget._torch import config, inductor_progress
+from graphmin_widget._torch import config, cpp_builds, inductor_progress
 
 
 @contextlib.contextmanager
@@ -48,6 +48,9 @@ def warm(backend: str) -> None:
     # An error here will happen again in the first query, which reports it.
     with contextlib.suppress(Exception), config.patched(settings), warnings.catch_warnings():
         warnings.simplefilter("ignore")
+        if backend == "inductor":
+            cpp_builds.load_inductor()
+            cpp_builds.link_faster()
         torch.compile(torch.sin, backend=backend)(torch.ones(99))
         if backend == "inductor":
             with (
