@@ -7,8 +7,9 @@ result.write_repro("repro.py")
 """
 
 import importlib
-import sys
 from typing import TYPE_CHECKING, Any
+
+from graphmin_widget.runtime.user_source import ipython_shell
 
 if TYPE_CHECKING:
     from graphmin_widget import examples
@@ -64,5 +65,5 @@ def load_ipython_extension(shell: Any) -> None:
     shell.register_magics(GraphminMagics)
 
 
-if _shell := getattr(sys.modules.get("IPython"), "get_ipython", lambda: None)():
+if _shell := ipython_shell():
     load_ipython_extension(_shell)

@@ -53,8 +53,8 @@ def with_a_method_uncompiled(
     if not (user and user.packed and oracle.executor.pool.isolated) or _is_random(original):
         return None
     with contextlib.suppress(CannotRun, CannotSend, Unconfined):
-        job = partial(uncompiled_method.try_it, whole_model.compare)
-        report = user.run(oracle.executor, job, uncompiled_method.places_of(point), oracle.check)
+        places = uncompiled_method.places_of(point)
+        report = user.run(oracle.executor, uncompiled_method.try_it, places, oracle.check)
         is_fixed = report.ending == "finished" and not report.last(whole_model.Differs)
         if is_fixed and (option := report.last(Option)):
             return Workaround(option.advice, "the whole model", option.code)

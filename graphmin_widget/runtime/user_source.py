@@ -10,6 +10,7 @@ import textwrap
 from pathlib import Path
 from typing import Any
 
+Line = tuple[str, int]  # a file, and a line in it
 _INSTALLED = re.compile(r"(site|dist)-packages([/\\]|$)")
 _PYTHONS_OWN = sysconfig.get_path("stdlib"), "<frozen "
 
@@ -37,9 +38,8 @@ def definition_of(value: Any) -> Any:
 
 def importable(module: Any) -> str:
     """What to import so that the module's name works. `torch.ops.aten` is only an attribute."""
-    return (
-        "torch" if module.__name__.startswith(("torch.ops", "torch.classes")) else module.__name__
-    )
+    name = module.__name__
+    return "torch" if name.startswith(("torch.ops", "torch.classes")) else name
 
 
 def public_home(value: Any) -> str:
@@ -51,11 +51,29 @@ def public_home(value: Any) -> str:
     return next(homes, value.__module__)
 
 
+def line_in(source: str) -> Line:
+    """`source` is a node's `file:line: code`."""
+    found = re.match(r"(.+?):(\d+):", source)
+    return (found[1], int(found[2])) if found else ("", 0)
+
+
+def ipython_shell() -> Any:
+    """The running shell, or None. It does not import IPython, which takes time."""
+    return getattr(sys.modules.get("IPython"), "get_ipython", lambda: None)()
+
+
+def notebook_cells() -> dict[str, int]:
+    """The number of each cell that has run, by the temporary file that IPython names it after."""
+    compiler = getattr(ipython_shell(), "compile", None)
+    return dict(getattr(compiler, "_filename_map", {}))
+
+
 def cited(file: str, line: int) -> str:
-    """A place as its user knows it: `model.py:18`, or `Cell [5], line 18`."""
-    shell = getattr(sys.modules.get("IPython"), "get_ipython", lambda: None)()
-    if shell and (name := shell.compile.format_code_name(file)):
-        return f"Cell {name[1].removeprefix('In')}, line {line}"
+    """A place as its user knows it: `model.py:18`, or `Cell [5], line 18`. Without a file, ""."""
+    if not file:
+        return ""
+    if file in (cells := notebook_cells()):
+        return f"Cell [{cells[file]}], line {line}"
     if installed := _INSTALLED.search(file):
         return f"{file[installed.end() :]}:{line}"
     is_near = os.path.isabs(file) and Path(file).is_relative_to(Path.cwd())  # noqa: PTH117

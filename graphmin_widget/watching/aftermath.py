@@ -77,7 +77,7 @@ def _seen(process: ProcessRecord, beat: Beat, check: Check, title: str, reason: 
     function, test = notes.place_of(beat.graph)
     moment = Moment(beat.call, function, in_backward, beat.nth, process.started.label, test)
     file, line = line_of_stack(reason)
-    location, kind = cited(file, line) if file else "", check.kinds[0]
+    location, kind = cited(file, line), check.kinds[0]
     finding = Finding(kind, title, location, 1, moment, reason, lines_around(file, line))
     return Seen(
         finding,

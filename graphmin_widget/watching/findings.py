@@ -18,9 +18,8 @@ from graphmin_widget.history.evidence import Evidence
 from graphmin_widget.history.watched import ABOUT_SPEED, Finding, Moment
 from graphmin_widget.record.events import Sealed, Seen
 from graphmin_widget.record.process import ProcessWriter
-from graphmin_widget.runtime.user_source import cited, is_library_file
+from graphmin_widget.runtime.user_source import Line, cited, is_library_file
 
-Line = tuple[str, int]
 _OURS = str(Path(__file__).parents[1])
 _MOST_WITH_TENSORS = 8  # each holds a copy of a graph's weights
 _MOST_FINDINGS = 1000
@@ -55,7 +54,7 @@ class Findings:
         **flags: bool,
     ) -> str:
         """Counts one more of a finding that is known. Returns its key."""
-        location = cited(*line) if line[0] else ""
+        location = cited(*line)
         key = (
             f"{kind} {location} {re.sub(r'[-+.0-9]+', '', title)} {flags.get('is_doubtful', False)}"
         )
@@ -108,12 +107,6 @@ def line_of_error(error: BaseException) -> Line:
     # Dynamo quotes the code that it was tracing.
     stack += [(f, int(n)) for f, n in re.findall(r'File "(.+)", line (\d+)', str(error))]
     return users_line(stack)
-
-
-def line_in(source: str) -> Line:
-    """`source` is a node's `file:line: code`."""
-    found = re.match(r"(.+?):(\d+):", source)
-    return (found[1], int(found[2])) if found else ("", 0)
 
 
 def line_of_stack(dump: str) -> Line:

@@ -16,8 +16,9 @@ from graphmin_widget.checks.failure import Difference, Failure
 from graphmin_widget.history.evidence import Evidence
 from graphmin_widget.history.watched import Moment
 from graphmin_widget.record.coverage import Coverage
+from graphmin_widget.runtime.user_source import line_in
 from graphmin_widget.watching import perturbation
-from graphmin_widget.watching.findings import Findings, line_in, line_of_error
+from graphmin_widget.watching.findings import Findings, line_of_error
 from graphmin_widget.watching.judge import Judge
 from graphmin_widget.watching.nan_trail import (
     NanSource,
