@@ -10,7 +10,7 @@ from graphmin_widget._torch import backends, compiled, config, export_specs
 from graphmin_widget._torch.pytree import tree_leaves
 from graphmin_widget.capturing import object_graph
 from graphmin_widget.case.settings import Settings
-from graphmin_widget.runtime import global_state
+from graphmin_widget.runtime import accelerators, global_state
 from graphmin_widget.targets import target_of
 
 
@@ -118,8 +118,7 @@ def _arguments(inputs: Any, kwargs: Mapping[str, Any]) -> tuple[tuple[Any, ...],
 def _device_of(model: Any, args: Any, kwargs: Any) -> str:
     """The arguments decide first, and then whatever the call can reach, such as a closure."""
     found = *tree_leaves((args, kwargs)), *object_graph.reachable((model, args, kwargs))
-    tensors = (value for value in found if issubclass(type(value), torch.Tensor))
-    return next((str(t.device) for t in tensors if t.device.type != "cpu"), "cpu")
+    return accelerators.device_of(found)
 
 
 def _backend_for_workers(backend: Any) -> Any:

@@ -1,5 +1,6 @@
 """Counts what one process compared, in memory that does not grow with the number of calls."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 
 _MOST_ERRORS = 200
@@ -39,10 +40,8 @@ class Coverage:
         self.calls += 1
         if self.calls > len(self.errors) * self.calls_per_error:
             if len(self.errors) == _MOST_ERRORS:
-                self.errors, self.calls_per_error = (
-                    grouped(self.errors, 2),
-                    2 * self.calls_per_error,
-                )
+                self.errors = grouped(self.errors, 2)
+                self.calls_per_error *= 2
             self.errors.append(None)
         return self.calls
 
@@ -64,5 +63,5 @@ def grouped(errors: list[float | None], size: int) -> list[float | None]:
     return [largest(errors[start : start + size]) for start in range(0, len(errors), size)]
 
 
-def largest(errors: "list[float | None] | tuple[float | None, ...]") -> float | None:
+def largest(errors: Iterable[float | None]) -> float | None:
     return max((error for error in errors if error is not None), default=None)

@@ -85,11 +85,8 @@ class ProcessRecord:
         if not is_call:
             return value
         settings, content, tensors, later = value
-        call, packed = (
-            Call(None, (), {}, settings, later=later),
-            PackedCall(content, tensors, settings),
-        )
-        return UserCall(call, packed, may_run_here=False)
+        call = Call(None, (), {}, settings, later=later)
+        return UserCall(call, PackedCall(content, tensors, settings), may_run_here=False)
 
 
 class Unreadable(GraphminError):
@@ -125,9 +122,8 @@ class ProcessWriter(ProcessRecord):
                         folder.mkdir(parents=True, exist_ok=True)
                     self._heartbeat, self.is_saved = Heartbeat(self.folder / "heartbeat"), True
                 self._heartbeat.write(self.beat, self.coverage.counts)
-                write_whole(
-                    self.folder / "coverage.json", json.dumps(asdict(self.coverage)).encode()
-                )
+                coverage = json.dumps(asdict(self.coverage))
+                write_whole(self.folder / "coverage.json", coverage.encode())
                 for event in self.events[self._written :]:
                     if record := self._encoded(event):
                         self._journal.append(record)

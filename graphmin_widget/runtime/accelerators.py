@@ -1,8 +1,17 @@
 """Helpers for GPUs and other accelerators. They initialize the device, so use them in workers."""
 
+from collections.abc import Iterable
+from typing import Any
+
 import torch
 
 from graphmin_widget.case.specs import is_accelerator
+
+
+def device_of(values: Iterable[Any]) -> str:
+    """The first device other than the CPU that holds one of the values, or else "cpu"."""
+    tensors = (value for value in values if issubclass(type(value), torch.Tensor))
+    return next((str(t.device) for t in tensors if t.device.type != "cpu"), "cpu")
 
 
 def synchronize(device: str) -> None:

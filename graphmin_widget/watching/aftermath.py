@@ -79,9 +79,5 @@ def _seen(process: ProcessRecord, beat: Beat, check: Check, title: str, reason: 
     file, line = line_of_stack(reason)
     location, kind = cited(file, line), check.kinds[0]
     finding = Finding(kind, title, location, 1, moment, reason, lines_around(file, line))
-    return Seen(
-        finding,
-        f"{kind} {title}",
-        time.time(),
-        Sealed.of(Evidence(check, None, cases, operators=notes.operators_of(beat.graph))),
-    )
+    evidence = Evidence(check, None, cases, operators=notes.operators_of(beat.graph))
+    return Seen(finding, f"{kind} {title}", time.time(), Sealed.of(evidence))

@@ -16,7 +16,7 @@ from graphmin_widget._torch import dispatch
 from graphmin_widget._torch.tensors import storage_id
 from graphmin_widget.case.case import Case
 from graphmin_widget.case.functions import Function
-from graphmin_widget.case.graph import Facts, Graph, Mode, Node, Ref, fresh_name
+from graphmin_widget.case.graph import Graph, Mode, Node, Ref, fresh_name
 from graphmin_widget.case.recording import Recorder
 from graphmin_widget.case.settings import Settings
 from graphmin_widget.case.structure import leaves, map_leaves
@@ -42,12 +42,12 @@ class AtenTrace:
                 return result
         elif op.namespace == "profiler":
             return op(*args, **kwargs)
-        given = map_leaves(self.ref, (tuple(args), kwargs))
+        refs, keywords = map_leaves(self.ref, (tuple(args), kwargs))
         result = op(*args, **kwargs)
         modes = (Mode("grad", (False,)),) if self._has_grad and not torch.is_grad_enabled() else ()
         name = fresh_name(f"{dispatch.name_of(op).strip('_')}_0", self._taken)
         self._calls.append(
-            Node(name, "call_function", Function.of(op), given[0], given[1], modes=modes)
+            Node(name, "call_function", Function.of(op), refs, keywords, modes=modes)
         )
         self._effects |= {name} if dispatch.written_by(op) else set()
         self._name(result, name)
@@ -72,9 +72,7 @@ class AtenTrace:
             if node.name in needed or node.name in self._effects:
                 kept.append(node)
                 needed.update(node.operands)
-        inputs = (
-            Node(name, "placeholder", facts=Facts()) for name in self._inputs if name in needed
-        )
+        inputs = (Node(name, "placeholder") for name in self._inputs if name in needed)
         return Graph((*inputs, *reversed(kept)), returns)
 
     def case(self, outputs: list[Any], settings: Settings) -> Case:

@@ -38,8 +38,8 @@ class Caught:
     ended the block, or None.
     """
 
-    def __init__(self, announces: bool = True, options: WatchOptions | None = None) -> None:
-        self._announces, self._options = announces, options or WatchOptions()
+    def __init__(self, options: WatchOptions, announces: bool = True) -> None:
+        self._announces, self._options = announces, options
         self.error: Exception | None = None
         self.on_first_call: list[Callable[[], None]] = []
         self.on_exit: list[Callable[[], None]] = []
@@ -74,23 +74,21 @@ class Caught:
             self.error = error
         while self.on_exit:
             self.on_exit.pop()()
-        if self.error and self._announces:
-            traceback.print_exception(self.error)
-        if self._announces and accelerators.is_this_process_poisoned():
-            _say(device_faults.RESTART)
-        elif self._announces and (text := self.news):
-            _say(f"{text}\nOpen it with graphmin_widget.debug(caught).")
-        if self._announces and (slow := [f for f in self.findings if f.kind in ABOUT_SPEED]):
-            _say(
-                listing(
-                    self.findings,
-                    (
-                        f"To shrink one: "
-                        f"graphmin_widget.debug(caught.findings[{self.findings.index(slow[0])}])"
-                    ),
-                )
-            )
+        if self._announces:
+            self._announce()
         return self.error is not None or isinstance(error, Stop)
+
+    def _announce(self) -> None:
+        if self.error:
+            traceback.print_exception(self.error)
+        if accelerators.is_this_process_poisoned():
+            _say(device_faults.RESTART)
+        elif text := self.news:
+            _say(f"{text}\nOpen it with graphmin_widget.debug(caught).")
+        findings = self.findings
+        if slow := [index for index, each in enumerate(findings) if each.kind in ABOUT_SPEED]:
+            advice = f"To shrink one: graphmin_widget.debug(caught.findings[{slow[0]}])"
+            _say(listing(findings, advice))
 
     @property
     def findings(self) -> list[Finding]:
@@ -144,12 +142,8 @@ def _discard_if_healthy(folder: RunFolder, writer: ProcessWriter, pid: int) -> N
     """A healthy export was saved only so that it could be checked."""
     seen = [each for each in writer.all(Seen) if not each.is_doubtful]
     is_healthy = all(each.finding.kind in ABOUT_SPEED for each in seen)
-    if (
-        writer.is_saved
-        and is_healthy
-        and pid == os.getpid()
-        and not any(folder.path.glob("**/original.py"))
-    ):
+    is_ours = writer.is_saved and pid == os.getpid()
+    if is_ours and is_healthy and not any(folder.path.glob("**/original.py")):
         shutil.rmtree(folder.path, ignore_errors=True)
         with contextlib.suppress(OSError):
             folder.path.parent.rmdir()

@@ -84,9 +84,8 @@ class _Recorder(Watcher):
     def _begin(self) -> None:
         main: Any = sys.modules["__main__"]
         file, rank = getattr(main, "__file__", None), os.environ.get("RANK")
-        is_alone = not (
-            multiprocessing.parent_process() or os.environ.get("WORLD_SIZE", "1") != "1"
-        )
+        is_child = multiprocessing.parent_process() is not None
+        is_alone = not is_child and os.environ.get("WORLD_SIZE", "1") == "1"
         script = None
         if file and is_alone and not is_library_file(file) and not file.startswith(sys.prefix):
             script = Launch(str(Path(file).absolute()), self._first_folder, self._first_path)
@@ -105,11 +104,10 @@ class _Recorder(Watcher):
         self.record.save()
         if self._has_faulthandler or not faulthandler.is_enabled():
             with contextlib.suppress(OSError):
-                faulthandler.enable(
-                    os.open(self.record.folder / STACK_FILE, os.O_WRONLY | os.O_CREAT, 0o666)
-                )
+                stack = os.open(self.record.folder / STACK_FILE, os.O_WRONLY | os.O_CREAT, 0o666)
+                faulthandler.enable(stack)
                 self._has_faulthandler = True
-        if multiprocessing.parent_process():  # its children skip `atexit`
+        if is_child:  # multiprocessing's children skip `atexit`
             multiprocessing.util.Finalize(None, self.finish, exitpriority=0)
 
     def open(self) -> None:

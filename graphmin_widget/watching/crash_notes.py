@@ -20,12 +20,13 @@ from graphmin_widget.case.case import Case
 from graphmin_widget.case.recording import is_plain_tensor
 from graphmin_widget.case.specs import tensor_spec
 from graphmin_widget.case.values import DynamicInt, TensorValue
+from graphmin_widget.history.watched import Moment
 from graphmin_widget.runtime import pickling
 from graphmin_widget.system.blobs import Blob
 from graphmin_widget.watching.copies import copied
 from graphmin_widget.watching.findings import operators_in
 from graphmin_widget.watching.replica import SMALL
-from graphmin_widget.watching.watched_graph import WatchedGraph
+from graphmin_widget.watching.watched_graph import WatchedGraph, are_plain
 
 _FOLDER = "graphs"
 _MOST_BYTES = 16 * SMALL  # for one graph
@@ -38,30 +39,24 @@ class CrashNotes:
     def compiling(
         self,
         number: int,
-        function: str,
+        moment: Moment,
         graph: WatchedGraph,
         inputs: Sequence[Any],
         state: dict[str, Any],
     ) -> None:
         self._folder.mkdir(exist_ok=True)
-        test = os.environ.get("PYTEST_CURRENT_TEST", "").rpartition(" (")[0]
-        (self._folder / f"{number}.place").write_text(json.dumps([function, test]))
-        plain = [value if is_plain_tensor(value) else None for value in inputs]
-        if graph.communicates or any(
-            torch.is_tensor(v) and p is None for v, p in zip(inputs, plain, strict=True)
-        ):
+        (self._folder / f"{number}.place").write_text(json.dumps([moment.function, moment.test]))
+        if graph.communicates or not are_plain(inputs):
             return
-        copies = copied(plain, _small(dict(enumerate(plain))))
+        copies = copied(inputs, _small(dict(enumerate(inputs))))
         values = [
-            v if p is None else _stand_in(v, copies.get(i))
-            for i, (v, p) in enumerate(zip(inputs, plain, strict=True))
+            _stand_in(value, copies.get(index)) if torch.is_tensor(value) else value
+            for index, value in enumerate(inputs)
         ]
         case = graph.case(values, state, None)
         for name, value in zip(graph.input_names, inputs, strict=True):
-            if (
-                isinstance(held := case.inputs.get(name), TensorValue)
-                and held.spec.device == "meta"
-            ):
+            held = case.inputs.get(name)
+            if isinstance(held, TensorValue) and held.spec.device == "meta":
                 can_be_random = value.is_floating_point() and value.element_size() > 1
                 content: Any = "randn" if can_be_random else "zeros"
                 case.inputs[name] = replace(held.on(str(value.device)), content=content)
@@ -71,15 +66,13 @@ class CrashNotes:
 
     def running(self, number: int, inputs: Sequence[Any], copies: dict[int, torch.Tensor]) -> None:
         """`copies` are of the small inputs, with storages of their own."""
-        chosen = {i: copies[i] for i in _small(copies)}
         saved: dict[int, Any] = {i: v for i, v in enumerate(inputs) if type(v) is int}
         for index, value in enumerate(inputs):
             if type(value) is torch.Tensor and value.layout == torch.strided:
                 saved[index] = tensor_spec(value), 0, None
-        for (index, copy), content in zip(
-            chosen.items(), _bytes_of(list(chosen.values())), strict=True
-        ):
-            saved[index] = tensor_spec(inputs[index]), copy.storage_offset(), content
+        chosen = _small(copies)
+        for index, content in zip(chosen, _bytes_of([copies[i] for i in chosen]), strict=True):
+            saved[index] = tensor_spec(inputs[index]), copies[index].storage_offset(), content
         file = os.open(f"{self._folder}/{number}.inputs", os.O_WRONLY | os.O_CREAT, 0o666)
         os.write(file, pickle.dumps(saved))  # a pickle says where it ends
         os.close(file)
@@ -90,10 +83,9 @@ class CrashNotes:
     def place_of(self, number: int) -> tuple[str, str]:
         """The names of the graph's function, and of the test that it was compiled in."""
         file = self._folder / f"{number}.place"
-        function, test = (
-            json.loads(file.read_bytes()) if file.exists() else ("a compiled function", "")
-        )
-        return function, test
+        if not file.exists():
+            return "a compiled function", ""
+        return tuple(json.loads(file.read_bytes()))
 
     def operators_of(self, number: int) -> tuple[Any, ...]:
         with contextlib.suppress(Exception):
@@ -120,11 +112,8 @@ class CrashNotes:
 def _small(tensors: dict[int, Any]) -> list[int]:
     found, room = [], _MOST_BYTES
     for index, tensor in tensors.items():
-        if (
-            is_plain_tensor(tensor)
-            and tensor.nbytes <= SMALL
-            and (room := room - tensor.nbytes) > 0
-        ):
+        is_small = is_plain_tensor(tensor) and tensor.nbytes <= SMALL
+        if is_small and (room := room - tensor.nbytes) > 0:
             found.append(index)
     return found
 

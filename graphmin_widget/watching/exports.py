@@ -6,7 +6,7 @@ import inspect
 import sys
 import weakref
 from collections.abc import Callable, Iterator
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any
 from unittest import mock
 
@@ -35,9 +35,11 @@ _EXPORTERS = {
 _MOST_LATER_CALLS = 4
 
 
+@dataclass
 class _Export:
-    def __init__(self, moment: Moment, call: UserCall) -> None:
-        self.moment, self.call, self.kinds = moment, call, set[Any]()
+    moment: Moment
+    call: UserCall
+    kinds: set[Any] = field(default_factory=set)  # of the arguments that it has been run with
 
 
 class Exports:
@@ -88,10 +90,8 @@ class Exports:
             if self._open and (shapes := kwargs.get("dynamic_shapes")):  # from `dynamic_axes`
                 self._save(self._open, dynamic_shapes=shapes)
             return function(*args, **kwargs)
-        moment, export = (
-            watcher.count_export(".".join(_EXPORTERS[backend]).replace("torch._inductor.", "")),
-            None,
-        )
+        label = ".".join(_EXPORTERS[backend]).replace("torch._inductor.", "")
+        moment, export = watcher.count_export(label), None
         with watcher.checking(moment, "exports"):
             given = inspect.signature(function).bind(*args, **kwargs).arguments
             self._save(export := self._noted(backend, given, moment))
@@ -113,9 +113,8 @@ class Exports:
         if isinstance(result, torch.nn.Module):
             # A hook would stay with the module, and with its copies.
             kind: Any = type(result)
-            self._stack.enter_context(
-                mock.patch.object(kind, "__call__", self._calling(kind.__call__))
-            )
+            watched = self._calling(kind.__call__)
+            self._stack.enter_context(mock.patch.object(kind, "__call__", watched))
         return result
 
     def _calling(self, call: Any) -> Any:
@@ -134,9 +133,7 @@ class Exports:
         with watcher.checking(export.moment, "calls of an exported model"):
             tensors = leaves((args, kwargs), torch.Tensor)
             storages = list(map(storage_id, tensors))
-            kind = tuple(
-                (t.shape, storages.index(s)) for t, s in zip(tensors, storages, strict=True)
-            )
+            kind = tuple((t.shape, storages.index(storage_id(t))) for t in tensors)
             if kind not in export.kinds:
                 export.kinds.add(kind)
                 # The last place goes to the latest, since sizes tend to grow.

@@ -5,13 +5,14 @@ import re
 import time
 import traceback
 from collections.abc import Callable, Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 from graphmin_widget._torch import custom_ops
 from graphmin_widget._torch.dynamo_events import DynamoEvent
 from graphmin_widget.case.case import Case
-from graphmin_widget.checks import python_failures
+from graphmin_widget.checks import exceptions, python_failures
 from graphmin_widget.checks.check import Check
 from graphmin_widget.checks.failure import Failure, shortened
 from graphmin_widget.history.evidence import Evidence
@@ -20,6 +21,7 @@ from graphmin_widget.record.events import Sealed, Seen
 from graphmin_widget.record.process import ProcessWriter
 from graphmin_widget.runtime.user_source import Line, cited, is_library_file
 
+MakeCases = Callable[[Path | None], tuple[Case, ...]]  # it is given the folder for their tensors
 _OURS = str(Path(__file__).parents[1])
 _MOST_WITH_TENSORS = 8  # each holds a copy of a graph's weights
 _MOST_FINDINGS = 1000
@@ -32,11 +34,7 @@ class Findings:
         self.seen: dict[str, Seen] = {}
 
     def evidence(
-        self,
-        check: Check,
-        failure: Failure | None,
-        cases: Callable[[Path | None], tuple[Case, ...]],
-        is_random: bool = False,
+        self, check: Check, failure: Failure | None, cases: MakeCases, is_random: bool = False
     ) -> Evidence:
         self._record.save()
         folder = None if self._record.problem else self._record.tensors
@@ -51,13 +49,12 @@ class Findings:
         line: Line,
         moment: Moment,
         evidence: Callable[[], Evidence],
-        **flags: bool,
+        is_users: bool = False,
+        is_doubtful: bool = False,
     ) -> str:
         """Counts one more of a finding that is known. Returns its key."""
         location = cited(*line)
-        key = (
-            f"{kind} {location} {re.sub(r'[-+.0-9]+', '', title)} {flags.get('is_doubtful', False)}"
-        )
+        key = f"{kind} {location} {re.sub(r'[-+.0-9]+', '', title)} {is_doubtful}"
         if key in self.seen:
             self.repeat(key)
         elif len(self.seen) < _MOST_FINDINGS:
@@ -65,20 +62,26 @@ class Findings:
             finding = Finding(kind, title, location, 1, moment, reason, lines_around(*line))
             held = evidence()
             self._room -= bool(held.cases)
-            self.seen[key] = Seen(finding, key, time.time(), Sealed.of(held), **flags)
+            self.seen[key] = Seen(finding, key, time.time(), Sealed.of(held), is_users, is_doubtful)
             self._record.append(self.seen[key])
             if kind not in ABOUT_SPEED:
                 self._record.save()
         return key
 
+    def add_error(
+        self, error: Exception, moment: Moment, cases: MakeCases, is_doubtful: bool
+    ) -> None:
+        """The program may catch the error and go on, so the values are copied now."""
+        failure, line = exceptions.describe(error, "run"), line_of_error(error)
+        evidence = partial(self.evidence, Check(("exception",)), failure, cases)
+        title, text = failure.title, failure.text
+        self.add("exception", title, text, line, moment, evidence, is_doubtful=is_doubtful)
+
     def add_event(self, event: DynamoEvent, moment: Moment) -> str:
         failure = python_failures.of_event(event)
-        title = (
-            failure.title
-            if event.kind != "fallback"
-            else f"Runs uncompiled: {failure.title.partition(': ')[2]}"
-        )
-        line = users_line(event.stack) if event.stack else ("", 0)
+        title, line = failure.title, users_line(event.stack)
+        if event.kind == "fallback":
+            title = f"Runs uncompiled: {title.partition(': ')[2]}"
         evidence = Evidence(Check((failure.kind,)), failure)
         return self.add(event.kind, title, event.reason, line, moment, lambda: evidence)
 
@@ -111,9 +114,8 @@ def line_of_error(error: BaseException) -> Line:
 
 def line_of_stack(dump: str) -> Line:
     """`dump` is faulthandler's, which has the innermost frame first."""
-    frames = re.findall(
-        r'File "(.+)", line (\d+) in', dump.rpartition("Current thread")[2].partition("\n\n")[0]
-    )
+    thread = dump.rpartition("Current thread")[2].partition("\n\n")[0]
+    frames = re.findall(r'File "(.+)", line (\d+) in', thread)
     return users_line([(file, int(line)) for file, line in reversed(frames)])
 
 

@@ -7,7 +7,6 @@ from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-import torch
 from torch import fx
 
 from graphmin_widget._torch import autograd_graph, compiled, graph_hooks
@@ -57,13 +56,14 @@ def compile_graph(
     try:
         with watcher.own_work():
             recent.remember()
-            graph = WatchedGraph(module, examples, replace(settings, device=_device_of(examples)))
+            device = accelerators.device_of(leaves(examples))
+            graph = WatchedGraph(module, examples, replace(settings, device=device))
             inputs = graph.inputs_in(list(map(graph_hooks.concrete, examples)))
     except Exception as error:
         graph = error.with_traceback(None)
     if watcher.crash_notes and isinstance(graph, WatchedGraph):
         with contextlib.suppress(Exception), watcher.own_work():  # a crash then says what it lacks
-            watcher.crash_notes.compiling(number, recent.moment.function, graph, inputs, state)
+            watcher.crash_notes.compiling(number, recent.moment, graph, inputs, state)
 
     def cases(folder: Path | None) -> tuple[Case, ...]:
         if isinstance(graph, Exception):
@@ -93,7 +93,7 @@ def run_graph(
         if isinstance(graph, Exception):
             raise graph.with_traceback(None)
         require_copyable(inputs := graph.inputs_in(args))
-        if not all(map(has_memory, inputs) if graph.needs_tape is None else ()):
+        if graph.needs_tape is None and not all(map(has_memory, inputs)):
             raise Unwatchable("take a weight whose memory has been freed")
         state = global_state.with_current_modes(call.recent.state)
         replica, hooks = Replica(graph, inputs, state, is_checkpointed), GradientHooks(inputs)
@@ -122,18 +122,15 @@ def run_graph(
             coverage.backward_runs += replica.graph.is_backward
         replica.finish_forward()
         # Compiled autograd makes a graph of the backward pass, which is watched like any other.
-        if (
-            any(getattr(o, "grad_fn", None) for o in outputs)
-            and not autograd_graph.is_backward_compiled()
-        ):
+        has_backward = any(getattr(output, "grad_fn", None) for output in outputs)
+        if has_backward and not autograd_graph.is_backward_compiled():
             coverage.tracked_gradients = True
             with watcher.checking(moment):
                 run = Run(replica, replace(moment, in_backward=True))
                 start = partial(_start_backward, watcher, call.recent, run, number)
                 finish = partial(_finish_backward, watcher, run)
-                hooks.attach(
-                    inputs, outputs, start, finish, bool(replica.graph.needs_backward_tape)
-                )
+                tapes = bool(replica.graph.needs_backward_tape)
+                hooks.attach(inputs, outputs, start, finish, tapes)
     watcher.resume()
     watcher.stop_if_due()
     return returned
@@ -154,9 +151,8 @@ def _finish_backward(watcher: "Watcher", run: Run, flow: Flow) -> None:
         if not flow.is_whole:
             raise Unwatchable("get a gradient through a changed view or from a second derivative")
         autocast = global_state.autocast_in(global_state.with_current_modes({}))
-        watcher.inspector.backward(
-            replace(run, backward=Backward(flow.seeds, flow.tape, autocast)), flow.inputs
-        )
+        backward = Backward(flow.seeds, flow.tape, autocast)
+        watcher.inspector.backward(replace(run, backward=backward), flow.inputs)
         watcher.record.coverage.backward_runs += 1
     watcher.resume()
     watcher.stop_if_due(any_thread=True)  # a GPU has its own thread for backward
@@ -165,8 +161,3 @@ def _finish_backward(watcher: "Watcher", run: Run, flow: Flow) -> None:
 def _unfinished(replica: Replica, moment: Moment) -> Run:
     replica.tape = Tape(invents=True)
     return Run(replica, moment)
-
-
-def _device_of(values: list[Any]) -> str:
-    devices = (value.device for value in leaves(values, torch.Tensor))
-    return next((str(device) for device in devices if device.type != "cpu"), "cpu")

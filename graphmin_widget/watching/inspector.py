@@ -1,24 +1,23 @@
 """Checks each run of a graph against its replica, and reports what goes wrong."""
 
-from collections.abc import Callable, Sequence
+from collections import defaultdict
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
-from pathlib import Path
+from functools import partial
 from typing import Any
 
 import torch
 
-from graphmin_widget.case.case import Case
 from graphmin_widget.case.structure import leaves
 from graphmin_widget.checks import comparison, device_faults, exceptions, properties
 from graphmin_widget.checks.check import Check
 from graphmin_widget.checks.comparison import Mismatch
 from graphmin_widget.checks.failure import Difference, Failure
 from graphmin_widget.history.evidence import Evidence
-from graphmin_widget.history.watched import Moment
 from graphmin_widget.record.coverage import Coverage
 from graphmin_widget.runtime.user_source import line_in
 from graphmin_widget.watching import perturbation
-from graphmin_widget.watching.findings import Findings, line_of_error
+from graphmin_widget.watching.findings import Findings
 from graphmin_widget.watching.judge import Judge
 from graphmin_widget.watching.nan_trail import (
     NanSource,
@@ -34,6 +33,7 @@ from graphmin_widget.watching.screening import Measure, Screen
 from graphmin_widget.watching.watched_graph import WatchedGraph
 
 _RUNS_WITH_PROPERTIES = 2  # they follow from the graph, and not from the values
+_SCORES, _INTEGERS = "argmax results over the last dimension", "integer or boolean results"
 
 
 @dataclass
@@ -47,34 +47,16 @@ class _Notes:
 class Inspector:
     def __init__(self, check: Check, coverage: Coverage, findings: Findings) -> None:
         self._check, self._coverage, self._findings = check, coverage, findings
-        self._graphs: dict[WatchedGraph, _Notes] = {}
-        self.nans = NanTrail(lambda run, check: self._evidence(run, check, None))
+        self._notes = defaultdict[WatchedGraph, _Notes](lambda: _Notes(Judge(check)))
+        self.nans = NanTrail(self._evidence)
         self.has_sure_fault = False  # of the compiler, and of the kind that was asked for
         self._reported_nan: NanSource | None = None
 
-    def saw_error(
-        self,
-        error: Exception,
-        moment: Moment,
-        cases: Callable[[Path | None], tuple[Case, ...]],
-        **flags: bool,
-    ) -> None:
-        """The program may catch the error and go on, so the values are copied now."""
-        failure = exceptions.describe(error, "run")
-        self._findings.add(
-            "exception",
-            failure.title,
-            failure.text,
-            line_of_error(error),
-            moment,
-            lambda: self._findings.evidence(Check(("exception",)), failure, cases),
-            **flags,
-        )
-
     def forward(self, run: Run, inputs: Sequence[Any], outputs: list[Any]) -> None:
-        replica, notes = run.replica, self._notes(run.replica.graph)
+        replica, graph = run.replica, run.replica.graph
+        notes = self._notes[graph]
         replica.tape.finish()
-        if run.is_random and replica.graph.is_sharded and replica.graph.settings.device != "cpu":
+        if graph.is_sharded and graph.settings.device != "cpu" and run.is_random:
             raise Unwatchable(
                 "draw random numbers for a DTensor, which moves the device's generator"
             )
@@ -83,9 +65,7 @@ class Inspector:
         except Exception as error:
             return self._eager_raised(run, notes, error)
         notes.runs += 1
-        screen = Screen(
-            replica.results(inputs, outputs) | replica.arguments, replica.graph.tolerance
-        )
+        screen = Screen(replica.results(inputs, outputs) | replica.arguments, graph.tolerance)
         for key, value in expected.items():
             screen.add(key, value)
         if notes.runs <= _RUNS_WITH_PROPERTIES:
@@ -97,13 +77,10 @@ class Inspector:
         return self._judge(run, notes, screen)
 
     def backward(self, run: Run, gradients: dict[int, torch.Tensor | None]) -> None:
-        replica, notes = run.replica, self._notes(run.replica.graph)
+        replica, notes = run.replica, self._notes[run.replica.graph]
         assert run.backward
-        if any(
-            getattr(v, "requires_grad", False)
-            for _, result in replica.own_results
-            for v in leaves(result)
-        ):
+        own_results = leaves([result for _, result in replica.own_results], torch.Tensor)
+        if any(tensor.requires_grad for tensor in own_results):
             raise Unwatchable("call an allow_in_graph function, in their backward pass")
         run.backward.tape.finish()
         screen = Screen({("gradient", i): v for i, v in gradients.items()}, replica.graph.tolerance)
@@ -128,25 +105,20 @@ class Inspector:
         source = self.nans.source
         if source and source is not self._reported_nan:
             self._reported_nan = source
-            self._add_nan(source, is_users=source.is_users)
+            self._add_nan(source, is_doubtful=False)
         for each in self.nans.doubtful if is_over else ():
-            self._add_nan(each, is_users=True, is_doubtful=True)
+            self._add_nan(each, is_doubtful=True)
 
-    def _add_nan(self, source: NanSource, **flags: bool) -> None:
+    def _add_nan(self, source: NanSource, is_doubtful: bool) -> None:
         title, line = source.what.capitalize().replace("nan", "NaN"), line_in(source.source)
+        flags = {"is_users": True, "is_doubtful": is_doubtful}
         self._findings.add("nan", title, "", line, source.moment, lambda: source.evidence, **flags)
-
-    def _notes(self, graph: WatchedGraph) -> _Notes:
-        return self._graphs.get(graph) or self._graphs.setdefault(graph, _Notes(Judge(self._check)))
 
     def _eager_raised(self, run: Run, notes: _Notes, error: Exception) -> None:
         """Only an error of torch's own operators can be the program's. Any other is ours."""
         is_ours = isinstance(error, Unwatchable | torch.OutOfMemoryError | MemoryError)
-        if (
-            is_ours
-            or not exceptions.is_from_an_operator(error)
-            or device_faults.named_in(str(error))
-        ):
+        is_device_fault = device_faults.named_in(str(error))
+        if is_ours or is_device_fault or not exceptions.is_from_an_operator(error):
             raise error
         failure = exceptions.as_missing(exceptions.describe(error, "eager"))
         self._report(replace(run, eager_raised=True), failure, ("", 0), is_sure=notes.runs > 0)
@@ -163,29 +135,27 @@ class Inspector:
         ]
         named = {node.name: node for node in nodes if node}
         differences = properties.differences(found[0], found[1], named.__getitem__)
-        for where, details in () if run.replica.own_results else differences:
-            index = next(i for i, node in enumerate(nodes) if node and node.name == where.name)
-            failure = Mismatch(where.aspect, where, details).failure(
-                f"output {index} ({where.name})"
-            )
-            # Strides and aliasing seldom change a program's numbers, so it may go on.
-            self._report(run, failure, ("output", index), is_sure="grad" in where.aspect)
+        if run.replica.own_results or not (first := next(iter(differences), None)):
             return
+        where, details = first
+        index = next(i for i, node in enumerate(nodes) if node and node.name == where.name)
+        failure = Mismatch(where.aspect, where, details).failure(f"output {index} ({where.name})")
+        # Strides and aliasing seldom change a program's numbers, so it may go on.
+        self._report(run, failure, ("output", index), is_sure="grad" in where.aspect)
 
     def _judge(self, run: Run, notes: _Notes, screen: Screen) -> None:
         measures, actual, coverage = screen.measures(), screen.actual, self._coverage
         is_finite = not any(measure.nonfinite for measure in measures.values())
-        if run.replica.graph.reads_uninitialised and (
-            notes.judge.suspects(measures) or not is_finite
-        ):
+        is_suspect, graph = bool(notes.judge.suspects(measures)), run.replica.graph
+        if graph.reads_uninitialised and (is_suspect or not is_finite):
             self._require_initialised(run)
         if is_finite:
             self.nans.saw_none(run)
         elif self._is_only_nan(run, actual):
-            measures = {}
+            measures, is_suspect = {}, False
         worst = (1 if measure.gap.odd else measure.gap.worst for measure in measures.values())
         coverage.count_error(run.moment.call, max(worst, default=0))
-        if not notes.judge.suspects(measures):
+        if not is_suspect:
             self._count_rounding(notes, measures)
         elif known := notes.faults.get(run.moment.in_backward):
             self._findings.repeat(known)
@@ -194,9 +164,8 @@ class Inspector:
                 raise Unwatchable("change state inside a checkpoint, which then runs them again")
             failure = self._described(run, actual, *found)
             # We have not seen on a GPU that we follow Inductor's seeds, until one run agrees.
-            is_sure = notes.has_agreed or not (
-                run.replica.tape.seeds and run.replica.graph.settings.device != "cpu"
-            )
+            follows_seeds = run.replica.tape.seeds and graph.settings.device != "cpu"
+            is_sure = notes.has_agreed or not follows_seeds
             notes.faults[run.moment.in_backward] = self._report(run, failure, found[0], is_sure)
         else:
             self._count_rounding(notes, measures)
@@ -209,7 +178,7 @@ class Inspector:
             return True
         made, in_eager = taint_of(actual.values()), taint_of(run.again().values())
         if made and in_eager == made:
-            self.nans.saw(run, actual, in_eager=True)
+            self.nans.saw(run, actual)
             self.report_nans()
         return made > Taint.MASK and in_eager > Taint.MASK
 
@@ -222,40 +191,29 @@ class Inspector:
         (place, index), replica = key, run.replica
         if place == "argument":
             return mismatch.failure(f"what is passed to {replica.argument_names[index]}")
-        if place in ("input", "gradient"):
-            name = replica.graph.input_names[index]
-            return mismatch.failure(
-                f"input {name} after the call" if place == "input" else f"the gradient of {name}"
-            )
+        if place == "input":
+            return mismatch.failure(f"input {replica.graph.input_names[index]} after the call")
+        if place == "gradient":
+            return mismatch.failure(f"the gradient of {replica.graph.input_names[index]}")
         node = replica.graph.output(index)
-        if node and place == "output":
-            mismatch = mismatch._replace(where=replace(mismatch.where, name=node.name))
         output = f"output {index} ({node.name})" if node else f"output {index}"
-        failure = mismatch.failure(
-            output if place == "output" else f"the forward-mode tangent of {output}"
-        )
-        is_lost = place == "tangent" and actual[key] is None
-        return (
-            replace(failure, title="The compiled call loses its forward-mode tangent")
-            if is_lost
-            else failure
-        )
+        if place == "output":
+            where = replace(mismatch.where, name=node.name) if node else mismatch.where
+            return mismatch._replace(where=where).failure(output)
+        failure = mismatch.failure(f"the forward-mode tangent of {output}")
+        if actual[key] is None:
+            return replace(failure, title="The compiled call loses its forward-mode tangent")
+        return failure
 
     def _report(self, run: Run, failure: Failure, key: Key, is_sure: bool = True) -> str:
         check = Check((failure.kind,), rtol=self._check.rtol, atol=self._check.atol)
         line = line_in(run.replica.graph.source_near(*key))
-        known = self._findings.add(
-            failure.kind,
-            failure.title,
-            failure.text,
-            line,
-            run.moment,
-            lambda: self._evidence(run, check, failure),
-        )
+        kind, evidence = failure.kind, partial(self._evidence, run, check, failure)
+        known = self._findings.add(kind, failure.title, failure.text, line, run.moment, evidence)
         self.has_sure_fault |= is_sure and self._check.wants(failure)
         return known
 
-    def _evidence(self, run: Run, check: Check, failure: Failure | None) -> Evidence:
+    def _evidence(self, run: Run, check: Check, failure: Failure | None = None) -> Evidence:
         return self._findings.evidence(check, failure, run.cases, run.is_random)
 
     def _count_rounding(self, notes: _Notes, measures: dict[Key, Measure]) -> None:
@@ -266,9 +224,5 @@ class Inspector:
                 figures = [measure.gap.worst, measure.largest, min(measure.typical, 1e300)]
                 rounding[group] = max(rounding.get(group, figures), figures)
             if measure.among and place == "output":
-                scores, integers = (
-                    "argmax results over the last dimension",
-                    "integer or boolean results",
-                )
-                what = scores if measure.tolerance.least else integers
+                what = _SCORES if measure.tolerance.least else _INTEGERS
                 self._coverage.count_flips(what, int(measure.flips), int(measure.among))

@@ -8,9 +8,6 @@ import contextlib
 import functools
 from typing import Any
 
-import torch
-
-from graphmin_widget.case.recording import is_plain_tensor
 from graphmin_widget.checks import comparison
 from graphmin_widget.checks.check import Check
 from graphmin_widget.checks.comparison import Mismatch
@@ -19,6 +16,7 @@ from graphmin_widget.watching import perturbation, screening
 from graphmin_widget.watching.replica import Key, Results
 from graphmin_widget.watching.run import Run
 from graphmin_widget.watching.screening import Gap, Measure, Screen, widest, within
+from graphmin_widget.watching.watched_graph import are_plain
 
 _TIMES_THE_NOISE = 2
 _HEADROOM = 3
@@ -91,7 +89,7 @@ class Judge:
 
 def _in_float64(run: Run) -> Results | None:
     """A subclass keeps its own dtype, and a device can be too small or lack the type."""
-    if all(is_plain_tensor(v) for v in run.replica.before if isinstance(v, torch.Tensor)):
+    if are_plain(run.replica.before):
         with contextlib.suppress(Exception):
             return run.again(perturbation.in_float64())
     return None

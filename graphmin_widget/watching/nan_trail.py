@@ -33,19 +33,17 @@ class Taint(enum.IntEnum):
 
 @dataclass(frozen=True)
 class NanSource:
-    """A run that made NaN or infinity."""
+    """A run that made NaN or infinity, as eager mode does."""
 
     moment: Moment
     what: str  # completes a sentence about the moment: "made NaN from finite inputs"
     source: str  # the user's line
     evidence: Evidence
-    is_users: bool = True  # eager mode does the same
 
 
 def taint_of(values: Iterable[Any]) -> Taint:
-    return max(
-        (_taint(part) for value in values for part in plain_parts(value)), default=Taint.NONE
-    )
+    parts = (part for value in values for part in plain_parts(value))
+    return max(map(_taint, parts), default=Taint.NONE)
 
 
 def _taint(value: Any) -> Taint:
@@ -64,7 +62,7 @@ def _taint(value: Any) -> Taint:
 
 def is_scaler_overflow(run: Run) -> bool:
     """True if float16 gradients are finite with a smaller loss scale, and not with a larger."""
-    seeds = run.backward.seeds if run.backward else {}
+    seeds = run.seeds
     if not seeds or torch.float16 not in run.replica.graph.dtypes or taint_of(seeds.values()):
         return False
 
@@ -104,8 +102,8 @@ class NanTrail:
     def saw_overflow(self, run: Run) -> None:
         self._doubt(run, "overflowed in float16 gradients")
 
-    def saw(self, run: Run, actual: Results, in_eager: bool) -> None:
-        """Some of the run's results are not finite. `in_eager` says that eager mode agrees."""
+    def saw(self, run: Run, actual: Results) -> None:
+        """Some of the run's results are not finite, and eager mode agrees."""
         replica, made = run.replica, taint_of(actual.values())
         given = {index: taint_of([value]) for index, value in enumerate(replica.before)}
         weights = (
@@ -115,7 +113,7 @@ class NanTrail:
         if self.source:
             return
         received = max(given.values(), default=Taint.NONE)
-        from_later = taint_of(run.backward.seeds.values() if run.backward else ())
+        from_later = taint_of(run.seeds.values())
         if received > Taint.MASK:
             name = replica.graph.input_names[max(given, key=given.__getitem__)]
             self._received(run, made, f"{received.word}, in its input {name}")
@@ -123,12 +121,12 @@ class NanTrail:
             self._received(run, made, f"a gradient with {from_later.word}")
         elif made == Taint.NAN or (not received and not replica.graph.has_infinite_constant):
             if run.moment.in_backward:
-                self.source = self._source(run, actual, in_eager)
+                self.source = self._source(run, actual)
             elif made == Taint.MASK:
                 self._doubt(run, "made -inf from finite inputs")
             elif not self._is_pending_in(run.moment) and self._spare_copies:
                 self._spare_copies -= 1
-                self._pending = self._source(run, actual, in_eager)
+                self._pending = self._source(run, actual)
         # A change to a weight or a buffer is a result too.
         if taint_of(value for key, value in actual.items() if key[0] == "input") > Taint.MASK:
             self._reach(run.moment)
@@ -163,11 +161,10 @@ class NanTrail:
             evidence = self._evidence_of(run, Check(("nan",)))
             self._doubtful[key] = NanSource(run.moment, what, key[0].source_near("", 0), evidence)
 
-    def _source(self, run: Run, actual: Results, in_eager: bool) -> NanSource:
+    def _source(self, run: Run, actual: Results) -> NanSource:
         has_masks = bool(taint_of(run.replica.before))
         inputs = "inputs that hold no NaN" if has_masks else "finite inputs"
-        also = ", as it does in eager mode" if in_eager else ""
         key = max(actual, key=lambda key: taint_of([actual[key]]))
-        what = f"made {taint_of([actual[key]]).word} from {inputs}{also}"
+        what = f"made {taint_of([actual[key]]).word} from {inputs}, as it does in eager mode"
         evidence = self._evidence_of(run, Check(("nan",), allows_masks=has_masks))
-        return NanSource(run.moment, what, run.replica.graph.source_near(*key), evidence, in_eager)
+        return NanSource(run.moment, what, run.replica.graph.source_near(*key), evidence)

@@ -32,7 +32,5 @@ class Announcer:
         if (calls := self._record.watched().calls) < 1:
             return ""
         self._silence, self._last = min(2 * self._silence, _LONGEST_SILENCE), time.monotonic()
-        return (
-            f"Watched {counted(calls, 'compiled call')}. "
-            f"{news(self._record) or 'Nothing is wrong so far.'}"
-        )
+        so_far = news(self._record) or "Nothing is wrong so far."
+        return f"Watched {counted(calls, 'compiled call')}. {so_far}"

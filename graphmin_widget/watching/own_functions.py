@@ -19,6 +19,7 @@ from graphmin_widget.case.functions import Function
 from graphmin_widget.case.structure import leaves, map_leaves
 from graphmin_widget.watching.options import Unwatchable
 
+_NOT_USERS = ("torch", "einops", "numpy", "_operator", "math", "None", "")
 _thread = threading.local()
 
 
@@ -37,12 +38,10 @@ class OwnFunction:
 
     def __init__(self, function: Callable[..., Any]) -> None:
         self._function, self._operators = function, _Operators()
+        self.observed, self.played = self._disguised(self._observed), self._disguised(self._played)
 
-        @functools.wraps(function)
-        def observed(*args: Any, **kwargs: Any) -> Any:
-            return self._observed(args, kwargs)
-
-        self.observed = observed
+    def _disguised(self, method: Callable[[Any, Any], Any]) -> Callable[..., Any]:
+        return functools.wraps(self._function)(lambda *args, **kwargs: method(args, kwargs))
 
     def _observed(self, args: Any, kwargs: Any) -> Any:
         tensors = leaves((args, kwargs), torch.Tensor)
@@ -57,7 +56,7 @@ class OwnFunction:
             return self._operators.recorded(self._function, args, kwargs)
         return self._function(*args, **kwargs)
 
-    def played(self, *args: Any, **kwargs: Any) -> Any:
+    def _played(self, args: Any, kwargs: Any) -> Any:
         for function, result in _thread.results:
             if function is self and result is not Unwatchable:
                 return map_leaves(_constant, result)
@@ -74,9 +73,8 @@ class _Operators(dispatch.Mode):
     def __torch_dispatch__(self, op: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         result = op(*args, **(kwargs or {}))
         if self.steps is not None and op is not torch.ops.prim.device.default:
-            self.steps.append(
-                (op, map_leaves(self._slot, (args, kwargs or {})), torch.is_grad_enabled())
-            )
+            arguments = map_leaves(self._slot, (args, kwargs or {}))
+            self.steps.append((op, arguments, torch.is_grad_enabled()))
             self._values += leaves(result, torch.Tensor)
         return result
 
@@ -121,37 +119,21 @@ def intercept(module: fx.GraphModule, twin: fx.GraphModule) -> bool:
     """Makes `module` keep what each such call gives, and `twin` use that. True if there is one."""
     twins, found = {node.name: node for node in twin.graph.nodes}, False
     for node in module.graph.nodes:
-        if node.op == "get_attr" and isinstance(
-            inner := getattr(module, node.target, None), fx.GraphModule
-        ):
+        inner = getattr(module, node.target, None) if node.op == "get_attr" else None
+        if isinstance(inner, fx.GraphModule):
             found |= intercept(inner, getattr(twin, node.target))
-        elif node.op == "call_function" and is_users(node.target) and node.name in twins:
+        elif node.op == "call_function" and _is_users(node.target) and node.name in twins:
             own, found = OwnFunction(node.target), True
-            node.target, twins[node.name].target = (
-                own.observed,
-                functools.wraps(node.target)(_calling(own)),
-            )
+            node.target, twins[node.name].target = own.observed, own.played
     if found:
         module.recompile()
         twin.recompile()
     return found
 
 
-def is_users(function: Any) -> bool:
+def _is_users(function: Any) -> bool:
     home = str(getattr(function, "__module__", "")).partition(".")[0]
-    return Function.of(function).foreign is not None and home not in (
-        "torch",
-        "einops",
-        "numpy",
-        "_operator",
-        "math",
-        "None",
-        "",
-    )
-
-
-def _calling(own: OwnFunction) -> Callable[..., Any]:
-    return lambda *args, **kwargs: own.played(*args, **kwargs)
+    return Function.of(function).foreign is not None and home not in _NOT_USERS
 
 
 def _constant(value: Any) -> Any:

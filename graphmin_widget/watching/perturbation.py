@@ -10,7 +10,7 @@ from graphmin_widget._torch import dispatch
 from graphmin_widget.case.restoring import widened
 from graphmin_widget.case.structure import map_leaves
 from graphmin_widget.jobs.survey import UNINITIALISED
-from graphmin_widget.watching.replica import Variant
+from graphmin_widget.watching.playback import Variant
 
 _HASHES = (40503, 28657)
 _ULPS_IN_FLOAT32 = 32  # a matrix product rounds many times, and a half type only once

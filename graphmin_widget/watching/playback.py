@@ -1,6 +1,7 @@
 """Runs eager mode on a tape: a call that cannot be repeated gets its compiled result."""
 
 from collections.abc import Callable, Collection
+from dataclasses import dataclass
 from typing import Any
 
 import torch
@@ -13,8 +14,6 @@ from graphmin_widget.watching.options import Unwatchable
 from graphmin_widget.watching.tape import Take, Tape, read_by
 
 aten = torch.ops.aten
-Perform = Callable[[Any, Any, dict[str, Any]], Any]
-Change = Callable[[torch.Tensor], torch.Tensor]
 _STATISTICS = ("running_mean", "running_var")  # batch norm's schema does not say that it writes
 _LOST = {
     "random": "draw random numbers in a way that we cannot follow",
@@ -27,17 +26,26 @@ class WritesSharedInput(Exception):
     """The graph was about to change a tensor of the user's, which had not been copied."""
 
 
+@dataclass(frozen=True)
+class Variant:
+    """How a run of the replica differs from plain eager mode."""
+
+    # Of the inputs, and of what the tape gives.
+    change: Callable[[torch.Tensor], torch.Tensor] | None = None
+    # It makes every call that is really made.
+    perform: Callable[[Any, Any, dict[str, Any]], Any] | None = None
+
+
+PLAIN = Variant()
+
+
 class Playback(dispatch.Mode):
-    def __init__(
-        self,
-        tape: Tape,
-        protected: Collection[int] = (),
-        perform: Perform = lambda op, args, kwargs: op(*args, **kwargs),
-        change: Change = lambda tensor: tensor,
-    ) -> None:
-        """`protected` are the user's storages. `perform` makes every call that is really made."""
+    def __init__(self, tape: Tape, protected: Collection[int], variant: Variant) -> None:
+        """`protected` are the user's storages."""
         super().__init__()
-        self.tape, self._protected, self._perform, self._change = tape, protected, perform, change
+        self.tape, self._protected = tape, protected
+        self._perform = variant.perform or (lambda op, args, kwargs: op(*args, **kwargs))
+        self._change = variant.change or (lambda tensor: tensor)
         self.written: set[int] = set()  # storages
         self.passed: list[torch.Tensor] = []  # to the calls on the tape
         self.arguments: list[tuple[str, torch.Tensor, torch.Tensor]] = []  # eager's, and compiled
@@ -77,10 +85,10 @@ class Playback(dispatch.Mode):
             seed = sum(each is None for each, _ in self._order)
         self._order.append((take, seed))
         if take is None:
-            can_use_seed = nature == "random" and seed < len(tape.seeds)
-            if can_use_seed:
+            result = None
+            if nature == "random" and seed < len(tape.seeds):
                 draws.check_arguments(op, given)
-            result = draws.from_seed(op, given, tape.seeds[seed]) if can_use_seed else None
+                result = draws.from_seed(op, given, tape.seeds[seed])
             if result is None:
                 raise Unwatchable(_LOST[nature])
             return Take(family, nature, result, keep=keep)
@@ -122,9 +130,8 @@ class Playback(dispatch.Mode):
         result, names = map_leaves(fresh, take.result), dispatch.written_by(op)
         if draws.family_of(op) == "native_dropout":
             scale = 1 / take.keep if take.keep else 0
-            return call(
-                aten.mul.Tensor, call(aten.mul.Tensor, given["input"], result), scale
-            ), result
+            masked = call(aten.mul.Tensor, given["input"], result)
+            return call(aten.mul.Tensor, masked, scale), result
         if take.keep is not None:
             result = result.to(draws.template_of(given).dtype)
         if names and dispatch.returns_what_it_writes(op):

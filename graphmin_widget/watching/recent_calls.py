@@ -80,9 +80,8 @@ class RecentCalls:
         function = compiled.users_callable(entry.function)
         key = id(getattr(function, "__self__", None)), id(getattr(function, "__func__", function))
         recent = self._by_function.pop(key, None) or RecentCall(function, entry.config())
-        label = getattr(function, "__qualname__", type(function).__name__).rpartition("<locals>.")[
-            2
-        ]
+        name = getattr(function, "__qualname__", type(function).__name__)
+        label = name.rpartition("<locals>.")[2]
         self._counts[label] += 1
         recent.moment = replace(moment, function=label, nth=self._counts[label])
         recent.context, recent.state = entry.context, state

@@ -3,7 +3,7 @@
 import contextlib
 import weakref
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any, Literal
 
 import torch
@@ -18,7 +18,7 @@ from graphmin_widget.runtime import global_state
 from graphmin_widget.watching import own_functions
 from graphmin_widget.watching.copies import copied
 from graphmin_widget.watching.options import Unwatchable
-from graphmin_widget.watching.playback import Change, Perform, Playback, WritesSharedInput
+from graphmin_widget.watching.playback import PLAIN, Playback, Variant, WritesSharedInput
 from graphmin_widget.watching.tape import Tape
 from graphmin_widget.watching.watched_graph import WatchedGraph, has_memory
 
@@ -31,21 +31,13 @@ _Role = Literal["constant", "plain", "parameter", "activation"]
 SMALL = 1 << 20  # bytes
 
 
-@dataclass(frozen=True)
-class Variant:
-    """How a run of the replica differs from plain eager mode."""
-
-    change: Change | None = None  # of the inputs, and of what the tape gives
-    perform: Perform | None = None
-
-
 @dataclass
 class Backward:
     """One backward pass of the compiled run."""
 
     seeds: Gradients  # the outputs' real gradients
-    tape: Tape = field(default_factory=Tape)
-    autocast: dict[str, Any] = field(default_factory=dict)
+    tape: Tape
+    autocast: dict[str, Any]
 
 
 class Replica:
@@ -89,13 +81,10 @@ class Replica:
         self._originals = {i: weakref.ref(inputs[i]) for i in tensors} if has_backward else {}
         self._versions: dict[int, int] = {}
 
-    def forward(self, variant: Variant | None = None) -> tuple[list[Any], list[Any], Results]:
+    def forward(self, variant: Variant = PLAIN) -> tuple[list[Any], list[Any], Results]:
         """Returns its inputs afterwards, its outputs, and all that must be compared."""
         graph, is_first = self.graph, self.graph.needs_tape is None
-        with (
-            self.as_it_was(),
-            contextlib.nullcontext() if graph.differentiates else _saving_nothing(),
-        ):
+        with self.as_it_was(), _saving_nothing(graph):
             inputs = self.inputs(variant, everything=is_first)
             playback = self.playback(self.tape, graph.needs_tape, variant)
             outputs = self.run(inputs, playback)
@@ -131,7 +120,7 @@ class Replica:
         calls_own_operator = any(take.nature == "opaque" for take in self.tape.takes)
         return self._is_checkpointed and bool(self.graph.written or calls_own_operator)
 
-    def backward(self, backward: Backward, sink: Sink, variant: Variant | None = None) -> None:
+    def backward(self, backward: Backward, sink: Sink, variant: Variant = PLAIN) -> None:
         """Runs the graph again, and passes on each gradient as it is made, to keep only one."""
         changed, graph = self.changed_since_forward(), self.graph
         if not (changed <= self.copies.keys() and all(map(has_memory, self.before))):
@@ -165,7 +154,7 @@ class Replica:
         for key, value in self._arguments(playback).items():
             sink(key, value)
 
-    def inputs(self, variant: Variant | None = None, everything: bool = False) -> list[Any]:
+    def inputs(self, variant: Variant = PLAIN, everything: bool = False) -> list[Any]:
         """Gives each tensor its original's type and `requires_grad`, as a new leaf.
 
         With `everything`, it copies all that may be written, and not only what is known to be.
@@ -174,7 +163,7 @@ class Replica:
         fresh = self._copied(self.before, self.copies.keys() if everything else written)
         inputs = [fresh.get(i, value) for i, value in enumerate(self.before)]
         for i, role in enumerate(self._roles):
-            if variant and variant.change and is_plain_tensor(inputs[i]):
+            if variant.change and is_plain_tensor(inputs[i]):
                 inputs[i] = variant.change(inputs[i].detach())
             if role == "parameter" and (has_grad or i in fresh):
                 inputs[i] = torch.nn.Parameter(inputs[i].detach(), self._needs_grad[i])
@@ -197,16 +186,13 @@ class Replica:
         with own_functions.keeping(self.own_results), self._playing(playback):
             return leaves(self.graph.run_eagerly(*given))
 
-    def playback(
-        self, tape: Tape, is_needed: bool | None, variant: Variant | None
-    ) -> Playback | None:
+    def playback(self, tape: Tape, is_needed: bool | None, variant: Variant) -> Playback | None:
         """The first run always has one, which learns what the graph draws and writes."""
-        given = {name: part for name, part in vars(variant or Variant()).items() if part}
-        if is_needed is False and not (tape.invents or "perform" in given):
+        if is_needed is False and not (tape.invents or variant.perform):
             return None
         shared = (value for i, value in enumerate(self.before) if i not in self.copies)
         parts = (part for value in shared for part in plain_parts(value) if is_plain_tensor(part))
-        return Playback(tape, set(map(storage_id, parts)), **given)
+        return Playback(tape, set(map(storage_id, parts)), variant)
 
     @contextlib.contextmanager
     def _playing(self, playback: Playback | None) -> Iterator[None]:
@@ -256,9 +242,9 @@ class Replica:
             torch.set_autocast_cache_enabled(caches)
 
 
-def _saving_nothing() -> contextlib.AbstractContextManager[None]:
+def _saving_nothing(graph: WatchedGraph) -> contextlib.AbstractContextManager[None]:
     """The outputs still say whether they need a gradient."""
-    if not torch.is_grad_enabled():
+    if graph.differentiates or not torch.is_grad_enabled():
         return contextlib.nullcontext()
     return torch.autograd.graph.saved_tensors_hooks(lambda _: None, lambda _: None)  # type: ignore[arg-type, return-value]
 

@@ -16,7 +16,9 @@ from graphmin_widget.case.values import TensorValue
 from graphmin_widget.history.watched import Moment
 from graphmin_widget.runtime import global_state
 from graphmin_widget.watching.aten_trace import AtenTrace
-from graphmin_widget.watching.replica import Backward, Gradients, Replica, Results, Variant
+from graphmin_widget.watching.playback import PLAIN, Variant
+from graphmin_widget.watching.replica import Backward, Gradients, Replica, Results
+from graphmin_widget.watching.watched_graph import are_plain
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,7 +33,11 @@ class Run:
         tape = self.replica.tape
         return bool(tape.seeds) or any(take.nature == "random" for take in tape.takes)
 
-    def again(self, variant: Variant | None = None) -> Results:
+    @property
+    def seeds(self) -> Gradients:
+        return self.backward.seeds if self.backward else {}
+
+    def again(self, variant: Variant = PLAIN) -> Results:
         """All the results of the pass in eager mode."""
         if not self.backward:
             return self.replica.forward(variant)[2]
@@ -41,11 +47,13 @@ class Run:
 
     def cases(self, folder: Path | None) -> tuple[Case, ...]:
         """From the simplest to the most exact. This copies and hashes every input."""
-        replica, found = self.replica, list[Case]()
-        is_plain = all(is_plain_tensor(v) for v in replica.before if isinstance(v, torch.Tensor))
-        makers = [self._as_written] * is_plain
-        if not is_plain or replica.graph.needs_tape is not False:
-            makers += [self._in_aten] + [self._as_written] * (not is_plain)
+        if not are_plain(self.replica.before):
+            makers = [self._in_aten, self._as_written]
+        elif self.replica.graph.needs_tape is False:
+            makers = [self._as_written]
+        else:
+            makers = [self._as_written, self._in_aten]
+        found: list[Case] = []
         for make in makers:
             with contextlib.suppress(Exception):  # the verdict says so if no case is left
                 found += self._with_backward(*make(folder))
@@ -58,8 +66,7 @@ class Run:
         with torch.inference_mode(False), torch.enable_grad():
             inputs = replica.inputs(Variant(change=_not_for_inference))
             inputs = replica.with_history(inputs, range(len(inputs)))
-        seeds = self.backward.seeds if self.backward else {}
-        return replica.graph.case(inputs, replica.state, folder), seeds
+        return replica.graph.case(inputs, replica.state, folder), self.seeds
 
     def _in_aten(self, folder: Path | None) -> tuple[Case | None, Gradients]:
         replica, names, trained = self.replica, dict[int, str](), set[int]()
@@ -75,7 +82,7 @@ class Run:
             outputs, passed = replica.run(inputs, playback), playback.passed
         parts = [plain_parts(value)[0] for value in outputs]
         settings = replace(replica.graph.settings, state=replica.state)
-        seeds = self.backward.seeds if self.backward and not passed else {}
+        seeds = {} if passed else self.seeds
         case = trace.case([*parts, *passed], settings)
         return case, {index: plain_parts(seed)[0] for index, seed in seeds.items()}
 
@@ -85,15 +92,10 @@ class Run:
         settings = replace(case.settings, backward=True)
         if self.backward and self.backward.autocast != global_state.autocast_in(settings.state):
             settings = replace(settings, backward_state=self.backward.autocast)
-        names = (self.replica.graph.input_names[i] for i in self.replica.changed_since_forward())
-        changed = {
-            name: value for name in names if isinstance(value := case.inputs.get(name), TensorValue)
-        }
-        case = case.with_inputs(
-            {n: replace(v, is_changed_later=True) for n, v in changed.items()}
-            if self.eager_raised
-            else {}
-        )
+        for index in self.replica.changed_since_forward() if self.eager_raised else ():
+            name = self.replica.graph.input_names[index]
+            if isinstance(value := case.inputs.get(name), TensorValue):
+                case = case.with_inputs({name: replace(value, is_changed_later=True)})
         case = replace(case, settings=settings)
         is_plain = seeds and all(map(is_plain_tensor, seeds.values()))
         return [case, _with_output_gradients(case, seeds)] if is_plain else [case]

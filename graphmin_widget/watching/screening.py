@@ -1,5 +1,6 @@
 """The cheap test that every run gets: how far each compiled result is from the eager one."""
 
+import itertools
 import math
 from typing import Any, NamedTuple
 
@@ -86,13 +87,11 @@ class Screen:
             stacked = torch.stack([parts[i].to(device, torch.float32) for i in waiting])
             for index, number in zip(waiting, stacked.tolist(), strict=True):
                 parts[index] = number
-        numbers = list(map(float, parts))
-        return {
-            key: Measure(Gap(*numbers[at : at + 4]), tolerance, *numbers[at + 4 : at + 9])
-            for at, (key, (tolerance, _)) in zip(
-                range(0, len(parts), 9), self._figures.items(), strict=True
-            )
-        }
+        numbers, measures = map(float, parts), {}
+        for key, (tolerance, figures) in self._figures.items():
+            own = list(itertools.islice(numbers, len(figures)))
+            measures[key] = Measure(Gap(*own[:4]), tolerance, *own[4:])
+        return measures
 
 
 def comparable(want: Any, got: Any, key: Key) -> tuple[torch.Tensor, torch.Tensor]:
@@ -109,9 +108,8 @@ def dense(value: Any) -> torch.Tensor:
         is_number = isinstance(value, bool | int | float | complex)
         return torch.tensor(value if is_number else [], device="cpu")
     if type(value) is not torch.Tensor and len(parts := plain_parts(value)) > 1:
-        return torch.cat([_wide(part.detach()).flatten().double() for part in parts]).to(
-            value.dtype
-        )
+        flat = [_wide(part.detach()).flatten().double() for part in parts]
+        return torch.cat(flat).to(value.dtype)
     value = (value if type(value) is torch.Tensor else parts[0]).detach()
     return value if value.layout == torch.strided else value.to_dense()
 
@@ -137,12 +135,5 @@ def _distances(want: torch.Tensor, got: torch.Tensor, floor: Any, least: float) 
     typical = sizes.mean()
     ratios = distance.div_(sizes.add_(typical.clamp(min=floor).clamp(_TINY, 1)))
     sample = ratios.flatten()[:: 1 + 2 * (ratios.numel() // _SAMPLE)]
-    return [
-        sample.sort().values[len(sample) // 2],
-        ratios.mean(),
-        ratios.amax(),
-        odd,
-        most,
-        typical,
-        nonfinite,
-    ]
+    median = sample.sort().values[len(sample) // 2]
+    return [median, ratios.mean(), ratios.amax(), odd, most, typical, nonfinite]

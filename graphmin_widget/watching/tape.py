@@ -77,15 +77,12 @@ class Tape(dispatch.Mode):
             take.result = map_leaves(lambda t: dispatch.awaited(t).detach().clone(), take.result)
 
     def odd_mask(self) -> str:
-        masks = [take for take in self.takes if take.keep is not None]
-        kept = (
-            torch.stack([m.result.count_nonzero().cpu() for m in masks]).tolist() if masks else []
-        )
-        shares = (
-            draws.odd_share(n, m.result.numel(), m.keep or 0)
-            for n, m in zip(kept, masks, strict=True)
-        )
-        return next(filter(None, shares), "")
+        for take in self.takes:
+            if take.keep is not None:
+                kept, count = int(take.result.count_nonzero()), take.result.numel()
+                if share := draws.odd_share(kept, count, take.keep):
+                    return share
+        return ""
 
 
 def read_by(op: Any, given: dict[str, Any]) -> list[torch.Tensor]:

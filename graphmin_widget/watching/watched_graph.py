@@ -51,6 +51,7 @@ class WatchedGraph:
             if module.graph.find_nodes(op="call_module"):
                 raise Unwatchable("call modules instead of taking their weights as inputs")
         self.settings, self._graph = settings, DynamoGraph(module)
+        self.input_names = self._graph.input_names  # the name that each argument has in a case
         calls = [node for node in self._graph.graph.walk() if node.is_call]
         if any(_HAS_EFFECTS.search(node.path) for node in calls):
             raise Unwatchable("print or have other effects, since they cannot be run twice")
@@ -80,20 +81,15 @@ class WatchedGraph:
 
         inputs = module.graph.find_nodes(op="placeholder")
         self.static = {i for i, node in enumerate(inputs) if dynamo_nodes.is_static_input(node)}
-        self.may_write_unseen = any(map(_WRITES_UNSEEN.search, families))
+        may_write_unseen = any(map(_WRITES_UNSEEN.search, families))
         self.written = frozenset(  # the inputs that it changes; its first run may show more
             i
             for i, fake in enumerate(map(dynamo_nodes.fake_value, inputs))
-            if isinstance(fake, torch.Tensor) and (self.may_write_unseen or version(fake))
+            if isinstance(fake, torch.Tensor) and (may_write_unseen or version(fake))
         )
         # Whether each pass has calls that cannot be repeated. None until it has been seen.
         self.needs_tape: bool | None = None
         self.needs_backward_tape: bool | None = None
-
-    @property
-    def input_names(self) -> list[str]:
-        """The name that each argument has in a case."""
-        return self._graph.input_names
 
     def output(self, index: int) -> Node | None:
         graph = self._graph.graph
@@ -130,6 +126,11 @@ def require_copyable(arguments: Sequence[Any]) -> None:
         is_ready = is_copyable(value) or isinstance(value, CONSTANT_TYPES) or _is_a_handle(value)
         if not (is_ready or (hasattr(value, "__tensor_flatten__") and not value.is_nested)):
             raise Unwatchable(f"take an input that cannot be copied (a {type(value).__name__})")
+
+
+def are_plain(values: Sequence[Any]) -> bool:
+    """True if none is a tensor subclass, a sparse tensor or the like."""
+    return all(is_plain_tensor(value) for value in values if isinstance(value, torch.Tensor))
 
 
 def is_copyable(value: Any) -> bool:

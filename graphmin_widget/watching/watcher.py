@@ -19,7 +19,6 @@ from graphmin_widget._torch import autograd_graph, compiled, dispatch, dynamo_ev
 from graphmin_widget._torch.pytree import tree_leaves
 from graphmin_widget.capturing import source_capture
 from graphmin_widget.capturing.user_call import UserCall
-from graphmin_widget.case.case import Case
 from graphmin_widget.checks import device_faults, exceptions
 from graphmin_widget.checks.check import Check
 from graphmin_widget.history.watched import ABOUT_SPEED, Moment
@@ -31,7 +30,7 @@ from graphmin_widget.system.import_hooks import when_imported
 from graphmin_widget.watching import graph_runs
 from graphmin_widget.watching.crash_notes import CrashNotes
 from graphmin_widget.watching.exports import Exports
-from graphmin_widget.watching.findings import Findings
+from graphmin_widget.watching.findings import Findings, MakeCases
 from graphmin_widget.watching.graph_runs import CompiledGraph
 from graphmin_widget.watching.inspector import Inspector
 from graphmin_widget.watching.nan_trail import Taint, taint_of
@@ -137,9 +136,8 @@ class Watcher:
         with probe._hooks, contextlib.suppress(Exception), dynamo_events.uncounted():
             if graph_hooks.compiles_at_all():
                 probe.record.coverage.unsupported = "a compiled call went unseen"
-                compiled.compile_apart(lambda x: x + 1, backend="eager")(
-                    torch.ones(1, device="cpu")
-                )
+                canary = compiled.compile_apart(lambda x: x + 1, backend="eager")
+                canary(torch.ones(1, device="cpu"))
         if not probe.record.coverage.forward_runs and probe.record.coverage.unsupported:
             self._is_unsupported(probe.record.coverage.unsupported)
 
@@ -186,9 +184,8 @@ class Watcher:
                 self._findings.repeat(call.recent.fallback)
             if not nans.source and (nans.is_pending or not call.graphs_run):
                 with self.checking(call.recent.moment):
-                    taint = (
-                        Taint.NAN if result is compiled.UNKNOWN else taint_of(tree_leaves(result))
-                    )
+                    is_known = result is not compiled.UNKNOWN
+                    taint = taint_of(tree_leaves(result)) if is_known else Taint.NAN
                     nans.call_returned(call.recent.moment, taint)
                     self.inspector.report_nans()
         self.resume()
@@ -230,11 +227,7 @@ class Watcher:
             self.resume()
 
     def raised(
-        self,
-        error: Exception,
-        moment: Moment,
-        cases: Callable[[Path | None], tuple[Case, ...]],
-        **flags: bool,
+        self, error: Exception, moment: Moment, cases: MakeCases, is_doubtful: bool = False
     ) -> None:
         is_known = any(map(self.came_from_compiled_code, exceptions.chain_of(error)))
         vars(error)[_MARK] = True
@@ -242,16 +235,14 @@ class Watcher:
             self.on_device_fault(error)
         elif not (is_known or isinstance(error, torch.OutOfMemoryError)):
             with self.checking(moment):
-                self.inspector.saw_error(error, moment, cases, **flags)
+                self._findings.add_error(error, moment, cases, is_doubtful)
 
     def on_device_fault(self, error: Exception) -> None:
         """The inputs are lost with the device."""
 
     def _was_found_in(self, recent: RecentCall) -> bool:
-        failures = (
-            s.finding for s in self._findings.seen.values() if s.finding.kind not in ABOUT_SPEED
-        )
-        return any(finding.moment.call == recent.moment.call for finding in failures)
+        findings = (seen.finding for seen in self._findings.seen.values())
+        return recent.moment.call in (f.moment.call for f in findings if f.kind not in ABOUT_SPEED)
 
     def _keep(self, recent: RecentCall, why: Any) -> None:
         call = recent.call(compiled.seen_shapes())
@@ -309,9 +300,8 @@ class Watcher:
             self._is_unsupported("a graph was compiled outside any call that we saw")
             return backend()
         number = next(_graph_numbers)
-        return partial(
-            _run, graph_runs.compile_graph(self, calls[-1], number, module, examples, backend)
-        )
+        graph = graph_runs.compile_graph(self, calls[-1], number, module, examples, backend)
+        return partial(_run, graph)
 
     def run(self, graph: CompiledGraph, args: Any) -> Any:
         if self._thread.is_ours or not self._thread.calls or self.options.before_call:
@@ -350,10 +340,8 @@ class Watcher:
             why = f"could not be checked, because of {type(error).__name__}: {first_line}"
             if isinstance(error, torch.OutOfMemoryError | MemoryError) or "allocate memory" in why:
                 why = "left too little memory to run them in eager mode too"
-            coverage, why = (
-                self.record.coverage,
-                f"{what} that {error if type(error) is Unwatchable else why}",
-            )
+            why = f"{what} that {error if type(error) is Unwatchable else why}"
+            coverage = self.record.coverage
             coverage.count_unchecked(why)
             if call:
                 call.is_checked = False
@@ -374,12 +362,9 @@ class Watcher:
     def stop_if_due(self, any_thread: bool = False) -> None:
         options, nans = self.options, self.inspector.nans
         is_due = self.is_stopped or (options.stops and self.inspector.has_sure_fault)
-        if (
-            options.stops
-            and nans.source
-            and (options.check == Check() or "nan" in options.check.kinds)
-        ):
-            patience = options.calls_after_nan if options.check == Check() else 0
+        check = options.check
+        if options.stops and nans.source and (check == Check() or "nan" in check.kinds):
+            patience = options.calls_after_nan if check == Check() else 0
             is_late = self.record.coverage.calls >= nans.source.moment.call + patience
             is_due |= nans.has_spoiled_weights or is_late
         if is_due and (any_thread or self.crash_notes or threading.get_ident() == self._owner):
