@@ -50,7 +50,7 @@ def overridden(settings: Settings, given: dict[str, Any]) -> Settings:
 
 def call_of(model: Any, inputs: Any, kwargs: Mapping[str, Any] | None) -> Call:
     """Reads the state of this thread, so it must be called where the user called us."""
-    is_exported = type(model).__name__ == "ExportedProgram"
+    is_exported = isinstance(model, torch.export.ExportedProgram)
     if not (callable(model) or is_exported):
         raise TypeError(
             f"Cannot debug a {type(model).__name__}. Pass a function, an nn.Module, "
@@ -93,7 +93,7 @@ def call_of_sequence(model: Any, calls: Sequence[Any], kwargs: Mapping[str, Any]
 
 def for_export(call: Call, dynamic_shapes: Any) -> Call:
     """An exporter takes a module, so a program that was exported already becomes one again."""
-    is_program = type(call.model).__name__ == "ExportedProgram"
+    is_program = isinstance(call.model, torch.export.ExportedProgram)
     model = call.model.module(check_guards=False) if is_program else call.model
     if is_program and dynamic_shapes is None:
         dynamic_shapes = export_specs.shapes_of(call.model, model, call.args, call.kwargs)

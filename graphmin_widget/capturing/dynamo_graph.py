@@ -21,6 +21,7 @@ from graphmin_widget.case.settings import Settings
 from graphmin_widget.case.values import DynamicInt, TensorValue
 
 _NAME_CLUTTER = re.compile(r"^[lg]_(self_|fn_)?|(?<![a-z0-9])(modules|parameters|buffers)_|_+$")
+_RESERVED = (*dir(builtins), *keyword.kwlist, "self", "torch", "inf", "nan", "device")
 
 
 class DynamoGraph:
@@ -80,9 +81,8 @@ class DynamoGraph:
                 if not graph.users[node.name] and node.name not in graph.outputs:
                     continue
                 if str(fake) in sizes:
-                    calls.append(
-                        Node(node.name, "call_method", "size", sizes[str(fake)], facts=node.facts)
-                    )
+                    args = sizes[str(fake)]
+                    calls.append(Node(node.name, "call_method", "size", args, facts=node.facts))
                     continue
             if node.op == "placeholder":
                 inputs.append(node)
@@ -115,16 +115,7 @@ def _dynamic_dims(fake: Any) -> tuple[int, ...]:
 
 def _readable_names(graph: Graph) -> dict[str, str]:
     """`l_self_modules_fc_parameters_weight_` becomes `fc_weight`."""
-    taken = {
-        *graph.position,
-        *dir(builtins),
-        *keyword.kwlist,
-        "self",
-        "torch",
-        "inf",
-        "nan",
-        "device",
-    }
+    taken = {*graph.position, *_RESERVED}
     names = {}
     for name in graph.placeholders:
         short = re.sub(r"_+", "_", _NAME_CLUTTER.sub("", name)).strip("_")

@@ -33,9 +33,8 @@ def trace(source: Call | PackedCall, folder: Path | None, exports: bool, emit: E
     with opened(source, folder) as (call, watch), reporting_users_line(emit):
         if exports:
             keywords = _target(call).export_options | {"dynamic_shapes": call.dynamic_shapes}
-            program = torch.export.export(
-                _as_module(call.model), call.args, call.kwargs, **keywords
-            )
+            module = _as_module(call.model)
+            program = torch.export.export(module, call.args, call.kwargs, **keywords)
             call = replace(call, model=program.module(check_guards=False))
         with compiled.redirected(lambda _: None):
             outputs = ExportTracer(call, folder, messages.append, watch).run()
@@ -66,9 +65,8 @@ def compare(source: Call | PackedCall, check: Check, later: tuple[Any, ...], emi
             trials += [(size, Recorder(None).record(each, "x")) for size, each in around]
         for size, arguments in trials:
             try:
-                expected, second = (
-                    _outputs(each.model, arguments, call) for each in (plain, again)
-                )
+                expected = _outputs(plain.model, arguments, call)
+                second = _outputs(again.model, arguments, call)
                 actual = _outputs(deployed, arguments, call)
             except Exception:
                 if size is None:
@@ -77,12 +75,8 @@ def compare(source: Call | PackedCall, check: Check, later: tuple[Any, ...], emi
             if whole_model.difference(second, expected, Check()):
                 return  # its results are random
             if how := whole_model.difference(actual, expected, check, is_rounded=True):
-                where = f" with {size}" if size else ""
-                emit(
-                    whole_model.Differs(
-                        f"mismatch{where}: {how}", None if size is None else arguments
-                    )
-                )
+                message = f"mismatch with {size}: {how}" if size else f"mismatch: {how}"
+                emit(whole_model.Differs(message, None if size is None else arguments))
                 return
             sizes += filter(None, [size])
         emit(whole_model.Agrees(tuple(sizes)))

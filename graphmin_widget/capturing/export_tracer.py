@@ -58,13 +58,8 @@ class ExportTracer(Tracer):
         if isinstance(result, torch.Size):
             return torch.Size([traced(size, "size", ref, dim) for dim, size in enumerate(result)])
         if name in ("size", "numel", "sym_size", "int") and type(result) is int:
-            return traced(
-                result,
-                "numel" if name == "numel" else "size",
-                ref,
-                *args[1:],
-                *(kwargs or {}).values(),
-            )
+            method = "numel" if name == "numel" else "size"
+            return traced(result, method, ref, *args[1:], *(kwargs or {}).values())
         return result
 
     def _argument(self, leaf: Any) -> Any:
@@ -74,9 +69,8 @@ class ExportTracer(Tracer):
             return tuple(map(self._argument, leaf))
         if isinstance(leaf, fx.GraphModule):  # a branch of `cond`, or the like
             name = fresh_name("subgraph", self._taken)
-            self._emit(
-                Calling(Node(name, "get_attr", name, attribute=from_fx(leaf, self._recorder)))
-            )
+            body = from_fx(leaf, self._recorder)
+            self._emit(Calling(Node(name, "get_attr", name, attribute=body)))
             return Ref(name)
         return super()._argument(leaf)
 
@@ -84,11 +78,9 @@ class ExportTracer(Tracer):
         is_method = isinstance(target, str)
         name = fresh_name(f"{target if is_method else target.__name__}_0", self._taken)
         node = Node(name, "call_method", target, args, facts=replace(self._facts(), symbolic=True))
-        self._emit(
-            Calling(
-                node if is_method else replace(node, op="call_function", target=Function.of(target))
-            )
-        )
+        if not is_method:
+            node = replace(node, op="call_function", target=Function.of(target))
+        self._emit(Calling(node))
         return Ref(name)
 
     def _facts(self) -> Facts:
@@ -149,11 +141,8 @@ def _tensors_in(name: str, value: Any, shape: Any) -> Iterator[Any]:
     if isinstance(value, torch.Tensor):
         given = shape.items() if isinstance(shape, dict) else enumerate(shape or ())
         found = ((dim % value.dim(), export_specs.fields_of(each)) for dim, each in given)
-        yield (
-            name,
-            value,
-            tuple(ExportDim(d, value.size(d), **fields) for d, fields in found if fields),
-        )
+        dims = tuple(ExportDim(d, value.size(d), **fields) for d, fields in found if fields)
+        yield name, value, dims
         return
     if isinstance(value, dict):
         members = list(value.items())

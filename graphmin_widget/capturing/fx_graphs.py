@@ -4,6 +4,7 @@ import inspect
 from pathlib import Path
 
 from torch import fx
+from torch.export import ExportedProgram
 
 from graphmin_widget._torch.fx import flat_inputs
 from graphmin_widget.capturing.call import Call
@@ -22,7 +23,7 @@ def is_graph(call: Call) -> bool:
     if target_of(call.settings).exports:  # it has to learn each tensor's role
         return False
     if not isinstance(model, fx.GraphModule):
-        return type(model).__name__ == "ExportedProgram"
+        return isinstance(model, ExportedProgram)
     # A scripted function cannot be given modules, and capture turns them into plain calls.
     has_modules = any(node.op == "call_module" for node in model.graph.nodes)
     return not has_modules or target_of(call.settings).takes_modules

@@ -77,9 +77,8 @@ def capture(source: Call | PackedCall, folder: Path | None, timeout: float, emit
                     for argument in arguments:
                         watch(argument)
                     if (count := next(runs, None)) is not None:
-                        case = graph.case(
-                            arguments, replace(settings, state=global_state.read_state()), folder
-                        )
+                        now = replace(settings, state=global_state.read_state())
+                        case = graph.case(arguments, now, folder)
                         emit(GraphRan(count, case))
                     rng = global_state.rng_states()
                     with _watchdog(timeout, isinstance(source, PackedCall)):

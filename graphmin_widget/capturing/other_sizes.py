@@ -30,13 +30,12 @@ def resized(case: Case, is_larger: bool) -> Case | None:
         if isinstance(value, TensorValue) and value.export_dims:
             tensor = contents(value)
             for dim in value.dynamic_dims:
-                if not is_larger and (tensor.size(dim) < 4 or tensor.size(dim) % 2):
+                if is_larger:
+                    tensor = torch.cat([tensor, tensor.flip(dim)], dim)
+                elif tensor.size(dim) < 4 or tensor.size(dim) % 2:
                     return None
-                tensor = (
-                    torch.cat([tensor, tensor.flip(dim)], dim)
-                    if is_larger
-                    else tensor.chunk(2, dim)[0]
-                )
+                else:
+                    tensor = tensor.chunk(2, dim)[0]
             values[name] = holding(value, name, tensor)
     settings = replace(case.settings, example_scale=0.5 if is_larger else 2)
     return replace(case.with_inputs(values), settings=settings) if values else None
@@ -53,11 +52,8 @@ def around_guards(call: Call, program: Any, outside: bool) -> Iterator[tuple[str
         if any(index >= len(tensors) for index, _ in places):
             continue
         own = tensors[places[0][0]].size(places[0][1])
-        past = (
-            [end + step for end, step in ((low, -1), (high, 1)) if end not in declared]
-            if outside
-            else []
-        )
+        steps = ((low, -1), (high, 1)) if outside else ()
+        past = [end + step for end, step in steps if end not in declared]
         inside = [size for size in (low, own - 1, own + 1, high) if low <= size <= high]
         for size in dict.fromkeys([*inside, *past]):
             if size != own and own and 0 < size <= max(_LARGEST_SIZE, 4 * own):

@@ -49,10 +49,9 @@ def opened(
             call, watch = stack.enter_context(source.unpacked()), lambda _: None
         else:
             original = source.model, source.args, source.kwargs, source.earlier
-            model, args, kwargs, earlier = copied = (
-                original if source.in_parts else private_copy(original, folder)
-            )
+            copied = original if source.in_parts else private_copy(original, folder)
             undo.watch_shared(original, copied)
+            model, args, kwargs, earlier = copied
             call = replace(source, model=model, args=args, kwargs=kwargs, earlier=earlier)
         with global_state.applied(call.settings), compiled.remembering(call.seen_shapes):
             yield call, watch

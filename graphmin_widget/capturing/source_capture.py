@@ -37,9 +37,8 @@ def from_script(
             name = "." * relative.level + (relative.module or "")
             relative.module, relative.level = importlib.util.resolve_name(name, package), 0
     for index, part in enumerate(tree.body):
-        if (
-            isinstance(part, ast.AnnAssign) and part.value
-        ):  # a function may have to declare it global
+        # A function may have to declare it global.
+        if isinstance(part, ast.AnnAssign) and part.value:
             tree.body[index] = ast.copy_location(ast.Assign([part.target], part.value), part)
     if arguments:
         first = sum(getattr(part, "module", "") == "__future__" for part in tree.body)
@@ -74,9 +73,8 @@ def from_call(call: Call, arguments: Any = None) -> Case:
                 script.restore(context, contexts)
                 script.add(f"{callee}({', '.join(given)})", context.state)
     except NoExpression as error:
-        raise statements.NotShrinkable(
-            f"it needs {error}, which cannot be written as source"
-        ) from None
+        why = f"it needs {error}, which cannot be written as source"
+        raise statements.NotShrinkable(why) from None
     graph = statements.graph_of(script.tree(), script.builder.places)
     return Case(graph, {}, Settings(statements.BACKEND, device=settings.device))
 

@@ -58,7 +58,5 @@ def _arithmetic(function: Any, is_reflected: bool) -> Callable[..., Any]:
 
 
 for _name in ("add", "sub", "mul", "floordiv", "truediv", "mod", "pow", "neg"):
-    for _prefix in ("", "r"):
-        setattr(
-            Traced, f"__{_prefix}{_name}__", _arithmetic(getattr(operator, _name), bool(_prefix))
-        )
+    setattr(Traced, f"__{_name}__", _arithmetic(getattr(operator, _name), is_reflected=False))
+    setattr(Traced, f"__r{_name}__", _arithmetic(getattr(operator, _name), is_reflected=True))

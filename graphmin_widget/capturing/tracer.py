@@ -14,7 +14,7 @@ from graphmin_widget.case import modes
 from graphmin_widget.case.case import Case
 from graphmin_widget.case.from_fx import users_line
 from graphmin_widget.case.functions import Function
-from graphmin_widget.case.graph import Facts, Graph, Node, Ref, fresh_name
+from graphmin_widget.case.graph import Facts, Graph, Node, Op, Ref, fresh_name
 from graphmin_widget.case.recording import Recorder
 from graphmin_widget.case.settings import Settings
 from graphmin_widget.case.structure import leaves, map_leaves
@@ -103,8 +103,10 @@ class Tracer(TorchFunctionMode):
 
     def _node(self, function: Any, args: Any, kwargs: Any) -> Node:
         args, kwargs = map_leaves(self._argument, (tuple(args), kwargs))
-        name, op = getattr(function, "__name__", "call"), "call_function"
+        name = getattr(function, "__name__", "call")
+        op: Op = "call_function"
         target: Any = Function.of(function)
+        is_method = getattr(torch.Tensor, name, None) is function
         if name == "__get__":
             target, args = Function.of(getattr), (*args, _attribute_name(function))
         elif name == "__set__" and _attribute_name(function) == "requires_grad":
@@ -113,21 +115,11 @@ class Tracer(TorchFunctionMode):
             target, args = Function.of(setattr), (args[0], _attribute_name(function), args[1])
         elif name in ("__getitem__", "__setitem__"):
             target = Function.of(getattr(operator, name))
-        elif getattr(torch.Tensor, name, None) is function or target.path.startswith(
-            "torch.Tensor."
-        ):
+        elif is_method or target.path.startswith("torch.Tensor."):
             op, target = "call_method", name
-        return Node(
-            fresh_name(
-                f"{getattr(target, 'label', name).strip('_').replace('.', '_')}_0", self._taken
-            ),
-            op,  # type: ignore[arg-type]
-            target,
-            args,
-            kwargs,
-            modes=modes.entered_since(self._modes),
-            facts=self._facts(),
-        )
+        label = getattr(target, "label", name).strip("_").replace(".", "_")
+        name, entered = fresh_name(f"{label}_0", self._taken), modes.entered_since(self._modes)
+        return Node(name, op, target, args, kwargs, modes=entered, facts=self._facts())
 
     def _facts(self) -> Facts:
         stack = [f for f in traceback.extract_stack(limit=16) if not f.filename.startswith(_HERE)]

@@ -38,10 +38,7 @@ class UserCall:
         # A crash or a hang must be kept out of this process, even at the price of a lossy copy.
         if not check.is_fatal and (lost := object_graph.lost_in_copy(objects)):
             return UserCall(call, None, lost)
-        try:
-            return UserCall(call, PackedCall.of(call, executor.folder))
-        except Exception as error:
-            return UserCall(call, None, f"it cannot be sent to another process ({error})")
+        return replace(UserCall.saved(call, executor.folder), may_run_here=True)
 
     @staticmethod
     def saved(call: Call, folder: Path | None) -> "UserCall":

@@ -48,9 +48,8 @@ def find_difference(source: Call | PackedCall, check: Check, emit: Emit) -> None
     """Emits `Differs` if the whole model gives a wrong result that no single graph shows."""
     expected = _reference(source) if "mismatch" in check.kinds else None
     # Tracing alone runs the same kernels as eager mode, so it must give the same numbers.
-    if expected is not None and (
-        how := difference(_outputs(source, _TRACED_ONLY), expected, check)
-    ):
+    how = "" if expected is None else difference(_outputs(source, _TRACED_ONLY), expected, check)
+    if how:
         emit(Differs(f'mismatch, even with backend="eager": {how}'))
         return
     actual = _outputs(source, {})
@@ -94,7 +93,7 @@ def _outputs(source: Call | PackedCall, overrides: dict[str, Any]) -> list[Any]:
             # Copied here, since an output can be a view of what is put back afterwards.
             seen += [v.detach().to("cpu", copy=True) if _has_data(v) else v for v in returned]
             if overrides:  # only tracing is exact enough to compare what the call changed
-                seen += (_Changed(object_state.snapshot((args, kwargs, call.model))),)
+                seen.append(_Changed(object_state.snapshot((args, kwargs, call.model))))
         return seen
 
 

@@ -39,17 +39,12 @@ class Blame:
 def _raised_later(report: Report) -> Culprit | None:
     """The part of Inductor that raised, if that is after the steps that we can see."""
     failure = report.failure
-    if (
-        not failure
-        or failure.kind != "exception"
-        or failure.during == "run"
-        or "Compile" in failure.identity[0]
-    ):
+    if not failure or failure.kind != "exception":
+        return None
+    if failure.during == "run" or "Compile" in failure.identity[0]:
         return None
     for path, part, line in _IN_INDUCTOR.findall(failure.text)[-1:]:
-        return Culprit(
-            "codegen", part.replace("_", " ").replace("/", " "), f"{path}:{line}", raised=True
-        )
+        return Culprit("codegen", re.sub("[_/]", " ", part), f"{path}:{line}", raised=True)
     return None
 
 
@@ -76,16 +71,11 @@ class CulpritSearch:
         step = next(filter(None, map(self._among, groups)), None)
         without = self._answer([step])[1] if step else None
         # Turning a lowering off changes all that follows, which can hide a later step's exception.
-        if (
-            not raising
-            and "codegen" in kinds
-            and (not step or step.kind == "lowering")
-            and (late := _raised_later(report))
-        ):
+        may_be_hidden = not raising and "codegen" in kinds and (not step or step.kind == "lowering")
+        if may_be_hidden and (late := _raised_later(report)):
             hider = Culprit(step.kind, step.name, "").subject if step else ""
-            return Blame(
-                report, step, replace(late, queries=len(self._answers), hidden_by=hider), without
-            )
+            late = replace(late, queries=len(self._answers), hidden_by=hider)
+            return Blame(report, step, late, without)
         if not (blamed := step or raising):
             return Blame(report)
         culprit = Culprit(

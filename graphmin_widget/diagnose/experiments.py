@@ -53,13 +53,9 @@ class Experiments:
         case, has_stages = self._point.case, bool(self._target.name)
         stage, fallback = self._first_failing_stage() if has_stages else (None, [])
         if not case.graph.has_values:  # it has no tensors, options or compiler steps of its own
-            return Explanation(
-                stage,
-                tuple(self._findings),
-                None,
-                self._workaround([], fallback, None),
-                reason=python_failures.reason_of(self._point.failure),
-            )
+            workaround = self._workaround([], fallback, None)
+            reason = python_failures.reason_of(self._point.failure)
+            return Explanation(stage, tuple(self._findings), None, workaround, reason=reason)
         blame = self._blame(stage)
         self._try("other graphs", list(variations.of_graph(case)))
         self._try("other inputs", list(variations.of_inputs(case, self._point.failure.kind)))
@@ -68,11 +64,9 @@ class Experiments:
         if blame and blame.step and blame.report_without:
             narrowest = options.without_step(blame.step)
             if any(option.patch for option in narrowest):  # a short fix is easier to accept
-                off = [
-                    o
-                    for o in options.of_the_compiler(self._target)
-                    if blame.step.kind == "pattern" and "pattern" in o.change
-                ]
+                is_pattern = blame.step.kind == "pattern"
+                switches = options.of_the_compiler(self._target) if is_pattern else []
+                off = [option for option in switches if "pattern" in option.change]
                 workaround = self._workaround([*helpful, *self._try_options(off)], [], call)
                 workaround = workaround or workarounds.with_a_method_uncompiled(
                     self._point, call, self._oracle
@@ -103,17 +97,14 @@ class Experiments:
         outcome = flakiness.insisting(self._oracle, query, self._rate)
         if (verdict := query.verdict(outcome)) == "same":
             return
-        if not (
-            verdict == "other"
-            and outcome.failure
-            and outcome.failure.headline == point.failure.headline
-        ):
-            how = f"fails with {outcome.failure.title}" if outcome.failure else "passes"
+        found = outcome.failure
+        if not (verdict == "other" and found and found.headline == point.failure.headline):
+            how = f"fails with {found.title}" if found else "passes"
             raise GraphminError(
                 f"The unchanged {point.case.graph.noun} now {how}, so there is nothing to explain. "
                 "Check that the backend, the device and torch are those of the run."
             )
-        self._point = replace(point, failure=outcome.failure)
+        self._point = replace(point, failure=found)
 
     def _blame(self, stage: str | None) -> Blame | None:
         search = CulpritSearch(self._point, self._oracle, self._rate, self._announce)
@@ -129,9 +120,8 @@ class Experiments:
         self._announce("Trying workarounds on the whole model")
         tried = [option for option in tried if _NEEDED.isdisjoint(option.dropped)]
         if self._target.exports:
-            tried, backends = (
-                [replace(o, verb="Export") for o in each] for each in (tried, backends)
-            )
+            tried = [replace(option, verb="Export") for option in tried]
+            backends = [replace(option, verb="Export") for option in backends]
         original = self._point.first_with_this_failure()
         return workarounds.first_that_works(
             tried, backends, original, call, self._oracle, self._rate
@@ -166,9 +156,8 @@ class Experiments:
         return [option for option in tried if option.change in passed]
 
     def _variation(self, option: Option, topic: Topic) -> Variation:
-        return Variation(
-            topic, option.change, Edit(settings=option.applied_to(self._point.case.settings))
-        )
+        settings = option.applied_to(self._point.case.settings)
+        return Variation(topic, option.change, Edit(settings=settings))
 
     def _try(self, what: str, tried: Sequence[Variation]) -> list[str]:
         """Runs each variation and records its verdict. Returns the changes that made it pass."""

@@ -47,9 +47,8 @@ def _code(report: Report) -> Lines:
 
 
 def _listing(role: Role, lines: Lines, program: Program, error: re.Match[str] | None) -> Listing:
-    nodes = {
-        trace: tuple(n.name for n in program.nodes_in(trace)) for trace in {t for _, t in lines}
-    }
+    traces = {trace for _, trace in lines}
+    nodes = {trace: tuple(node.name for node in program.nodes_in(trace)) for trace in traces}
     at = _line_of(error, [text for text, _ in lines]) if error else None
     shown = [
         ListingLine(text, nodes[trace], error[2] if error and index == at else "")

@@ -41,10 +41,9 @@ class Option:
             module, owner, name = self.method
             lines += [f"from {module} import {owner}"] if module != "__main__" else []
             lines.append(f"{owner}.{name} = torch.compiler.disable({owner}.{name})")
-        forget = ["torch.compiler.reset()  # or what is already compiled stays in use"]
-        return (
-            "\n".join(["import torch", *lines, *forget * (self.verb == "Compile")]) if lines else ""
-        )
+        if lines and self.verb == "Compile":
+            lines.append("torch.compiler.reset()  # or what is already compiled stays in use")
+        return "\n".join(["import torch", *lines]) if lines else ""
 
     def applied_to(self, settings: Settings) -> Settings:
         settings = settings.without(list(self.dropped))
@@ -83,14 +82,13 @@ def of_the_user(settings: Settings) -> Iterator[Option]:
 
 
 def of_the_compiler(target: Target) -> list[Option]:
-    return [
-        Option(f"with `{config.split(path)[1]}={value}`", config={path: value})
-        if path.startswith("torch.")
-        else Option(
-            f"with `{path}={value}`", flags={"options": target.settings.options | {path: value}}
-        )
-        for path, value in target.switches().items()
-    ]
+    def switched(path: str, value: Any) -> Option:
+        if path.startswith("torch."):
+            return Option(f"with `{config.split(path)[1]}={value}`", config={path: value})
+        options = target.settings.options | {path: value}
+        return Option(f"with `{path}={value}`", flags={"options": options})
+
+    return [switched(path, value) for path, value in target.switches().items()]
 
 
 def together(options: list[Option]) -> Option:

@@ -117,11 +117,8 @@ def _holding(value: TensorValue, name: str, tensor: torch.Tensor) -> TensorValue
     if 0 in value.spec.stride or not value.spec.numel:
         laid_out = tensor.contiguous()
     else:
-        laid_out = (
-            tensor.new_zeros(value.storage_numel)
-            .as_strided(value.spec.shape, value.spec.stride)
-            .copy_(tensor)
-        )
+        storage = tensor.new_zeros(value.storage_numel)
+        laid_out = storage.as_strided(value.spec.shape, value.spec.stride).copy_(tensor)
     spec = replace(value.spec, dtype=tensor.dtype, stride=laid_out.stride())
     content = Blob.of(laid_out.untyped_storage(), None)
     return replace(value, spec=spec, owner=f"{name}.own", content=content, offset=0, flags=())

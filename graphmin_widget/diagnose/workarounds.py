@@ -38,9 +38,8 @@ def first_that_works(
             continue
         fixes_model = call and _fixes_model(option, call, original, oracle)
         if fixes_model is not False:
-            seen_on = (
-                "the whole model" if fixes_model else f"the original {original.case.graph.noun}"
-            )
+            noun = original.case.graph.noun
+            seen_on = "the whole model" if fixes_model else f"the original {noun}"
             return Workaround(option.advice, seen_on, option.code)
     return None
 

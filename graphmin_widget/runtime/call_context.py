@@ -18,13 +18,10 @@ class CallContext:
     @staticmethod
     def of(state: dict[str, Any], tables: list[tuple[Any, dict[str, Any]]]) -> "CallContext":
         """Each table is an object with its attributes, or a function with its globals."""
-        values = {
-            (id(holder.__globals__ if type(holder) is types.FunctionType else holder), name): (
-                holder,
-                value,
-            )
-            for holder, table in tables
-            for name, value in table.items()
-            if type(value) in _PLAIN
-        }
+        values = {}
+        for holder, table in tables:
+            home = holder.__globals__ if type(holder) is types.FunctionType else holder
+            for name, value in table.items():
+                if type(value) in _PLAIN:
+                    values[id(home), name] = holder, value
         return CallContext(state, values)

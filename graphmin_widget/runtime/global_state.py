@@ -53,13 +53,17 @@ def _matmul_precision() -> str:
         return "high" if torch.backends.cuda.matmul.fp32_precision == "tf32" else "highest"
 
 
-def _precision_of(path: str) -> Any:
-    return operator.attrgetter(path)(torch.backends)
+_MKLDNN_OPS = ("matmul", "conv", "rnn")
+# The older switches set several of these at once, so putting those back is not enough.
+_PRECISIONS = {
+    path: _flag("ieee", f"backends.{path}.fp32_precision")
+    for path in ("cuda.matmul", "cudnn.conv", "cudnn.rnn", *(f"mkldnn.{op}" for op in _MKLDNN_OPS))
+}
 
 
 def _mkldnn_precision(op: str) -> Switch:
     """It reads as "ieee" unless it is lower than `matmul_precision` has made it."""
-    flag = _flag("ieee", f"backends.mkldnn.{op}.fp32_precision")
+    flag = _PRECISIONS[f"mkldnn.{op}"]
 
     def read() -> str:
         implied = {"high": "tf32", "medium": "bf16"}.get(_matmul_precision())
@@ -67,16 +71,6 @@ def _mkldnn_precision(op: str) -> Switch:
 
     return replace(flag, read=read)
 
-
-# The older switches set several of these at once, so putting those back is not enough.
-_PRECISIONS = (
-    "cuda.matmul",
-    "cudnn.conv",
-    "cudnn.rnn",
-    "mkldnn.matmul",
-    "mkldnn.conv",
-    "mkldnn.rnn",
-)
 
 SWITCHES: dict[str, Switch] = {
     "threads": _setter(None, "get_num_threads", "set_num_threads"),
@@ -87,10 +81,10 @@ SWITCHES: dict[str, Switch] = {
         torch.set_float32_matmul_precision,
         "torch.set_float32_matmul_precision({})",
     ),
-    **{f"mkldnn_{op}_precision": _mkldnn_precision(op) for op in ("matmul", "conv", "rnn")},
+    **{f"mkldnn_{op}_precision": _mkldnn_precision(op) for op in _MKLDNN_OPS},
     "cudnn_tf32": Switch(
         True,
-        lambda: _precision_of("cudnn.conv").fp32_precision == "tf32",
+        lambda: _PRECISIONS["cudnn.conv"].read() == "tf32",
         functools.partial(setattr, torch.backends.cudnn, "allow_tf32"),
         "torch.backends.cudnn.allow_tf32 = {}",
     ),
@@ -187,8 +181,7 @@ def applied(settings: Settings) -> Iterator[None]:
         stack.callback(torch.set_grad_enabled, torch.is_grad_enabled())
         stack.callback(torch.set_autocast_enabled, "cpu", torch.is_autocast_enabled("cpu"))
         stack.enter_context(flex_attention.in_pieces())
-        for path in _PRECISIONS:
-            precision = _flag(None, f"backends.{path}.fp32_precision")
+        for precision in _PRECISIONS.values():
             stack.callback(_put_back, precision, precision.read())
         for name, switch in SWITCHES.items():
             if not switch.block:

@@ -21,12 +21,10 @@ def snapshot(value: Any, is_whole: bool = False) -> dict[Place, Any]:
     waiting, seen = [(value, "", 0)], set()
     for item, path, depth in waiting:
         if is_plain_tensor(item) and not item.is_meta:
-            flat = (
-                item.detach()
-                if is_whole
-                else item.detach().flatten()[:: 1 + item.numel() // _SAMPLE]
-            )
-            found["", path] = flat.to("cpu", copy=True)
+            kept = item.detach()
+            if not is_whole:
+                kept = kept.flatten()[:: 1 + item.numel() // _SAMPLE]
+            found["", path] = kept.to("cpu", copy=True)
             if item.is_leaf and item.requires_grad:
                 waiting.append((item.grad, f"{path}.grad", depth))
         elif type(item) in _PLAIN:

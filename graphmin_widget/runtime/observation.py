@@ -1,6 +1,6 @@
 """Collects the results of a run: its outputs, its inputs after the call, and its gradients."""
 
-import contextlib
+from contextlib import nullcontext
 from typing import Any, Literal
 
 import torch
@@ -49,11 +49,8 @@ def run_backward(returned: Any, autocast: dict[str, Any] | None = None) -> None:
     """Runs backward with gradients that vary by element. Constant ones cancel out in a softmax."""
     outputs = [output for output in leaves(returned, torch.Tensor) if output.requires_grad]
     seeds = [torch.arange(o.numel()).cos().view(o.shape).to(o) for o in outputs]
-    with (
-        contextlib.nullcontext()
-        if autocast is None
-        else global_state.in_modes(autocast, "autocast")
-    ):
+    modes = nullcontext() if autocast is None else global_state.in_modes(autocast, "autocast")
+    with modes:
         torch.autograd.backward(outputs, seeds)
 
 

@@ -47,10 +47,8 @@ class Pickler(cloudpickle.Pickler):
             return triton_kernels.put_together, triton_kernels.taken_apart(value)
         if isinstance(value, CustomOpDef):
             return _caller_of, tuple(qualified_name(value).split("::"))
-        if (
-            isinstance(value, types.FunctionType)
-            and (inner := compiled.without_wrapper(value)) is not None
-        ):
+        inner = compiled.without_wrapper(value) if isinstance(value, types.FunctionType) else None
+        if inner is not None:
             return _itself, (inner,)
         return super().reducer_override(value)
 

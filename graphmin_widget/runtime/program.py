@@ -26,9 +26,8 @@ class Program:
 
     def __init__(self, case: Case, source: FunctionSource | None = None) -> None:
         self.case, self._source = case, source or function_source(case.graph)
-        self.on_run: Callable[[Observation], None] = lambda seen: (
-            None
-        )  # before it leaves the device
+        # It sees the results before they leave the device.
+        self.on_run: Callable[[Observation], None] = lambda seen: None
         # A new file name and code object, or Dynamo would reuse what it learnt from the last one.
         self._filename = f"<graph {next(_serial)}>"
         # Dynamo imports the module of a function that it inlines into torch's own code.

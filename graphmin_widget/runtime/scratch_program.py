@@ -2,7 +2,6 @@
 
 import ast
 import contextlib
-import itertools
 import linecache
 import random
 import shutil
@@ -10,6 +9,7 @@ import sys
 import tempfile
 import types
 from collections.abc import Callable, Iterator
+from itertools import islice
 from pathlib import Path
 from typing import Any
 from unittest import mock
@@ -107,22 +107,17 @@ def _mirror(origin: Path, folder: Path, text: str) -> None:
     """Everything in `origin` can be read through a link. What a string names is copied instead."""
     strings = (p.value for p in ast.walk(ast.parse(text)) if isinstance(p, ast.Constant))
     named = {Path(s.rpartition("=")[2]) for s in strings if isinstance(s, str)}
+    tops = {path.parts[0] for path in named if path.parts and not path.anchor} - {"..", FILE}
     room = _MOST_BYTES_TO_COPY
-    for top in sorted(
-        {path.parts[0] for path in named if path.parts and not path.anchor} - {"..", FILE}
-    ):
+    for top in sorted(tops):
         with contextlib.suppress(OSError, ValueError):  # most strings are not paths
             path = origin / top
-            files = (
-                [path] if path.is_file() else list(itertools.islice(path.rglob("*"), _MOST_FILES))
-            )
+            files = [path] if path.is_file() else list(islice(path.rglob("*"), _MOST_FILES))
             size = sum(file.stat().st_size for file in files)
             if path.exists() and size <= room and len(files) < _MOST_FILES:
                 room -= size
                 (shutil.copyfile if path.is_file() else shutil.copytree)(path, folder / top)
-    # Where nothing confines the copy, it would write through a link.
-    for path in (
-        itertools.islice(origin.glob("*"), _MOST_FILES) if confinement.is_in_force() else ()
-    ):
-        with contextlib.suppress(OSError):
-            (folder / path.name).symlink_to(path)
+    if confinement.is_in_force():  # otherwise the copy would write through a link
+        for path in islice(origin.glob("*"), _MOST_FILES):
+            with contextlib.suppress(OSError):
+                (folder / path.name).symlink_to(path)

@@ -31,8 +31,10 @@ from graphmin_widget.runtime.stand_ins import NoExpression
 from graphmin_widget.runtime.user_source import definition_of, importable, is_library, public_home
 
 _DEEPEST = 12
+_COMPILES = re.compile(r"torch\.compile\b")
 _NOT_STATE = vars(torch.nn.Module()).keys()
 _MODULE_LISTS = (torch.nn.Sequential, torch.nn.ModuleList, torch.nn.ModuleDict)
+_TORCH_OR_STANDARD = {"torch", *sys.stdlib_module_names}
 _CONTAINERS = (collections.OrderedDict, dict, set, list)
 
 
@@ -70,8 +72,8 @@ class SourceBuilder:
         return name
 
     def expression(self, value: Any, wanted: str) -> str:
-        if id(value) in self._names:
-            return self._names[id(value)][0]
+        if name := self.name_of(value):
+            return name
         if self._depth > _DEEPEST or len(self.lines) > statements.MOST_STATEMENTS:
             raise NoExpression("more objects than a script can hold")
         self._depth += 1
@@ -80,17 +82,14 @@ class SourceBuilder:
                 return stand_ins.container(value, lambda member: self.expression(member, wanted))
             return stand_ins.expression(value, lambda other: self._object(other, wanted))
         except (OSError, TypeError, SyntaxError) as error:
-            raise NoExpression(
-                f"{getattr(value, '__name__', wanted)}, which has no source"
-            ) from error
+            name = getattr(value, "__name__", wanted)
+            raise NoExpression(f"{name}, which has no source") from error
         finally:
             self._depth -= 1
 
     def _name(self, value: Any, wanted: str) -> str:
-        is_reserved_for_it = self._globals.get(wanted) is value
-        name = (
-            wanted if is_reserved_for_it else fresh_name(identifier(wanted.strip("_")), self._taken)
-        )
+        is_reserved = self._globals.get(wanted) is value
+        name = wanted if is_reserved else fresh_name(identifier(wanted.strip("_")), self._taken)
         self._names[id(value)] = name, value
         return name
 
@@ -99,7 +98,7 @@ class SourceBuilder:
         if isinstance(value, types.ModuleType):
             self._imports[f"import {importable(value)}"] = None
             return value.__name__
-        if type(value).__name__ == "OptimizedModule" or compiled.is_compiled(value):
+        if kind.__name__ == "OptimizedModule" or compiled.is_compiled(value):
             inner, keywords = compiled.unwrap(value)
             return self.compile_call(self.expression(inner, wanted), keywords or {})
         if isinstance(value, type | types.FunctionType):
@@ -130,9 +129,8 @@ class SourceBuilder:
 
     def arguments(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> str:
         parts = [self.expression(arg, "argument") for arg in args]
-        return ", ".join(
-            [*parts, *(f"{key}={self.expression(v, key)}" for key, v in kwargs.items())]
-        )
+        parts += [f"{key}={self.expression(value, key)}" for key, value in kwargs.items()]
+        return ", ".join(parts)
 
     def compile_call(self, function: str, keywords: dict[str, Any]) -> str:
         given = {k: v for k, v in keywords.items() if v or (k == "dynamic" and v is False)}
@@ -147,9 +145,8 @@ class SourceBuilder:
                 given = "{" + ", ".join(f"{quoted(k)}: {v}" for k, v in children.items()) + "}"
             given = f"[{given}]" if kind is torch.nn.ModuleList else given
             return f"torch.nn.{kind.__name__}({given})"
-        if "forward" in getattr(value, "__dict__", ()) or not (
-            text := layer_state.constructor(value)
-        ):
+        is_patched = "forward" in getattr(value, "__dict__", ())
+        if is_patched or not (text := layer_state.constructor(value)):
             return None
         for weight in list(value.parameters())[:1]:
             if (weight.dtype, weight.is_cpu) != (torch.float32, True):
@@ -160,7 +157,7 @@ class SourceBuilder:
         kind, is_module = type(value), isinstance(value, torch.nn.Module)
         base = next((each for each in _CONTAINERS if isinstance(value, each)), None)
         is_native = kind.__new__ is not object.__new__ or not hasattr(value, "__dict__")
-        is_torchs = kind.__module__.partition(".")[0] in ("torch", *sys.stdlib_module_names)
+        is_torchs = kind.__module__.partition(".")[0] in _TORCH_OR_STANDARD
         if not (base or is_module or kind is types.SimpleNamespace) and (is_native or is_torchs):
             raise NoExpression(f"a {kind.__name__}")
         made = self.expression(kind, "")
@@ -179,9 +176,9 @@ class SourceBuilder:
         if is_module:
             self.lines.append(f"torch.nn.Module.__init__({name})")
             state = {key: held for key, held in state.items() if key not in _NOT_STATE}
-            state |= layer_state.own_members(value) | (
-                {} if value.training else {"training": False}
-            )
+            state |= layer_state.own_members(value)
+            if not value.training:
+                state["training"] = False
         for key, held in state.items():
             with contextlib.suppress(NoExpression):  # most members are never read
                 self.lines.append(self._setting(value, name, key, self.expression(held, key)))
@@ -189,17 +186,12 @@ class SourceBuilder:
 
     @staticmethod
     def _setting(holder: Any, name: str, key: str, text: str) -> str:
-        if isinstance(holder, torch.nn.Module):
-            if key in layer_state.buffer_names(holder):
-                return f"{name}.register_buffer({quoted(key)}, {text})"
-            is_plain = True
-        else:
-            is_plain = type(holder).__setattr__ is object.__setattr__
-        if (
-            is_plain
-            and is_plain_name(key)
-            and not isinstance(getattr(type(holder), key, None), property)
-        ):
+        is_module = isinstance(holder, torch.nn.Module)
+        if is_module and key in layer_state.buffer_names(holder):
+            return f"{name}.register_buffer({quoted(key)}, {text})"
+        is_plain = is_module or type(holder).__setattr__ is object.__setattr__
+        is_property = isinstance(getattr(type(holder), key, None), property)
+        if is_plain and is_plain_name(key) and not is_property:
             return f"{name}.{key} = {text}"
         setter = "setattr" if is_plain and key.isdigit() else "object.__setattr__"
         return f"{setter}({name}, {quoted(key)}, {text})"
@@ -230,23 +222,19 @@ class SourceBuilder:
         if module == "builtins":
             return value.__name__
         module = public_home(value)
-        if module.partition(".")[0] == "torch" and module in ("torch", "torch.nn", "torch.optim"):
+        if module in ("torch", "torch.nn", "torch.optim"):
             return ".".join([module, *path])
         if not (function := Function.of(value)).foreign and function.path.count(".") < 4:
             module, path = function.path.rpartition(".")[0], [function.label]
-        if (
-            module.partition(".")[0] in ("torch", *sys.stdlib_module_names)
-            or self._globals.get(path[0], value) is not value
-        ):
+        is_taken = self._globals.get(path[0], value) is not value
+        if is_taken or module.partition(".")[0] in _TORCH_OR_STANDARD:
             self._imports[f"import {module}"] = None
             return ".".join([module, *path])
         self._imports[f"from {module} import {path[0]}"] = None
         self._taken.add(path[0])
         self._names[id(value)] = (text := ".".join(path)), value
         for key, member in vars(value).items() if isinstance(value, type) else ():
-            if isinstance(member, types.FunctionType) and not is_library(
-                member.__globals__.get("__name__")
-            ):
+            if inspect.isfunction(member) and not is_library(member.__globals__.get("__name__")):
                 self.lines.append(f"{text}.{key} = {self.expression(member, key)}")  # a patch
         return text
 
@@ -258,36 +246,28 @@ class SourceBuilder:
     def _copied(self, function: Any) -> Any:
         """The function's syntax. What it reads from outside is defined first."""
         function = inspect.unwrap(function)
-        tree = definition_of(function)
-        if not isinstance(tree, ast.Lambda):
-            kept = [
-                d for d in tree.decorator_list if not re.match(r"torch\.compile\b", ast.unparse(d))
-            ]
+        tree, code = definition_of(function), function.__code__
+        is_lambda = isinstance(tree, ast.Lambda)
+        if not is_lambda:
+            kept = [d for d in tree.decorator_list if not _COMPILES.match(ast.unparse(d))]
             is_bare = function is self._opened and is_library(function.__module__)
             tree.decorator_list, tree.returns = [] if is_bare else kept, None
         for part in ast.walk(tree):
             if isinstance(part, ast.arg):
                 part.annotation = None
-            elif isinstance(part, ast.Nonlocal) and set(part.names) <= set(
-                function.__code__.co_freevars
-            ):
+            elif isinstance(part, ast.Nonlocal) and set(part.names) <= set(code.co_freevars):
                 part.__class__ = ast.Global  # type: ignore[assignment]
-        for _, text, part in (
-            statements.flattened(ast.Module([tree], [])) if hasattr(tree, "name") else ()
-        ):
-            self.places.setdefault(
-                text, f"{function.__code__.co_filename}:{getattr(part, 'lineno', 0)}"
-            )
+        for _, text, part in () if is_lambda else statements.flattened(ast.Module([tree], [])):
+            self.places.setdefault(text, f"{code.co_filename}:{getattr(part, 'lineno', 0)}")
         cells = {}
-        for name, cell in zip(
-            function.__code__.co_freevars, function.__closure__ or (), strict=True
-        ):
+        for name, cell in zip(code.co_freevars, function.__closure__ or (), strict=True):
             with contextlib.suppress(ValueError):  # the variable has not been set
                 cells[name] = cell.cell_contents
         for name in syntax_names.free(tree):
-            if name in cells or name in function.__globals__:
-                home = "" if name in cells else function.__globals__.get("__name__", "")
-                self._bind(name, cells[name] if name in cells else function.__globals__[name], home)
+            if name in cells:
+                self._bind(name, cells[name], "")
+            elif name in (scope := function.__globals__):
+                self._bind(name, scope[name], scope.get("__name__", ""))
         return tree
 
     def _bind(self, name: str, value: Any, home: str) -> None:
@@ -295,7 +275,7 @@ class SourceBuilder:
             if self._globals[name] is not value and not isinstance(value, type):
                 raise NoExpression(f"two different globals named {name}")
             return
-        if name in self._taken and self._names.get(id(value), ("",))[0] != name:
+        if name in self._taken and self.name_of(value) != name:
             self._move_aside(name)
         self._globals[name] = value
         self._taken.add(name)
@@ -330,10 +310,8 @@ class SourceBuilder:
         if issubclass(kind, tuple) and "_fields" in vars(kind):
             maker = self.expression(collections.namedtuple, "")
             return f"{name} = {maker}({quoted(name)}, {list(vars(kind)['_fields'])})"
-        bases = ", ".join(
-            self.expression(base, "") for base in kind.__bases__ if base is not object
-        )
-        lines, body = [f"class {name}({bases}):"], ["pass"]
+        bases = [self.expression(base, "") for base in kind.__bases__ if base is not object]
+        lines, body = [f"class {name}({', '.join(bases)}):"], ["pass"]
         if "__dataclass_fields__" in vars(kind):
             lines.insert(0, f"@{self.expression(dataclasses.dataclass, '')}")
             body += [f"{field.name}: object" for field in dataclasses.fields(kind)]  # type: ignore[arg-type]
@@ -358,9 +336,6 @@ class SourceBuilder:
 
 
 def _functions_in(member: Any) -> list[Any]:
-    inner = (
-        [member.fget, member.fset]
-        if isinstance(member, property)
-        else [getattr(member, "__func__", member)]
-    )
+    is_property = isinstance(member, property)
+    inner = [member.fget, member.fset] if is_property else [getattr(member, "__func__", member)]
     return [inspect.unwrap(each) for each in inner if isinstance(each, types.FunctionType)]

@@ -58,15 +58,11 @@ class SourceTrace:
         self._named: set[Any] = set()  # by the libraries' code that ran
         self._last: dict[FrameType, str] = {}
         known = [node.facts.ran for node in graph.nodes if node.facts.ran]
-        self._steps_left = (
-            20 * sum(ran.times for ran in known) + _SPARE_STEPS if known else math.inf
-        )
-        self.sites: set[tuple[str, int | None]] = (
-            set()
-        )  # a statement, and the column of its call's end
-        self.how: dict[str, Any] | None = (
-            None  # the keywords of `torch.compile`, or None for export
-        )
+        steps = sum(ran.times for ran in known)
+        self._steps_left = 20 * steps + _SPARE_STEPS if known else math.inf
+        # A statement, and the column of its call's end.
+        self.sites: set[tuple[str, int | None]] = set()
+        self.how: dict[str, Any] | None = None  # `torch.compile`'s keywords, or None for export
         self.was_cut_short = False  # at an export
         self.on_callee: Callable[[FrameType, str], Any] = lambda frame, name: None
 
@@ -124,9 +120,8 @@ class SourceTrace:
             self._first_call(frame, is_own)
         if self._caller and _is_callee(frame) and (local := self.on_callee(frame, _label(frame))):
             return local
-        is_ours = code.co_name == NOTE or (
-            code.co_name.startswith("<") and code.co_name != "<module>"
-        )
+        is_nameless = code.co_name.startswith("<") and code.co_name != "<module>"
+        is_ours = is_nameless or code.co_name == NOTE
         return self._on_line if is_own and not is_ours else None
 
     def _first_call(self, frame: FrameType, is_own: bool) -> None:
@@ -137,12 +132,8 @@ class SourceTrace:
             self._seen.add(code)
         if caller and _is_callee(frame):
             frames = _stack(frame)
-            depth = sum(
-                map(
-                    _is_callee, frames[: frames.index(self._entry)] if self._entry in frames else []
-                )
-            )
-            caller.callees[_label(frame)] = depth
+            inside = frames[: frames.index(self._entry)] if self._entry in frames else []
+            caller.callees[_label(frame)] = sum(map(_is_callee, inside))
 
     def _on_line(self, frame: FrameType, event: str, _: Any) -> Any:
         self._steps_left -= 1
@@ -165,9 +156,8 @@ class SourceTrace:
         if isinstance(part, ast.For):
             is_entered = any(hasattr(p, "node") and p.node.name == following for p in part.body)
             if is_entered and len(record.items) <= _MOST_ITEMS:
-                record.items.append(
-                    _item(part.target, frame) if len(record.items) < _MOST_ITEMS else None
-                )
+                has_room = len(record.items) < _MOST_ITEMS
+                record.items.append(_item(part.target, frame) if has_room else None)
         elif record.times == 1 and isinstance(part, ast.Assign | ast.AugAssign | ast.AnnAssign):
             values = ((key, _item(ast.Name(key), frame)) for key in syntax_names.bound([part]))
             record.values = {key: text for key, text in values if text}

@@ -12,7 +12,7 @@ from graphmin_widget.case.specs import CONSTANT_TYPES
 from graphmin_widget.case.values import MOST_IN_A_LITERAL
 
 _MOST_INTEGERS = 64
-_MOST_ITEMS = 64
+_MOST_ITEMS = 4096
 
 
 class NoExpression(Exception):
@@ -32,7 +32,7 @@ def expression(value: Any, other: Callable[[Any], str]) -> str:
 
 
 def container(value: Any, show: Callable[[Any], str]) -> str:
-    if len(value) > _MOST_ITEMS * _MOST_ITEMS:
+    if len(value) > _MOST_ITEMS:
         raise NoExpression(f"a {type(value).__name__} of {len(value):,} items")
     if type(value) is dict:
         return "{" + ", ".join(f"{show(key)}: {show(item)}" for key, item in value.items()) + "}"
@@ -55,14 +55,10 @@ def _tensor(tensor: torch.Tensor) -> str:
     elif data.numel() <= (MOST_IN_A_LITERAL // 4 if is_inexact else _MOST_INTEGERS):
         text = f"torch.tensor({Printer()(data.tolist())}{keywords})"
     elif is_inexact:
-        spread = float(
-            data.to(torch.complex64 if data.is_complex() else torch.float32)
-            .nan_to_num(0, 0, 0)
-            .std()
-        )
-        text = f"torch.randn({shape[1:-1].rstrip(',') or shape}{keywords})" + (
-            "" if 0.25 < spread < 4 else f" * {spread:.1g}"
-        )
+        wide = data.to(torch.complex64 if data.is_complex() else torch.float32)
+        spread = float(wide.nan_to_num(0, 0, 0).std())
+        scale = "" if 0.25 < spread < 4 else f" * {spread:.1g}"
+        text = f"torch.randn({shape[1:-1].rstrip(',') or shape}{keywords}){scale}"
     else:
         text = f"torch.randint({int(data.min())}, {int(data.max()) + 1}, {shape}{keywords})"
     if isinstance(tensor, torch.nn.Parameter):
