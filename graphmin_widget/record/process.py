@@ -100,7 +100,8 @@ class ProcessWriter(ProcessRecord):
         """`prepare` makes the run folder that `record` is in."""
         super().__init__(record / f"{os.getpid()}-{secrets.token_hex(2)}")
         self.is_saved, self.problem = False, ""
-        self._prepare, self._heartbeat = prepare, Heartbeat()
+        self._prepare = prepare
+        self._heartbeat: Heartbeat | None = None  # until it is saved, no other process can look
         self._lock, self._written, self._last_save = threading.RLock(), 0, 0.0
 
     def refresh(self) -> None:
@@ -121,7 +122,7 @@ class ProcessWriter(ProcessRecord):
                     for folder in (self.folder, self.tensors):
                         folder.mkdir(parents=True, exist_ok=True)
                     self._heartbeat, self.is_saved = Heartbeat(self.folder / "heartbeat"), True
-                self._heartbeat.write(self.beat, self.coverage.counts)
+                self.pulse(self.beat)
                 coverage = json.dumps(asdict(self.coverage))
                 write_whole(self.folder / "coverage.json", coverage.encode())
                 for event in self.events[self._written :]:
@@ -134,7 +135,8 @@ class ProcessWriter(ProcessRecord):
 
     def pulse(self, beat: Beat) -> None:
         self.beat = beat
-        self._heartbeat.write(beat, self.coverage.counts)
+        if self._heartbeat:
+            self._heartbeat.write(beat, self.coverage.counts)
 
     def save_now_and_then(self, seconds: float = _SECONDS_BETWEEN_SAVES) -> None:
         if self.is_saved and time.monotonic() - self._last_save >= seconds:

@@ -66,8 +66,10 @@ def _mkldnn_precision(op: str) -> Switch:
     flag = _PRECISIONS[f"mkldnn.{op}"]
 
     def read() -> str:
+        if (precision := flag.read()) == "none":
+            return "ieee"
         implied = {"high": "tf32", "medium": "bf16"}.get(_matmul_precision())
-        return "ieee" if flag.read() in ("none", op == "matmul" and implied) else flag.read()
+        return "ieee" if op == "matmul" and precision == implied else precision
 
     return replace(flag, read=read)
 
@@ -132,8 +134,7 @@ _MODES = {name: switch for name, switch in SWITCHES.items() if switch.block}
 
 def read_state() -> dict[str, Any]:
     """The switches of this thread that are not at their defaults."""
-    values = {name: switch.read() for name, switch in SWITCHES.items()}
-    return {name: value for name, value in values.items() if value != SWITCHES[name].default}
+    return {name: value for name, s in SWITCHES.items() if (value := s.read()) != s.default}
 
 
 def with_current_modes(state: dict[str, Any]) -> dict[str, Any]:
@@ -191,19 +192,6 @@ def applied(settings: Settings) -> Iterator[None]:
                     switch.write(wanted)
         stack.enter_context(in_modes(state))
         yield
-
-
-@contextlib.contextmanager
-def autocast_restored() -> Iterator[None]:
-    """For a graph that raises between entering and leaving an autocast block."""
-    devices = ("cpu", "cuda")
-    before = [(torch.is_autocast_enabled(d), torch.get_autocast_dtype(d)) for d in devices]
-    try:
-        yield
-    finally:
-        for device, (enabled, dtype) in zip(devices, before, strict=True):
-            torch.set_autocast_enabled(device, enabled)
-            torch.set_autocast_dtype(device, dtype)
 
 
 def _put_back(switch: Switch, value: Any) -> None:

@@ -47,7 +47,7 @@ class GradientHooks:
         needy = {i: a for i, a in enumerate(arguments) if getattr(a, "requires_grad", False)}
         self._leaves = {id(a): i for i, a in needy.items() if a.is_leaf}
         self._edges = {_edge(a): i for i, a in needy.items() if not a.is_leaf}
-        self._flow, self._has_started, self._nodes_left, self._nodes = Flow(), False, 0, 0
+        self._has_started, self._nodes_left, self._nodes = False, 0, 0
         self._keeps_graph = self._has_created_graph = self._is_twice_differentiated = False
         self._views: list[tuple[torch.Tensor, int]] = []
         self._callbacks: tuple[Callable[[], None], Callable[[Flow], None]] | None = None
@@ -61,6 +61,7 @@ class GradientHooks:
         tapes: bool,
     ) -> None:
         """With `tapes`, the calls of each pass that cannot be repeated are recorded."""
+        self._flow = Flow()  # not before, since many runs have no backward pass
         edges, self._edges = self._edges, {}
         if any(_edge(arguments[index]) != edge for edge, index in edges.items()):
             raise Unwatchable("change an input that needs a gradient, in their backward pass")

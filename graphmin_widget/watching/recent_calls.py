@@ -83,7 +83,8 @@ class RecentCalls:
         name = getattr(function, "__qualname__", type(function).__name__)
         label = name.rpartition("<locals>.")[2]
         self._counts[label] += 1
-        recent.moment = replace(moment, function=label, nth=self._counts[label])
+        nth, process = self._counts[label], moment.process
+        recent.moment = Moment(moment.call, label, nth=nth, process=process, test=moment.test)
         recent.context, recent.state = entry.context, state
         recent.arguments = _snapshot((entry.args, entry.kwargs))
         kind = tuple(map(_kind_of, leaves(recent.arguments)))

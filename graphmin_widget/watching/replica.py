@@ -29,6 +29,7 @@ Gradients = dict[int, torch.Tensor]  # by position
 Sink = Callable[[Key, Any], None]
 _Role = Literal["constant", "plain", "parameter", "activation"]
 SMALL = 1 << 20  # bytes
+_DEVICES = ("cpu", "cuda")
 
 
 @dataclass
@@ -216,7 +217,9 @@ class Replica:
         return {("argument", i): own for i, (_, own, _) in passed}
 
     def _copied(self, values: Sequence[Any], chosen: Any) -> dict[int, torch.Tensor]:
-        plain = [value if is_plain_tensor(value) else None for value in values] if chosen else []
+        if not chosen:
+            return {}
+        plain = [value if is_plain_tensor(value) else None for value in values]
         wrappers = {i: values[i].detach().clone() for i in chosen if plain[i] is None}
         return copied(plain, chosen, self.graph.reads_storage) | wrappers
 
@@ -227,17 +230,22 @@ class Replica:
 
     @contextlib.contextmanager
     def as_it_was(self) -> Iterator[None]:
-        """A graph can leave grad mode switched, and would fill autocast's cache with our copies."""
+        """A graph can leave grad mode switched, and would fill autocast's cache with our copies.
+
+        It leaves autocast switched too, if it raises inside an autocast block.
+        """
         has_grad, caches = torch.is_grad_enabled(), torch.is_autocast_cache_enabled()
+        casts = [(d, torch.is_autocast_enabled(d), torch.get_autocast_dtype(d)) for d in _DEVICES]
+        has_flex = self.graph.has_flex_attention
+        pieces = flex_attention.in_pieces() if has_flex else contextlib.nullcontext()
         try:
-            with (
-                global_state.autocast_restored(),
-                global_state.in_modes(self.state),
-                flex_attention.in_pieces(),
-            ):
+            with global_state.in_modes(self.state), pieces:
                 torch.set_autocast_cache_enabled(False)
                 yield
         finally:
+            for device, is_enabled, dtype in casts:
+                torch.set_autocast_enabled(device, is_enabled)
+                torch.set_autocast_dtype(device, dtype)
             torch.set_grad_enabled(has_grad)
             torch.set_autocast_cache_enabled(caches)
 

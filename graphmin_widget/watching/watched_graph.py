@@ -67,6 +67,7 @@ class WatchedGraph:
         self.reads_storage = not families.isdisjoint(_READS_STORAGE)
         self.reads_uninitialised = not families.isdisjoint(UNINITIALISED)
         self.differentiates = any(_DIFFERENTIATES.search(node.path) for node in calls)
+        self.has_flex_attention = any("flex_attention" in node.path for node in calls)
         self.has_infinite_constant = any(
             math.isinf(number)
             for node in calls

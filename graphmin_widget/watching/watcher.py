@@ -194,9 +194,9 @@ class Watcher:
             self.stop_if_due()
 
     def _next_moment(self, function: str) -> Moment:
-        test = os.environ.get("PYTEST_CURRENT_TEST", "").rpartition(" (")[0]
+        test = os.environ.get("PYTEST_CURRENT_TEST", "") if self.crash_notes else ""
         number, process = self.record.coverage.count_call(), self.record.started.label
-        return Moment(number, function, process=process, test=test if self.crash_notes else "")
+        return Moment(number, function, process=process, test=test.rpartition(" (")[0])
 
     def _on_event(self, event: dynamo_events.DynamoEvent) -> None:
         if self._thread.calls and not (self.is_own_work or graph_hooks.is_torchs_own_call()):
