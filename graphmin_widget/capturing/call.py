@@ -10,7 +10,7 @@ from graphmin_widget._torch import backends, compiled, config, export_specs
 from graphmin_widget._torch.pytree import tree_leaves
 from graphmin_widget.capturing import object_graph
 from graphmin_widget.case.settings import Settings
-from graphmin_widget.runtime import global_state
+from graphmin_widget.runtime import accelerators, global_state
 from graphmin_widget.targets import target_of
 
 
@@ -50,7 +50,7 @@ def overridden(settings: Settings, given: dict[str, Any]) -> Settings:
 
 def call_of(model: Any, inputs: Any, kwargs: Mapping[str, Any] | None) -> Call:
     """Reads the state of this thread, so it must be called where the user called us."""
-    is_exported = type(model).__name__ == "ExportedProgram"
+    is_exported = isinstance(model, torch.export.ExportedProgram)
     if not (callable(model) or is_exported):
         raise TypeError(
             f"Cannot debug a {type(model).__name__}. Pass a function, an nn.Module, "
@@ -93,7 +93,7 @@ def call_of_sequence(model: Any, calls: Sequence[Any], kwargs: Mapping[str, Any]
 
 def for_export(call: Call, dynamic_shapes: Any) -> Call:
     """An exporter takes a module, so a program that was exported already becomes one again."""
-    is_program = type(call.model).__name__ == "ExportedProgram"
+    is_program = isinstance(call.model, torch.export.ExportedProgram)
     model = call.model.module(check_guards=False) if is_program else call.model
     if is_program and dynamic_shapes is None:
         dynamic_shapes = export_specs.shapes_of(call.model, model, call.args, call.kwargs)
@@ -118,8 +118,7 @@ def _arguments(inputs: Any, kwargs: Mapping[str, Any]) -> tuple[tuple[Any, ...],
 def _device_of(model: Any, args: Any, kwargs: Any) -> str:
     """The arguments decide first, and then whatever the call can reach, such as a closure."""
     found = *tree_leaves((args, kwargs)), *object_graph.reachable((model, args, kwargs))
-    tensors = (value for value in found if issubclass(type(value), torch.Tensor))
-    return next((str(t.device) for t in tensors if t.device.type != "cpu"), "cpu")
+    return accelerators.device_of(found)
 
 
 def _backend_for_workers(backend: Any) -> Any:

@@ -53,30 +53,26 @@ def _matmul_precision() -> str:
         return "high" if torch.backends.cuda.matmul.fp32_precision == "tf32" else "highest"
 
 
-def _precision_of(path: str) -> Any:
-    return operator.attrgetter(path)(torch.backends)
+_MKLDNN_OPS = ("matmul", "conv", "rnn")
+# The older switches set several of these at once, so putting those back is not enough.
+_PRECISIONS = {
+    path: _flag("ieee", f"backends.{path}.fp32_precision")
+    for path in ("cuda.matmul", "cudnn.conv", "cudnn.rnn", *(f"mkldnn.{op}" for op in _MKLDNN_OPS))
+}
 
 
 def _mkldnn_precision(op: str) -> Switch:
     """It reads as "ieee" unless it is lower than `matmul_precision` has made it."""
-    flag = _flag("ieee", f"backends.mkldnn.{op}.fp32_precision")
+    flag = _PRECISIONS[f"mkldnn.{op}"]
 
     def read() -> str:
+        if (precision := flag.read()) == "none":
+            return "ieee"
         implied = {"high": "tf32", "medium": "bf16"}.get(_matmul_precision())
-        return "ieee" if flag.read() in ("none", op == "matmul" and implied) else flag.read()
+        return "ieee" if op == "matmul" and precision == implied else precision
 
     return replace(flag, read=read)
 
-
-# The older switches set several of these at once, so putting those back is not enough.
-_PRECISIONS = (
-    "cuda.matmul",
-    "cudnn.conv",
-    "cudnn.rnn",
-    "mkldnn.matmul",
-    "mkldnn.conv",
-    "mkldnn.rnn",
-)
 
 SWITCHES: dict[str, Switch] = {
     "threads": _setter(None, "get_num_threads", "set_num_threads"),
@@ -87,10 +83,10 @@ SWITCHES: dict[str, Switch] = {
         torch.set_float32_matmul_precision,
         "torch.set_float32_matmul_precision({})",
     ),
-    **{f"mkldnn_{op}_precision": _mkldnn_precision(op) for op in ("matmul", "conv", "rnn")},
+    **{f"mkldnn_{op}_precision": _mkldnn_precision(op) for op in _MKLDNN_OPS},
     "cudnn_tf32": Switch(
         True,
-        lambda: _precision_of("cudnn.conv").fp32_precision == "tf32",
+        lambda: _PRECISIONS["cudnn.conv"].read() == "tf32",
         functools.partial(setattr, torch.backends.cudnn, "allow_tf32"),
         "torch.backends.cudnn.allow_tf32 = {}",
     ),
@@ -138,8 +134,7 @@ _MODES = {name: switch for name, switch in SWITCHES.items() if switch.block}
 
 def read_state() -> dict[str, Any]:
     """The switches of this thread that are not at their defaults."""
-    values = {name: switch.read() for name, switch in SWITCHES.items()}
-    return {name: value for name, value in values.items() if value != SWITCHES[name].default}
+    return {name: value for name, s in SWITCHES.items() if (value := s.read()) != s.default}
 
 
 def with_current_modes(state: dict[str, Any]) -> dict[str, Any]:
@@ -187,8 +182,7 @@ def applied(settings: Settings) -> Iterator[None]:
         stack.callback(torch.set_grad_enabled, torch.is_grad_enabled())
         stack.callback(torch.set_autocast_enabled, "cpu", torch.is_autocast_enabled("cpu"))
         stack.enter_context(flex_attention.in_pieces())
-        for path in _PRECISIONS:
-            precision = _flag(None, f"backends.{path}.fp32_precision")
+        for precision in _PRECISIONS.values():
             stack.callback(_put_back, precision, precision.read())
         for name, switch in SWITCHES.items():
             if not switch.block:
@@ -198,19 +192,6 @@ def applied(settings: Settings) -> Iterator[None]:
                     switch.write(wanted)
         stack.enter_context(in_modes(state))
         yield
-
-
-@contextlib.contextmanager
-def autocast_restored() -> Iterator[None]:
-    """For a graph that raises between entering and leaving an autocast block."""
-    devices = ("cpu", "cuda")
-    before = [(torch.is_autocast_enabled(d), torch.get_autocast_dtype(d)) for d in devices]
-    try:
-        yield
-    finally:
-        for device, (enabled, dtype) in zip(devices, before, strict=True):
-            torch.set_autocast_enabled(device, enabled)
-            torch.set_autocast_dtype(device, dtype)
 
 
 def _put_back(switch: Switch, value: Any) -> None:

@@ -80,11 +80,11 @@ class RecentCalls:
         function = compiled.users_callable(entry.function)
         key = id(getattr(function, "__self__", None)), id(getattr(function, "__func__", function))
         recent = self._by_function.pop(key, None) or RecentCall(function, entry.config())
-        label = getattr(function, "__qualname__", type(function).__name__).rpartition("<locals>.")[
-            2
-        ]
+        name = getattr(function, "__qualname__", type(function).__name__)
+        label = name.rpartition("<locals>.")[2]
         self._counts[label] += 1
-        recent.moment = replace(moment, function=label, nth=self._counts[label])
+        nth, process = self._counts[label], moment.process
+        recent.moment = Moment(moment.call, label, nth=nth, process=process, test=moment.test)
         recent.context, recent.state = entry.context, state
         recent.arguments = _snapshot((entry.args, entry.kwargs))
         kind = tuple(map(_kind_of, leaves(recent.arguments)))
