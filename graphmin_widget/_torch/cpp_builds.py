@@ -23,7 +23,7 @@ def load_inductor() -> None:
 
 
 def link_faster() -> None:
-    """For workers. The usual linker spends a third of a small kernel's build on reading libtorch."""
+    """For workers. The usual linker takes a third of the time to build a small kernel."""
     from torch._inductor import cpp_builder, exc
 
     run = cpp_builder._run_compile_cmd
@@ -53,7 +53,7 @@ def only_checking_syntax() -> Iterator[None]:
         jobs: list[Any] = []  # there is none for a kernel that was built before
         with mock.patch.dict(Kernels.cache):
             Kernels.load_pybinding_async(types, source, submit_fn=jobs.append)
-        return LambdaFuture(lambda: [_check_syntax(job.args[1][0]) for job in jobs])
+        return LambdaFuture(lambda: _check_syntax(jobs[0].args[1][0]) if jobs else None)
 
     def stop(compiler: Any, scope: dict[str, Any]) -> None:
         if threading.get_ident() == thread:

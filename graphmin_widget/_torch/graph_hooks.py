@@ -30,10 +30,18 @@ def wrapping(wrap: Wrap) -> Iterator[None]:
         if output.export or getattr(output, "package", None):
             return compile_graph(output, module, inputs)
         _wrapped_ids.add(module.meta.get("backend_id", ""))
-        return wrap(module, inputs, lambda: compile_graph(output, module, inputs))
+        return wrap(module, inputs, lambda: _not_lazy(compile_graph(output, module, inputs)))
 
     with mock.patch.object(OutputGraph, "call_user_compiler", hook):
         yield
+
+
+def _not_lazy(compiled: Any) -> Any:
+    """As Dynamo does to what a backend returns. A lazy `forward` would fire the user's hooks."""
+    if getattr(compiled, "__name__", "") != "_lazy_forward":
+        return compiled
+    compiled.__self__.real_recompile()
+    return compiled.__self__.forward
 
 
 def is_backend_error(error: BaseException) -> bool:

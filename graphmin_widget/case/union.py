@@ -1,6 +1,6 @@
 """Puts several cases side by side in one graph, with nothing shared between them."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping
 from dataclasses import replace
 
 from graphmin_widget.case import renaming
@@ -17,12 +17,12 @@ def can_join(case: Case) -> bool:
     return case.graph.has_values and is_plain and not leaves(case.inputs, ObjectValue)
 
 
-def side_by_side(cases: Sequence[Case]) -> Case:
-    parts = [_numbered(case, number) for number, case in enumerate(cases)]
+def side_by_side(cases: Mapping[int, Case]) -> Case:
+    parts = [_numbered(case, number) for number, case in cases.items()]
     nodes = sorted((node for part in parts for node in part.graph.nodes), key=lambda n: n.is_call)
     outputs = tuple(Ref(name) for part in parts for name in part.graph.outputs)
     inputs = {name: value for part in parts for name, value in part.inputs.items()}
-    return Case(Graph(tuple(nodes), outputs), inputs, cases[0].settings)
+    return Case(Graph(tuple(nodes), outputs), inputs, parts[0].settings)
 
 
 def number_of(name: str) -> int:

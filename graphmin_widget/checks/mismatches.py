@@ -1,4 +1,4 @@
-"""Compares two runs of a case, and describes the first real difference of each class."""
+"""Compares two runs of a case, and describes each real difference, nearest the cause first."""
 
 import functools
 from dataclasses import replace
@@ -43,18 +43,18 @@ def in_values(
             floor if key[0] == "gradient" else 0,
         )
 
-    found: dict[str, Mismatch] = {}
+    found: list[Mismatch] = []
     for key in sorted(expected, key=functools.partial(_nearest_the_cause, case)):
         if len(expected[key]) != len(actual[key]):
             text = f"{len(actual[key])} values, expected {len(expected[key])}"
-            found.setdefault("shape", Mismatch("shape", Difference(*key), text))
+            found.append(Mismatch("shape", Difference(*key), text))
             continue
         for index, pair in enumerate(zip(actual[key], expected[key], strict=True)):
             if mismatch := compared(key, index, *pair):
-                found.setdefault(mismatch.kind, mismatch)
-    failures = [_failure(case, mismatch) for mismatch in found.values()]
+                found.append(mismatch)
+    failures = [_failure(case, mismatch) for mismatch in found]
     if check.same_draws:  # a search must not drift from a wrong gradient to other draws
-        places = (mismatch.where.place for mismatch in found.values())
+        places = (mismatch.where.place for mismatch in found)
         return [
             replace(f, identity=(*f.identity, p)) for f, p in zip(failures, places, strict=True)
         ]

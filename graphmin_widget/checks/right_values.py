@@ -33,7 +33,8 @@ def in_kernels(case: Case, run: Callable[[], object]) -> RightValues:
         if found := evidence.statistics(tensor):
             by_size[tensor.numel()].add(found)
 
-    with kernel_results.observed(see):
+    # With frozen weights, new inputs would cost another compile.
+    with kernel_results.observed(see), torch.compiler.set_stance("eager_on_recompile"):
         run()
     limits = tolerances.by_node(case)
     right = (

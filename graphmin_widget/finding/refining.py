@@ -46,9 +46,10 @@ def _with_first_difference(found: Found, oracle: Oracle) -> Found:
     if len(every) < _WORTH_A_PROBE:
         return found
     calls = probes.after_the_last_right(graph, every, found.right) or every
-    for part in filter(None, [probes.representatives(graph, calls), calls]):
-        if first := probes.first_difference(found.case, part, oracle):
-            return located(found, first)
+    if first := probes.first_difference(
+        found.case, probes.representatives(graph, calls) or calls, oracle
+    ):
+        return located(found, first)
     if len(calls) > len(every) // 2:
         return replace(found, failure=replace(failure, suspects=()))
     text = f"{failure.text}\nThe error seems to begin between {calls[0]} and {calls[-1]}."

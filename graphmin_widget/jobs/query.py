@@ -55,14 +55,17 @@ class Query:
     measures_nodes: bool = False
 
     def __call__(self, emit: Emit) -> None:
-        target = target_of(self.case.settings, self.check)
         if self.in_full or not self.chased:
-            _require_parts(self.case, target)
-        case = self.prepared(emit)
+            _require_parts(self.case, target_of(self.case.settings, self.check))
+        emit(Judged(self.best_of(self.failures(self.prepared(emit), emit))))
+
+    def failures(self, case: Case, emit: Emit) -> list[Failure]:
         emit(Entered("eager"))
         with global_state.applied(case.settings):
-            failures = target.failures(case, self._plan(), emit)
-        emit(Judged(max(failures, key=self._preference, default=None)))
+            return target_of(case.settings, self.check).failures(case, self._plan(), emit)
+
+    def best_of(self, failures: list[Failure]) -> Failure | None:
+        return max(failures, key=self._preference, default=None)
 
     def prepared(self, emit: Emit) -> Case:
         """The case with the values and the facts that only a worker can fill in."""

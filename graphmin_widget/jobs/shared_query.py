@@ -1,8 +1,9 @@
 """The job that tests several small candidates with one compile, in the hope that they all pass."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 from graphmin_widget.case import union
+from graphmin_widget.checks.failure import Failure
 from graphmin_widget.checks.report import Emit, Judged, Report
 from graphmin_widget.jobs.query import Outcome, Query
 from graphmin_widget.targets import target_of
@@ -16,6 +17,14 @@ class _Member:
     """What a candidate's own query would have sent, before any compiling."""
 
     messages: list[object]
+
+
+@dataclass(frozen=True)
+class Screened:
+    """What the compile showed of each query, by its index."""
+
+    rejected: frozenset[int] = frozenset()
+    suspect: int | None = None  # it seems to show the failure that is chased
 
 
 def can_share(query: Query) -> bool:
@@ -33,29 +42,41 @@ class SharedQuery:
     queries: tuple[Query, ...]  # with the same settings
 
     def __call__(self, emit: Emit) -> None:
-        cases = []
-        for query in self.queries:
+        joined, broken = {}, set()
+        for index, query in enumerate(self.queries):
             messages: list[object] = []
             case = query.prepared(messages.append)
             if all(node.facts.runs for node in case.graph.nodes):
-                cases.append(case)
+                joined[index] = case
             else:  # it raises in eager mode, before anything is compiled
-                replace(query, case=case, resurvey=False)(messages.append)
+                messages.append(Judged(query.best_of(query.failures(case, messages.append))))
+                broken.add(index)
             emit(_Member(messages))
-        if cases:
-            replace(self.queries[0], case=union.side_by_side(cases), resurvey=False)(emit)
+        first = self.queries[0]
+        failures = first.failures(union.side_by_side(joined), emit) if joined else []
+        wrong = [_index_in(failure) for failure in failures]
+        # An exception ends the compile, so it says nothing about the other candidates.
+        is_whole = all(failure.difference for failure in failures)
+        best = first.best_of(failures)
+        emit(
+            Screened(
+                frozenset(broken.union(joined.keys() - wrong if is_whole else ())),
+                _index_in(best)
+                if best and first.chased and best.is_same_as(first.chased)
+                else None,
+            )
+        )
 
-    def outcomes(self, report: Report) -> list[Outcome] | None:
-        """One for each query, unless the compile failed or was not that of one graph."""
-        if report.ending != "finished" or report.failure or report.last(GraphBroke):
-            return None
+    def outcomes(self, report: Report) -> dict[int, Outcome]:
+        """Those of the queries that need no compile of their own."""
+        screened, members = report.last(Screened), report.all(_Member)
         seconds = report.seconds / len(self.queries)
-        reports = (Report(each.messages, "finished", seconds) for each in report.all(_Member))
-        return [query.outcome(own) for query, own in zip(self.queries, reports, strict=True)]
+        return {
+            index: self.queries[index].outcome(Report(members[index].messages, "finished", seconds))
+            for index in (screened.rejected if screened and not report.last(GraphBroke) else ())
+        }
 
-    def suspect(self, report: Report) -> Query | None:
-        """The query whose candidate the failure points at."""
-        members = zip(self.queries, report.all(_Member), strict=False)
-        joined = [q for q, own in members if not any(isinstance(m, Judged) for m in own.messages)]
-        names = report.failure.suspects if report.failure else ()
-        return joined[union.number_of(names[0])] if names else None
+
+def _index_in(failure: Failure) -> int | None:
+    names = [failure.difference.name] if failure.difference else failure.suspects
+    return union.number_of(names[0]) if names else None

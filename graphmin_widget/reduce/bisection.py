@@ -48,6 +48,9 @@ def around_the_error(
     suspects = naming(graph, calls, "calls")
     for depth in (2, 5):
         near = ancestors(graph, calls, depth) | descendants(graph, calls, depth // 2)
+        # A call that shares an operand, or changes one, is usually on a line nearby.
+        place = graph.calls.index(calls[-1])
+        near.update(graph.calls[max(place - depth // 2, 0) : place + depth // 2 + 1])
         extra = len(near) - len(calls)
         nearby = f"{extra} {'call' if extra == 1 else 'calls'} nearby"
         sentence = f"Keep only {suspects}, which the failure points at"
@@ -74,7 +77,7 @@ def by_halves(graph: Graph, schedule: ScheduleState) -> Iterator[Move]:
         suspects = sorted(
             set(schedule.suspects).intersection(doubtful), key=graph.position.__getitem__
         )
-        if not suspects and len(doubtful) <= _TOO_FEW_TO_HALVE:
+        if len(doubtful) <= _TOO_FEW_TO_HALVE:
             yield from _without_first_calls(graph, schedule)
             return
         suspects = suspects or doubtful

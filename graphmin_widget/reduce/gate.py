@@ -12,7 +12,7 @@ from graphmin_widget.checks.rate import ALWAYS, Rate
 from graphmin_widget.history.attempts import Checkpoint, Trial, removed_between
 from graphmin_widget.history.schedule_state import ScheduleState
 from graphmin_widget.jobs.query import Outcome, Query
-from graphmin_widget.jobs.shared_query import SharedQuery, can_share
+from graphmin_widget.jobs.shared_query import Screened, SharedQuery, can_share
 from graphmin_widget.reduce import flakiness
 from graphmin_widget.reduce.moves import Move
 from graphmin_widget.reduce.oracle import Oracle
@@ -106,15 +106,18 @@ class Gate:
                 self._submit(following, ALWAYS)
             report = executor.run_if_possible(shared, ticket)
             self._oracle.totals.count_query()
-            if outcomes := shared.outcomes(report):
-                for waiting, outcome in zip(group, outcomes, strict=True):
-                    waiting.outcome = outcome
-                return
-            self._most_sharing = len(group) // 2 if len(group) > _TOO_FEW_TO_HALVE else 1
-            for suspect in (each for each in group if each.query is shared.suspect(report)):
-                suspect.may_share = False
-                self._queue.remove(suspect)
-                self._queue.appendleft(suspect)
+            outcomes, suspect = (
+                shared.outcomes(report),
+                (report.last(Screened) or Screened()).suspect,
+            )
+            for index, outcome in outcomes.items():
+                group[index].outcome = outcome
+            if len(outcomes) < len(group):
+                self._most_sharing = len(group) // 2 if len(group) > _TOO_FEW_TO_HALVE else 1
+            if suspect is not None:
+                group[suspect].may_share = False
+                self._queue.remove(group[suspect])
+                self._queue.appendleft(group[suspect])
 
     def _next_group(self) -> list[Admitted]:
         """Smallest first, since a failure is described by the first part that shows it."""

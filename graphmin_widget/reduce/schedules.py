@@ -132,7 +132,7 @@ def long_shots_last(moves: Iterator[Move], attempts: Sequence[Attempt]) -> Itera
     of_calls, of_inputs, retries = list[Move](), list[Move](), list[Move]()
     for move in moves:
         if move.strategy == lower_to_aten.STRATEGY.name:  # that ends this search
-            yield from (*of_calls, *of_inputs, *retries, move)
+            yield from (*_settings_last([*of_calls, *of_inputs, *retries]), move)
             of_calls, of_inputs, retries = [], [], []
         elif move.tactic != POLISH.name:
             yield move
@@ -145,7 +145,12 @@ def long_shots_last(moves: Iterator[Move], attempts: Sequence[Attempt]) -> Itera
             of_calls = []
         else:
             yield move
-    yield from (*of_calls, *of_inputs, *retries)
+    yield from _settings_last([*of_calls, *of_inputs, *retries])
+
+
+def _settings_last(moves: list[Move]) -> list[Move]:
+    """A candidate with other settings would split those that can share a compile."""
+    return sorted(moves, key=lambda move: move.strategy == drop_settings.STRATEGY.name)
 
 
 def _in_turn(
