@@ -75,13 +75,14 @@ class GraphminMagics(Magics):
         """Yields a list that gets the widget, which is shown from the first compiled call on."""
         from graphmin_widget import api, arguments
         from graphmin_widget.checks.check import Check
+        from graphmin_widget.checks.kinds import check_of
         from graphmin_widget.watching.caught import Caught
         from graphmin_widget.watching.options import WatchOptions
 
         stops = arguments.flag("stop", self._value("stop", keywords.pop("stop", "False")))
         check = Check()
         with contextlib.suppress(UsageError):  # it may use a name that the cell defines
-            check = Check.of(self._value("check", keywords.get("check", "'auto'")))
+            check = check_of(self._value("check", keywords.get("check", "'auto'")))
         caught = Caught(announces=False, options=WatchOptions(check, stops))
         teach, shown = self._value("teach", keywords.pop("teach", "False")), list[Any]()
 

@@ -8,6 +8,7 @@ import torch
 
 from graphmin_widget import arguments
 from graphmin_widget.checks.check import Check, Predicate
+from graphmin_widget.checks.kinds import check_of
 from graphmin_widget.errors import GraphminError
 from graphmin_widget.examples.example import Example
 from graphmin_widget.history.attempts import Attempt, Checkpoint, OtherFailure, Rerun, Trial
@@ -71,10 +72,10 @@ class Minimizer:
     ) -> None:
         own = strategies_of(arguments.strategies(strategies))
         is_automatic = isinstance(check, str) and check == "auto"
-        wanted = None if is_automatic else Check.of(check)
+        wanted = None if is_automatic else check_of(check)
         if isinstance(model, Example):
             backend = model.backend if backend is _AS_COMPILED else backend
-            wanted = wanted or (None if model.check == "auto" else Check.of(model.check))
+            wanted = wanted or (None if model.check == "auto" else check_of(model.check))
             inputs = model.inputs if inputs is None and calls is None else inputs
             model = model.model
         if isinstance(model, CaughtFinding):
@@ -274,7 +275,8 @@ class Minimizer:
 
     def script(self) -> str:
         """Returns the result so far as a script. Unlike `write_repro`, it does not verify it."""
-        return self._session.script()
+        self._session.start()
+        return self._session.scripts.preview()
 
     def explain(self, pythons: Sequence[str | os.PathLike[str]] = ()) -> Explanation | None:
         """Finds out why the current graph fails, as `Result.explain` does. None if it is paused."""

@@ -21,7 +21,8 @@ def showing(minimizer: Minimizer) -> Iterator[None]:
 
     def update() -> None:
         progress = minimizer.progress
-        for note in progress.notes:
+        draft = f"The calls are minimal, so {progress.draft} is usable. Its inputs are shrunk next."
+        for note in (*progress.notes, *[draft] * bool(progress.draft)):
             if note not in said:
                 said.add(note)
                 say(note)

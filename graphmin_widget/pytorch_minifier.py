@@ -10,7 +10,8 @@ from graphmin_widget.capturing import fx_graphs
 from graphmin_widget.capturing.call import call_of
 from graphmin_widget.case.specs import spec_of
 from graphmin_widget.case.to_fx import to_fx
-from graphmin_widget.checks.check import Check, Predicate
+from graphmin_widget.checks.check import Predicate
+from graphmin_widget.checks.kinds import check_of
 from graphmin_widget.checks.report import JobRaised
 from graphmin_widget.errors import GraphminError, NothingFails
 from graphmin_widget.reduce.oracle import Oracle
@@ -82,7 +83,7 @@ def minifier(
         return module, inputs
 
     case = fx_graphs.case_of(call_of(fail_f, tuple(inps), None), folder)
-    check = Check.of(lambda *candidate: module_fails(*annotated(*candidate)))
+    check = check_of(lambda *candidate: module_fails(*annotated(*candidate)))
     oracle = Oracle(check, Executor(folder=folder))
     case = oracle.surveyed(case, statistics=False)
     if not skip_sanity:

@@ -177,7 +177,7 @@ class Result:
         return explanation
 
     def _write(self, path: Path, anonymizer: Anonymizer | None = None) -> Repro:
-        point, case, writer = self._checkpoint, self._trusted_case(), self._session.writer
+        point, case, writer = self._checkpoint, self._trusted_case(), self._session.scripts.writer
         if point.confirmed:
             return writer.write(path, point.failing_line(), None, anonymizer)
         return writer.write_unchecked(path, case, point.failure, anonymizer)

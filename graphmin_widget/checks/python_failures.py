@@ -8,11 +8,11 @@ from typing import Any
 
 from graphmin_widget._torch import graph_hooks
 from graphmin_widget._torch.dynamo_events import DynamoEvent
-from graphmin_widget.checks import comparison, echoes, exceptions
+from graphmin_widget.checks import comparison, echoes
 from graphmin_widget.checks.check import Check
-from graphmin_widget.checks.failure import Difference, Failure, Period, skeleton
+from graphmin_widget.checks.failure import Difference, Failure, Period
+from graphmin_widget.checks.kinds import exception, graph_break, recompile
 from graphmin_widget.runtime.scratch_program import FILE, ExitedBadly, ScratchProgram
-from graphmin_widget.system.markdown import as_code
 
 OWN_CHECK = "own check"  # the identity of a program's `assert` or `sys.exit`
 _LAST_GUARD = "The last guard to fail: "
@@ -20,7 +20,7 @@ _LAST_GUARD = "The last guard to fail: "
 
 def of_error(error: Exception, during: Period, program: ScratchProgram, check: Check) -> Failure:
     frames = list(traceback.walk_tb(error.__traceback__))
-    failure = _in_program(exceptions.describe(error, during), frames, program)
+    failure = _in_program(exception.describe(error, during), frames, program)
     if "graph_break" in check.kinds and graph_hooks.is_compilers_error(error):  # under fullgraph
         return _in_program(of_event(DynamoEvent("graph_break", str(error), ())), frames, program)
     if isinstance(error, ExitedBadly):
@@ -37,33 +37,22 @@ def of_error(error: Exception, during: Period, program: ScratchProgram, check: C
 def of_event(event: DynamoEvent, program: ScratchProgram | None = None) -> Failure:
     """A function that runs uncompiled is shrunk as the recompile or the break that caused it."""
     guard = event.reason if event.kind == "recompile" else event.reason.partition(_LAST_GUARD)[2]
-    first = (guard or event.reason).strip().partition("\n")[0].partition("  #")[0].strip()
     places = "".join(f'\n  File "{file}", line {line}' for file, line in event.stack)
     text = f"{event.reason.strip()}\n\nfrom user code:{places}" if places else event.reason.strip()
-    if guard:
-        # What a guard checks tells recompiles apart, and the variable that it checks does not.
-        reason = re.search(r"\w+ mismatch|___\w+|==|$", first)
-        identity, headline = reason[0] if reason else "", "RecompileError"
-        failure = Failure(
-            "recompile", text, f"Recompile: {first[:80]}", (identity,), headline=headline
-        )
-    else:
-        words = skeleton(first)
-        failure = Failure(
-            "graph_break", text, f"Graph break: {first[:80]}", (words,), headline=words
-        )
+    failure = (recompile if guard else graph_break).describe(
+        _first_line(guard or event.reason), text
+    )
     return _in_program(failure, list(traceback.walk_stack(None)), program) if program else failure
 
 
 def reason_of(failure: Failure) -> str:
     """Why Dynamo broke the graph or compiled again, with its first hint. Otherwise ""."""
-    if failure.kind not in ("graph_break", "recompile"):
-        return ""
-    first = failure.text.strip().partition("\n")[0].partition("  #")[0].strip()
-    if failure.kind == "recompile":
-        return f"Dynamo compiled the function again, because this guard failed: {as_code(first)}."
-    why, hint = (re.search(f"{word}: (.*)", failure.text) for word in ("Explanation", "Hint"))
-    return f"{(why[1] if why else first).rstrip('. ')}." + (f" Its hint: {hint[1]}" if hint else "")
+    kind = {"graph_break": graph_break, "recompile": recompile}.get(failure.kind)
+    return kind.explained(_first_line(failure.text), failure.text) if kind else ""
+
+
+def _first_line(reason: str) -> str:
+    return reason.strip().partition("\n")[0].partition("  #")[0].strip()
 
 
 def is_vague(failure: Failure) -> bool:

@@ -30,6 +30,13 @@ class Judged:
 
 
 @dataclass(frozen=True)
+class Disqualified:
+    """The candidate shows the symptom, but for a reason that does not count."""
+
+    why: str
+
+
+@dataclass(frozen=True)
 class JobRaised:
     """An exception escaped from the job itself."""
 

@@ -99,12 +99,12 @@ def _client(address: str) -> Any:
 
 
 def _check(check: Any, match: str | None) -> Any:
-    from graphmin_widget.checks.check import Check
+    from graphmin_widget.checks.kinds import check_of
 
     if check == "auto" and match is None:
         return check
     try:
-        return Check.of(check) if match is None else replace(Check.of(check), match=match)
+        return check_of(check) if match is None else replace(check_of(check), match=match)
     except ValueError as error:
         raise UsageError(str(error)) from None
 

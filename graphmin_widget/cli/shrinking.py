@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from graphmin_widget import api, progress_bar
-from graphmin_widget.checks.check import Check
+from graphmin_widget.checks.kinds import check_of
 from graphmin_widget.cli import command, ranks, summary
 from graphmin_widget.cli.keywords import Copy, Keywords
 from graphmin_widget.cli.output import STOPPED, Report, UsageError, say
@@ -101,7 +101,7 @@ def _watched(
     report: Report,
     pool: Pool | None,
 ) -> Supervisor:
-    check = Check.of(keywords.get("check", "auto"))
+    check = check_of(keywords.get("check", "auto"))
     settings = {k: v for k, v in keywords.items() if k in ("backend", "dynamic", "backward")}
     # With other settings, a failure under the program's own settings may not be the one meant.
     stops = not settings.keys() & {"backend", "dynamic"} and settings.get("backward") is not False

@@ -8,7 +8,7 @@ from collections.abc import Iterable
 
 import psutil
 
-from graphmin_widget.checks.crashes import cause_of
+from graphmin_widget.checks.kinds.crash import cause_of
 from graphmin_widget.cli import ranks
 from graphmin_widget.cli.job import Job, is_alive, send, wait_until_gone
 from graphmin_widget.cli.output import say

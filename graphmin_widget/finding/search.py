@@ -6,7 +6,6 @@ from functools import partial
 
 from graphmin_widget.capturing import whole_model
 from graphmin_widget.case.cuts import only_outputs
-from graphmin_widget.checks.check import DEVICE_FAULT
 from graphmin_widget.checks.failure import Failure
 from graphmin_widget.checks.right_values import RightValues
 from graphmin_widget.errors import GraphminError, Unconfined
@@ -162,10 +161,9 @@ def _own_fault(suspect: Suspect, outcome: Outcome, inquiry: Inquiry) -> str:
             is_theirs = (
                 lead.expected
                 and suspect.place != "confined"
-                and failure.has_same_cause(lead.expected)
+                and _accounts_for(failure, lead.expected)
             )
-            is_their_fault = suspect.check == DEVICE_FAULT and failure.is_fatal
-            return "" if is_theirs or is_their_fault else failure.message
+            return "" if is_theirs else failure.message
         # Capture ran only forward, on the model's own device.
         may_be_real = settings.backward or settings.device != inquiry.settings.device
         if (

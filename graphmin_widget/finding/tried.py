@@ -5,8 +5,8 @@ from typing import TYPE_CHECKING
 
 from graphmin_widget.capturing.graph_capture import RaisedAt
 from graphmin_widget.capturing.whole_model import Agrees, Differs
-from graphmin_widget.checks import crashes
 from graphmin_widget.checks.failure import Failure
+from graphmin_widget.checks.kinds import crash
 from graphmin_widget.checks.report import Report
 from graphmin_widget.targets.running import NotCompared
 
@@ -39,7 +39,7 @@ class Stopped:
         if report.ending == "finished":
             return None
         return Stopped(
-            report.error or crashes.describe(report), (report.last(RaisedAt) or RaisedAt("")).line
+            report.error or crash.describe(report), (report.last(RaisedAt) or RaisedAt("")).line
         )
 
 

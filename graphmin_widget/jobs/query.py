@@ -7,16 +7,16 @@ from typing import Any
 from graphmin_widget.case.case import Case
 from graphmin_widget.case.graph import Facts
 from graphmin_widget.case.specs import is_accelerator
-from graphmin_widget.checks import crashes
 from graphmin_widget.checks.check import Check
 from graphmin_widget.checks.failure import Failure, Verdict
-from graphmin_widget.checks.report import Emit, Entered, Judged, Report
+from graphmin_widget.checks.kinds import crash
+from graphmin_widget.checks.report import Disqualified, Emit, Entered, Judged, Report
 from graphmin_widget.jobs import survey
 from graphmin_widget.runtime import global_state
 from graphmin_widget.runtime.program import Program
 from graphmin_widget.targets import target_of
 from graphmin_widget.targets.compile import GraphBroke
-from graphmin_widget.targets.running import Disqualified, Plan, RanAgain, Resurveyed
+from graphmin_widget.targets.running import Plan, RanAgain, Resurveyed
 from graphmin_widget.targets.target import Target
 
 
@@ -87,7 +87,7 @@ class Query:
         failure, broken = report.failure, report.ending == "error"
         if report.ending in ("died", "timeout"):
             program = Program(case, target_of(case.settings, self.check).source(case))
-            failure, broken = crashes.describe(report, program), bool(case.pending)
+            failure, broken = crash.describe(report, program), bool(case.pending)
         runs, broke = 1 + len(report.all(RanAgain)), report.last(GraphBroke) or GraphBroke("")
         remark = "" if failure else (report.last(Disqualified) or Disqualified("")).why
         return Outcome(

@@ -13,12 +13,14 @@ import torch
 from graphmin_widget._torch import config, custom_ops
 from graphmin_widget.case.case import Case
 from graphmin_widget.case.graph import Ref, fresh_name
-from graphmin_widget.case.literals import Printer, quoted
+from graphmin_widget.case.literals import Printer
 from graphmin_widget.case.restoring import SEED
 from graphmin_widget.case.specs import TensorSpec, is_accelerator
 from graphmin_widget.case.values import ObjectValue, TensorValue, tensor_values
 from graphmin_widget.checks.check import Check
 from graphmin_widget.checks.failure import Difference, Failure
+from graphmin_widget.checks.kinds import KINDS
+from graphmin_widget.checks.kinds.kind import indented
 from graphmin_widget.checks.rate import ALWAYS, Rate
 from graphmin_widget.repro.embed_source import UserCode, is_example
 from graphmin_widget.repro.naming import Anonymizer, plain_inputs, with_names
@@ -27,13 +29,9 @@ from graphmin_widget.repro.script_inputs import InputWriter
 from graphmin_widget.runtime import global_state
 from graphmin_widget.targets import target_of
 from graphmin_widget.targets.python import Python
-from graphmin_widget.targets.target import indented
 
-# A new process imports and warms up the compiler, which a worker had already done.
-_TIME_TO_START = 15
 # The script tries a flaky failure more often than the search did, so readers surely see it.
 _EXTRA_TRIES_FACTOR = 3
-_MISMATCH = '"mismatch: {}".format'
 
 
 @dataclass(frozen=True)
@@ -91,10 +89,12 @@ def _python_script(case: Case, failure: Failure, recipe: Recipe, data: ReproData
 
 
 class _Composer:
-    """Puts a script together. The target builds its own lines from these `ScriptParts`."""
+    """Puts a script together. The failure's kind makes its ending from these `ScriptParts`."""
 
     def __init__(self, case: Case, failure: Failure, recipe: Recipe, data: ReproData) -> None:
-        self._case, self._failure, self._recipe, self._data = case, failure, recipe, data
+        self.case, self.failure, self._recipe, self._data = case, failure, recipe, data
+        self.check, self.timeout = recipe.check, recipe.timeout
+        self._kind, self._has_local_inputs = KINDS[failure.kind], False
         check = recipe.check if failure.kind == "custom" else replace(recipe.check, predicate=None)
         self._target = target_of(case.settings, check)
         self._source = self._target.source(case)
@@ -109,10 +109,10 @@ class _Composer:
         return self._inputs.lines
 
     def script(self) -> Script:
-        case, printer, function = self._case, self.printer, self._source.text
+        case, printer, function = self.case, self.printer, self._source.text
         for name, node in self._source.parameters.items():
             self._inputs.assign(name, case.inputs.get(node.name, node.attribute))
-        settings, ending = self._settings(), self._repeated(self._ending())
+        settings, ending = self._settings(), self._repeated(self._kind.ending(self))
         if self._across_devices:
             function = function.replace(printer(torch.device(case.settings.device)), "device")
 
@@ -125,8 +125,7 @@ class _Composer:
         for name, value in list(printer.foreign.items()):
             own.bind(name, value)
         clashes = (own.names - printer.foreign.keys()) & printer.taken
-        # A mismatch script already has local inputs.
-        if clashes and self._failure.kind not in ("mismatch", "missing_error"):
+        if clashes and not self._has_local_inputs:
             ending = ["def main():", *indented(ending), "", "", "main()"]
         preamble = self._data.preamble(printer.imports)
 
@@ -143,7 +142,7 @@ class _Composer:
             )
             body += "\n" * (3 if has_def else 2) + block
         return Script(
-            self._failure.title,
+            self.failure.title,
             body + "\n",
             self._data,
             own.missing,
@@ -153,9 +152,9 @@ class _Composer:
         )
 
     def _settings(self) -> list[str]:
-        settings, printer, setup = self._case.settings, self.printer, self._recipe.setup
+        settings, printer, setup = self.case.settings, self.printer, self._recipe.setup
         lines = [f"{printer(setup)}()"] if setup else []
-        must_compile = setup or self._failure.kind == "warning" or self._compiles_again
+        must_compile = setup or self._kind.needs_a_compile or self._compiles_again
         afresh = self._target.config_to_compile_afresh() if must_compile else {}
         for path, value in (settings.config | afresh | self._target.config_for_check()).items():
             printer.imports.add(config.split(path)[0])
@@ -165,7 +164,7 @@ class _Composer:
         return lines + self._switches(block=False)
 
     def _switches(self, block: bool, state: dict[str, Any] | None = None) -> list[str]:
-        state = self._case.settings.state if state is None else state
+        state = self.case.settings.state if state is None else state
         switches = {
             name: s
             for name, s in global_state.SWITCHES.items()
@@ -191,88 +190,22 @@ class _Composer:
             *indented(body),
         ]
 
-    def _ending(self) -> list[str]:
-        """Returns the script's lines from the inputs to the call that fails."""
-        failure, imports = self._failure, self.printer.imports
-        if failure.kind == "mismatch":
-            return self._comparison()
-        if failure.kind == "missing_error":
-            return self._missing_error()
-        lines = self._target.script_run(self)
-        if failure.kind == "nan":
-            assert failure.difference
-            value = self._wrong_value(failure.difference)
-            if self._recipe.check.allows_masks and failure.identity[0] == "NaN":
-                return [*lines, f'assert not {value}.isnan().any(), "nan came out"']
-            return [*lines, f'assert {value}.isfinite().all(), "nan or infinity came out"']
-        if failure.kind == "hang":
-            imports.add("faulthandler")
-            seconds = round(self._recipe.timeout + _TIME_TO_START)
-            return [f"faulthandler.dump_traceback_later({seconds}, exit=True)  # it hangs", *lines]
-        if failure.kind == "warning" and failure.identity[0] != "stderr":
-            imports.update(["re", "sys", "warnings"])
-            pattern = quoted(".*".join(failure.headline.split()[:6]))
-            return [
-                "with warnings.catch_warnings(record=True) as caught:",
-                *indented(['warnings.simplefilter("always")', *lines]),
-                "for warning in caught:",
-                f"    if re.search({pattern}, str(warning.message)):",
-                '        sys.exit(f"{warning.category.__name__}: {warning.message}")',
-            ]
-        return lines
+    def compiled(self) -> str:
+        return self._target.expression(self.printer)
 
-    def _run_function(self, result: str) -> list[str]:
-        f = fresh_name("f", self.printer.taken)
+    def compiled_run(self) -> list[str]:
+        return self._target.script_run(self)
+
+    def run_function(self, result: str) -> list[str]:
+        self._has_local_inputs, f = True, fresh_name("f", self.printer.taken)
         body = [*self._inputs.lines, *self.call(f), *([f"return {result}"] if result else [])]
         return [f"def run({f}):", *indented(body), "", ""]
 
-    def _missing_error(self) -> list[str]:
-        return [
-            *self._run_function(""),
-            "def error_of(f):",
-            "    try:",
-            "        run(f)",
-            "    except Exception as error:",
-            "        return error",
-            "",
-            "",
-            "expected = error_of(fn)",
-            f"actual = error_of({self._target.expression(self.printer)})",
-            'assert actual or not expected, f"missing error: only eager mode raises {expected!r}"',
-        ]
-
-    def _property(self, where: Difference) -> str:
-        value = self._wrong_value(where)
-        if where.aspect != "aliasing":
-            endings = {"strides": ".is_contiguous()", "grad_fn": ".grad_fn is not None"}
-            return value + endings.get(where.aspect, ".requires_grad")
-        place: Any = "output" if where.other in self._case.graph.outputs else "input"
-        pair = value, self._wrong_value(Difference(place, where.other))
-        return " == ".join(f"{each}.untyped_storage().data_ptr()" for each in pair)
-
-    def _comparison(self) -> list[str]:
-        where = self._failure.difference
-        assert where
-        runs = self._target.script_comparison(self.printer)
-        if where.aspect:
-            claim = (
-                f'assert actual == expected, f"mismatch: {where.aspect}: {{actual}}, expected '
-                f'{{expected}}"'
-            )
-            return [*self._run_function(self._property(where)), *runs, claim]
-        check = self._recipe.check
-        is_measured = bool(where.rtol or where.atol) or (check.rtol, check.atol) != (None, None)
-        tolerances = f"rtol={where.rtol:g}, atol={where.atol:g}, " if is_measured else ""
-        return [
-            *self._run_function(self._wrong_value(where)),
-            *runs,
-            "torch.testing.assert_close(",
-            f"    actual, expected, {tolerances}equal_nan=True, msg={_MISMATCH}",
-            ")",
-        ]
+    def both_runs(self) -> list[str]:
+        return self._target.script_comparison(self.printer)
 
     def call(self, function: str) -> list[str]:
-        case, out, where = self._case, self._out, self._failure.difference
+        case, out, where = self.case, self._out, self.failure.difference
         is_read = case.settings.backward or (where and where.place == "output")
         is_random = any(node.facts.random for node in case.graph.nodes)
         lines = [f"torch.manual_seed({SEED})"] if is_random else []
@@ -309,9 +242,8 @@ class _Composer:
         blocks = self._switches(True, state)
         return [f"with {', '.join(blocks)}:", *indented(lines)] if blocks and lines else lines
 
-    def _wrong_value(self, where: Difference) -> str:
-        """The expression for the value that is wrong."""
-        case = self._case
+    def value_at(self, where: Difference) -> str:
+        case = self.case
         if where.place == "output":
             path = _path_to(where.name, case.graph.returns) or []
             return self._out + "".join(f"[{self.printer(key)}]" for key in path)

@@ -12,9 +12,8 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
-from graphmin_widget.checks import device_faults
-from graphmin_widget.checks.crashes import cause_of
-from graphmin_widget.checks.failure import Failure, skeleton
+from graphmin_widget.checks.failure import Failure
+from graphmin_widget.checks.kinds import KINDS
 from graphmin_widget.checks.report import Emit
 from graphmin_widget.system import confinement, processes
 from graphmin_widget.system.output_limit import OutputPipe
@@ -88,16 +87,7 @@ def as_main(path: Path, emit: Emit) -> None:
 
 def reproduces(path: Path, failure: Failure, launch: Launcher) -> bool:
     status, output = launch(path)
-    if failure.kind == "crash":
-        return failure.identity == (cause_of(status),)
-    if failure.kind == "hang":
-        return status != 0 and "Timeout (" in output
     # A traceback quotes the script, and the script holds the words that are looked for.
     own_lines = {line.strip() for line in path.read_text(encoding="utf-8").splitlines()}
     said = "\n".join(line for line in output.splitlines() if line.strip() not in own_lines)
-    if failure.is_fatal:  # whichever library is called next reports a kernel's fault
-        return status != 0 and bool(device_faults.named_in(said))
-    if failure.identity[-1:] == ("exit",):
-        return status != 0 and "Traceback" not in said
-    has_failed = status != 0 or failure.identity[:1] == ("stderr",)
-    return has_failed and failure.headline in skeleton(said)
+    return KINDS[failure.kind].is_shown_by(failure, status, said)

@@ -1,4 +1,4 @@
-"""Tracks commands, so that a pause stops all those given before it and none given after it."""
+"""Orders commands. One runs at a time, and a pause stops only those that were given before it."""
 
 import contextlib
 import threading
@@ -23,6 +23,8 @@ class Commands:
         self._on_stop = on_stop
         self._given = weakref.WeakSet[Command]()
         self._lock, self._local = threading.Lock(), threading.local()
+        self._turn = threading.RLock()
+        self.active: Command | None = None  # the one whose turn it is
 
     def give(self) -> Command:
         """Registers a command before it starts, so that a pause also stops queued work."""
@@ -43,6 +45,20 @@ class Commands:
             yield current
         finally:
             self._local.command = outer
+
+    @contextlib.contextmanager
+    def in_turn(self) -> Iterator[Command]:
+        """Waits until no other thread is carrying out a command."""
+        with self.carrying_out() as command, self._turn:
+            outer, self.active = self.active, command
+            try:
+                yield command
+            finally:
+                self.active = outer
+
+    def interrupt(self, but: Command | None = None) -> None:
+        if (command := self.active) and command is not but:
+            self.stop([command])
 
     def pause(self) -> None:
         with self._lock:

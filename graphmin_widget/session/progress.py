@@ -41,6 +41,7 @@ class Progress:
     node_errors: Mapping[int, tuple[NodeError, ...]] = field(default_factory=dict)  # by checkpoint
     done: bool = False
     script: str | None = None
+    draft: str = ""  # the path of the script that was written once the calls were minimal
     opened: str = ""  # the path that the run was loaded from
     reopen: str = ""  # the line of Python that opens the saved run
     watching: bool = False  # another process is writing it

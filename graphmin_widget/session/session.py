@@ -1,17 +1,11 @@
 """Carries out commands on one run, one at a time and from any thread."""
 
 import contextlib
-import tempfile
-import threading
 import weakref
 from collections.abc import Callable, Iterator
-from functools import partial
-from pathlib import Path
 
 from graphmin_widget.capturing.user_call import UserCall
-from graphmin_widget.case.case import Case
 from graphmin_widget.case.whole_script import has_backend
-from graphmin_widget.checks.failure import Failure
 from graphmin_widget.diagnose.experiments import Experiments
 from graphmin_widget.errors import GraphminError, Unconfined
 from graphmin_widget.finding.inquiry import Announce
@@ -27,21 +21,19 @@ from graphmin_widget.history.attempts import (
 from graphmin_widget.history.explanation import Explanation
 from graphmin_widget.history.state import Explained, Finished, Located
 from graphmin_widget.history.watched import Watched
-from graphmin_widget.reduce import by_hand, neutral_values, probes
+from graphmin_widget.reduce import by_hand, probes
 from graphmin_widget.reduce.oracle import Oracle
 from graphmin_widget.reduce.reducer import Choice, Reducer
-from graphmin_widget.repro import launchers
-from graphmin_widget.repro.repro_data import data_file
-from graphmin_widget.repro.script import Recipe
-from graphmin_widget.repro.writer import ReproWriter, with_stand_ins
 from graphmin_widget.session import confirming, recheck
 from graphmin_widget.session.commands import Command, Commands
 from graphmin_widget.session.program import Program
 from graphmin_widget.session.progress import Progress, Publisher
 from graphmin_widget.session.rerunning import Reruns
+from graphmin_widget.session.scripts import Scripts
 from graphmin_widget.storage.run_store import RunStore, saving
 from graphmin_widget.strategies import STRATEGIES
 from graphmin_widget.strategies.strategy import Strategy
+from graphmin_widget.workers.executor import Executor
 from graphmin_widget.workers.pool import Cancelled
 
 _sessions: "weakref.WeakSet[Session]" = weakref.WeakSet()
@@ -61,19 +53,14 @@ class Session:
         self.executor = executor = oracle.executor
         self.commands = Commands(executor.cancel_if_stopping)
         self.publisher = Publisher(store, executor, own_strategies, program)
-        self.writer = ReproWriter(
-            self._recipe, partial(launchers.in_new_interpreter, executor), self._neutralized
-        )
-        store.write_script = self._write_script
+        self.scripts = Scripts(store, oracle, self._spare_executor)
+        store.write_script = self.scripts.save_checkpoint
         self._reducer = Reducer(store.state, store.append, oracle, STRATEGIES, own_strategies)
         self._publish, self._announce = self.publisher.publish, self.publisher.announce
         self._find, self.program = find, program
         self._failed_start: GraphminError | None = None
         self._call: UserCall | None = None  # to try workarounds on
-        self._lock = threading.RLock()
-        self._active_command: Command | None = None  # the command that holds the lock
         self._is_explaining = False
-        self._minimal: Case | None = None  # that the last search ended with
         # Makes the session of another finding of the program.
         self.of_finding: Callable[[int], Session] | None = None
         _sessions.add(self)
@@ -98,23 +85,6 @@ class Session:
     @property
     def environment(self) -> dict[str, str]:
         return self.store.folder.environment() if self.store.exists else {}
-
-    def script(self) -> str:
-        self.start()
-        point = self.state.best
-        point.require_graph()
-        return self.writer.preview(*self.writer.neutralize(point.case, point.failure))
-
-    def script_files(self) -> dict[str, bytes]:
-        """The script that the widget shows, and the file of inputs that it reads, if any."""
-        point, folder = self.state.best, self.store.folder
-        with tempfile.TemporaryDirectory(prefix="graphmin-") as scratch:
-            script = folder.repro if self.progress.script else Path(scratch, folder.repro.name)
-            if not self.progress.script:
-                self.store.trust.require_safe()
-                self.writer.preview(*self.writer.neutralize(point.case, point.failure), script)
-            files = filter(Path.is_file, (script, data_file(script)))
-            return {file.name: file.read_bytes() for file in files}
 
     def start(self) -> None:
         """Finds the failure. A pause does not stop this, so that there is always a result."""
@@ -231,7 +201,7 @@ class Session:
     def take_over(self) -> None:
         """Unlocks the run if another session in this process holds it, and is idle."""
         for other in [each for each in _sessions if each is not self]:
-            if other.store.folder.path == self.store.folder.path and not other._active_command:
+            if other.store.folder.path == self.store.folder.path and not other.commands.active:
                 other.close()
         self.refresh()
 
@@ -251,8 +221,8 @@ class Session:
         return has_changed
 
     def close(self) -> None:
-        self._interrupt()
-        with self._lock:
+        self.commands.interrupt()
+        with self.commands.in_turn():
             self.executor.close()
             if self.state.checkpoints or self.program:
                 self.store.release()
@@ -267,7 +237,7 @@ class Session:
         with self.commands.carrying_out() as command:
             self.start()
             if interrupts or (timed and self._is_explaining):  # a search interrupts an explanation
-                self._interrupt(but=command)
+                self.commands.interrupt(but=command)
             with self._working(running, timed):
                 yield command
 
@@ -278,19 +248,13 @@ class Session:
             self._prepare_to_change()
             yield
 
-    def _interrupt(self, but: Command | None = None) -> None:
-        if (command := self._active_command) and command is not but:
-            self.commands.stop([command])
-
     @contextlib.contextmanager
     def _working(self, running: bool = False, timed: bool = True) -> Iterator[None]:
         with (
-            self.commands.carrying_out() as command,
-            self._lock,
+            self.commands.in_turn() as command,
             self.store.totals.timing() if timed else contextlib.nullcontext(),
             self.executor.stopped_by(command.stopping),
         ):
-            outer, self._active_command = self._active_command, command
             try:
                 self._publish(running=running, preview=None)
                 with contextlib.suppress(Cancelled), saving(self.store.folder.path):
@@ -299,11 +263,21 @@ class Session:
                 self._reducer.replan()  # an interrupt can end the schedule's generator early
                 raise
             finally:
-                self._active_command = outer
                 self._reducer.cancel_queries_ahead()
                 if self.state.done:
                     self.store.release()
                 self._publish(running=False, activity="", pending=None)
+
+    @contextlib.contextmanager
+    def _spare_executor(self) -> Iterator[Executor]:
+        """A search goes on meanwhile, unless it runs in this process."""
+        self._require_runnable()
+        if self.executor.pool.isolated:
+            with contextlib.closing(self.executor.beside()) as executor:
+                yield executor
+        else:
+            with self._command(interrupts=self.progress.running, timed=False):
+                yield self.executor
 
     # The work itself.
 
@@ -398,8 +372,10 @@ class Session:
         attempt = self._attempt(trial, speculate) if trial else None
         if choice.is_automatic and not self.state.done:
             with contextlib.suppress(Cancelled):
-                if not self._next(choice):
+                if not (following := self._next(choice)):
                     self._finish()
+                elif draft := self.scripts.save_draft(following):
+                    self._publish(draft=str(draft))
         return attempt
 
     def _next(self, choice: Choice) -> Trial | None:
@@ -421,9 +397,7 @@ class Session:
 
     def _finish(self) -> None:
         self._announce("Checking the script in a new process")
-        self._minimal = self.state.best.case
-        line, launcher = self.state.best.failing_line(), launchers.in_worker(self.executor)
-        repro = self.writer.write(self.store.folder.repro, line, launcher)
+        repro = self.scripts.save_final()
         self.executor.close()
         self.store.delete_unused_tensors()
         self.store.append(Finished((repro.note,) if repro.note else ()))
@@ -469,26 +443,3 @@ class Session:
             self.store.delete_unused_tensors()
         self.store.append(Explained(point.number, explanation))
         return point
-
-    def _neutralized(self, case: Case, failure: Failure) -> tuple[Case, Failure]:
-        """Only a query can tell whether other inputs give the same failure, or mere rounding."""
-        state, executor = self.state, self.executor
-        if not case.graph.has_values or case is (state.best.case if state.done else self._minimal):
-            return case, failure  # the search has tried every stand-in
-        with contextlib.suppress(GraphminError), contextlib.ExitStack() as stack:
-            self._require_runnable()
-            if executor.pool.isolated:
-                executor = stack.enter_context(contextlib.closing(executor.beside()))
-            else:
-                stack.enter_context(self._command(interrupts=self.progress.running, timed=False))
-            oracle = Oracle(self.oracle.check, executor)
-            return neutral_values.with_neutral_inputs(case, failure, oracle)
-        return with_stand_ins(case, failure)
-
-    def _recipe(self) -> Recipe:
-        executor = self.executor
-        version = executor.site.torch_version
-        return Recipe(self.oracle.check, executor.setup, executor.timeout, self.state.rate, version)
-
-    def _write_script(self, path: Path, point: Checkpoint) -> None:
-        self.writer.save_checkpoint(path, point.case, point.failure, self.store.folder.tensors)

@@ -30,11 +30,7 @@ class Beat(NamedTuple):
 
 
 class Heartbeat:
-    def __init__(self, file: Path | None = None) -> None:
-        """Without `file`, no other process can read it."""
-        if file is None:
-            self._memory = mmap.mmap(-1, _LAYOUT.size)
-            return
+    def __init__(self, file: Path) -> None:
         with file.open("a+b") as opened:
             opened.truncate(_LAYOUT.size)
             self._memory = mmap.mmap(opened.fileno(), _LAYOUT.size)

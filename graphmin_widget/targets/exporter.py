@@ -22,11 +22,12 @@ from graphmin_widget.case.literals import Printer
 from graphmin_widget.case.source import FunctionSource, module_source
 from graphmin_widget.case.values import TensorValue
 from graphmin_widget.checks.failure import Kind, Period
+from graphmin_widget.checks.kinds.kind import indented
 from graphmin_widget.checks.report import Emit
 from graphmin_widget.errors import GraphminError
 from graphmin_widget.runtime.observation import Observation
 from graphmin_widget.runtime.program import Program
-from graphmin_widget.targets.target import EAGER_STAGE, Stage, Target, indented
+from graphmin_widget.targets.target import EAGER_STAGE, Stage, Target
 
 EXPORT_OPTIONS = (
     "strict",

@@ -6,10 +6,11 @@ from graphmin_widget.case.settings import Settings
 from graphmin_widget.case.to_fx import to_fx
 from graphmin_widget.checks.check import Check
 from graphmin_widget.checks.failure import Failure
+from graphmin_widget.checks.kinds.kind import ScriptParts
 from graphmin_widget.checks.report import Emit
 from graphmin_widget.runtime import global_state
 from graphmin_widget.targets.running import Plan
-from graphmin_widget.targets.target import ScriptParts, Stage, Target
+from graphmin_widget.targets.target import Stage, Target
 
 
 class Predicate(Target):

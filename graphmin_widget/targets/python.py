@@ -12,41 +12,17 @@ from graphmin_widget.case import statements
 from graphmin_widget.case.case import Case
 from graphmin_widget.case.settings import Settings
 from graphmin_widget.case.source import FunctionSource, function_source
-from graphmin_widget.case.whole_script import RUN, has_backend, has_notes, whole_script
-from graphmin_widget.checks import exceptions, python_failures
+from graphmin_widget.case.whole_script import has_backend, has_notes, whole_script
+from graphmin_widget.checks import python_failures
 from graphmin_widget.checks.check import Check
 from graphmin_widget.checks.failure import Failure
-from graphmin_widget.checks.report import Emit, Entered
+from graphmin_widget.checks.kinds import KINDS, missing_error
+from graphmin_widget.checks.report import Disqualified, Emit, Entered
 from graphmin_widget.runtime import scratch_program
 from graphmin_widget.runtime.scratch_program import Enough, ScratchProgram
 from graphmin_widget.runtime.source_trace import SourceTrace
-from graphmin_widget.targets.running import Disqualified, Plan, Resurveyed
+from graphmin_widget.targets.running import Plan, Resurveyed
 from graphmin_widget.targets.target import Stage, Target
-
-_COMPARISON = """
-with torch.compiler.set_stance("force_eager"):
-    expected = {run}()
-actual = {run}()
-assert len(actual) == len(expected), f"mismatch: {{actual}}, expected {{expected}}"
-for got, want in zip(actual, expected):
-    if isinstance(want, str):
-        assert got == want, f"mismatch: {{got}}, expected {{want}}"
-    else:
-        message = "mismatch: {{}}".format
-        torch.testing.assert_close(got, want, {tolerances}equal_nan=True, msg=message)
-"""
-_MISSING_ERROR = """
-def raises():
-    try:
-        {run}()
-    except Exception as error:
-        return error
-
-
-with torch.compiler.set_stance("force_eager"):
-    expected = raises()
-assert not expected or raises(), f"missing error: only eager mode raises {{expected!r}}"
-"""
 
 
 class Python(Target):
@@ -64,19 +40,7 @@ class Python(Target):
         return function_source(case.graph)
 
     def script(self, case: Case, failure: Failure) -> str:
-        prelude, where = self._prelude(case), failure.difference
-        if failure.kind == "missing_error":
-            text = whole_script(case.graph, prelude, is_function=True).text
-            return f"{text}\n{_MISSING_ERROR.format(run=RUN)}"
-        prelude += [dynamo_errors.ON_RECOMPILE] if failure.kind == "recompile" else []
-        block = dynamo_errors.ON_GRAPH_BREAK if failure.kind == "graph_break" else ""
-        text = whole_script(case.graph, prelude, block).text
-        if not where:
-            return text
-        tolerances = (
-            f"rtol={where.rtol:g}, atol={where.atol:.2g}, " if where.rtol or where.atol else ""
-        )
-        return f"{text}\n{_COMPARISON.format(run=RUN, tolerances=tolerances)}"
+        return KINDS[failure.kind].python_script(case.graph, self._prelude(case), failure)
 
     def failures(self, case: Case, plan: Plan, emit: Emit) -> list[Failure]:
         with scratch_program.in_scratch(case, self.source(case)) as program, config.restored():
@@ -103,7 +67,7 @@ class Python(Target):
                 failure = python_failures.of_error(error, "run", program, self.check)
                 return [] if in_eager else [_named_like(failure, plan.chased)]
             if in_eager or self.check.is_about_python:
-                return [exceptions.as_missing(in_eager)] if in_eager else found
+                return [missing_error.as_missing(in_eager)] if in_eager else found
             is_loose = has_backend(case.graph.with_facts(facts))
             failure = python_failures.of_notes(actual, expected, self.check, is_loose)  # type: ignore[assignment]
             if failure and python_failures.of_notes(

@@ -12,15 +12,13 @@ from graphmin_widget._torch.inductor_progress import PastTheFailure
 from graphmin_widget.case.case import Case
 from graphmin_widget.case.graph import Facts
 from graphmin_widget.checks import (
-    exceptions,
-    mismatches,
     node_errors,
-    nonfinite,
     properties,
     right_values,
-    warning_capture,
 )
 from graphmin_widget.checks.failure import PERIODS, Failure, Kind, Period
+from graphmin_widget.checks.kinds import KINDS, exception, missing_error
+from graphmin_widget.checks.kinds.kind import Results
 from graphmin_widget.checks.report import Emit, Entered
 from graphmin_widget.runtime import accelerators
 from graphmin_widget.runtime.observation import Observation
@@ -53,13 +51,6 @@ class Resurveyed:
     """The facts about the nodes of an edited graph."""
 
     facts: dict[str, Facts]
-
-
-@dataclass(frozen=True)
-class Disqualified:
-    """The candidate shows the symptom, but for a reason that does not count."""
-
-    why: str
 
 
 @dataclass(frozen=True)
@@ -103,14 +94,14 @@ class CaseRun:
         return []
 
     def _once(self, is_first: bool) -> list[Failure]:
-        program, kinds, start = self._program, self._plan.kinds, time.monotonic()
-        found: list[Failure] = []
+        program, start = self._program, time.monotonic()
+        kinds = [KINDS[name] for name in self._plan.kinds]
         with contextlib.ExitStack() as stack:
-            if "warning" in kinds:
-                found = stack.enter_context(warning_capture.collecting(program))
+            blocks = (kind.while_running for kind in kinds if kind.while_running)
+            collected = [stack.enter_context(block(program)) for block in blocks]
             try:
                 # The reference goes first: an error there is not the compiler's fault.
-                if is_first and "warning" not in kinds:
+                if is_first and not collected:  # or what it does would be collected too
                     self._expected = self._reference()
                     self._seconds_to_run = time.monotonic() - start
                 actual = self._run_compiled()
@@ -118,25 +109,18 @@ class CaseRun:
                     self._seconds_to_run = time.monotonic() - start
             except Exception as error:
                 error = accelerators.first_error(error, program.case.settings.device)
-                return self._raised(exceptions.describe(error, self._during, program))
+                return self._raised(exception.describe(error, self._during, program))
         # Outside the `try`, so that a fault in comparing is never taken for the user's.
-        if "nan" in kinds:
-            found = nonfinite.find(program.case, actual, self._target.check.allows_masks)
-            if not found and (why := nonfinite.why_it_does_not_count(actual)):
-                self._emit(Disqualified(why))
-            return found
-        if "mismatch" in kinds and self._expected is not None:
-            case, target = program.case, self._target
-            runs = target.runs_per_call(case)
-            if self._plan.measures_nodes:
-                self._emit(node_errors.between(self._expected, actual))
-            found = mismatches.in_values(case, self._expected, actual, target.check, runs)
-            if found and target.uses_inductor and not self._plan.chased:
-                with contextlib.suppress(Exception):  # the search can do without this hint
-                    self._emit(right_values.in_kernels(case, self._run_compiled))
-            if self._properties:
-                found += mismatches.in_properties(case, self._properties[0], self._properties[-1])
-        return found
+        case, target, expected = program.case, self._target, self._expected
+        runs = target.runs_per_call(case)
+        results = Results(case, target.check, actual, expected, self._properties, runs, self._emit)
+        found = [each for kind in kinds for each in kind.in_results(results)]
+        if expected is not None and self._plan.measures_nodes:
+            self._emit(node_errors.between(expected, actual))
+        if found and found[0].kind == "mismatch" and target.uses_inductor and not self._plan.chased:
+            with contextlib.suppress(Exception):  # the search can do without this hint
+                self._emit(right_values.in_kernels(case, self._run_compiled))
+        return sum(collected, found)
 
     def _raised(self, failure: Failure) -> list[Failure]:
         may_be_missing = self._target.compiles and "missing_error" in self._plan.kinds
@@ -146,7 +130,7 @@ class CaseRun:
             except Exception:
                 self._during = "eager"
                 return [] if self._plan.kinds == ("missing_error",) else [failure]
-            return [exceptions.as_missing(failure), failure]
+            return [missing_error.as_missing(failure), failure]
         return [failure]
 
     def _note_properties(self, seen: Observation) -> None:

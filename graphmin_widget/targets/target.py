@@ -6,7 +6,7 @@ Both use `expression`, so the script always compiles the case the way the search
 import contextlib
 from collections.abc import Callable, Collection
 from dataclasses import dataclass, field
-from typing import Any, Protocol
+from typing import Any
 
 from graphmin_widget._torch.compiler_steps import Step, StepKind
 from graphmin_widget.case.case import Case
@@ -15,6 +15,7 @@ from graphmin_widget.case.settings import Settings
 from graphmin_widget.case.source import FunctionSource, function_source
 from graphmin_widget.checks.check import Check
 from graphmin_widget.checks.failure import Failure, Kind, Period
+from graphmin_widget.checks.kinds.kind import ScriptParts, indented
 from graphmin_widget.checks.report import Emit
 from graphmin_widget.runtime.observation import Observation
 from graphmin_widget.runtime.program import Program
@@ -35,22 +36,6 @@ class Stage:
 
 
 EAGER_STAGE = Stage("eager mode", None)
-
-
-class ScriptParts(Protocol):
-    """The pieces of a script that are the same for every target."""
-
-    printer: Printer
-    arguments: str  # those of `fn`, with commas between
-
-    @property
-    def input_lines(self) -> list[str]: ...
-
-    def call(self, function: str) -> list[str]:
-        """The lines that call `function` on the inputs, and run backward if the case does."""
-
-    def in_blocks(self, lines: list[str]) -> list[str]:
-        """The lines inside the case's grad and autocast blocks."""
 
 
 class Target:
@@ -164,7 +149,3 @@ class Target:
             return ["expected = run(fn)", f"actual = run({compiled})"]
         loop = [f"for _ in range({self.calls}):", "    actual = run(compiled_fn)"]
         return ["expected = run(fn)", f"compiled_fn = {compiled}", *loop]
-
-
-def indented(lines: list[str]) -> list[str]:
-    return [f"    {line}" if line else line for line in lines]

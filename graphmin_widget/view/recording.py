@@ -167,7 +167,7 @@ def _script(run: Session, values: bool, anonymizer: Anonymizer | None) -> str:
         case = run.state.best.case, run.state.best.failure
         if not (values or run.state.done):  # it would take queries to see which are needed
             case = with_stand_ins(*case)
-        return run.writer.preview(*case, anonymizer=anonymizer)
+        return run.scripts.writer.preview(*case, anonymizer=anonymizer)
     except (GraphminError, RuntimeError) as error:  # a folder that was copied without its tensors
         why = anonymizer.text(str(error)) if anonymizer else str(error)
         return f"# The script could not be written: {why!a}\n"

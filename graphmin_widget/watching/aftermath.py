@@ -8,6 +8,7 @@ from dataclasses import replace
 from graphmin_widget.case.case import Case
 from graphmin_widget.checks import device_faults
 from graphmin_widget.checks.check import DEVICE_FAULT, Check
+from graphmin_widget.checks.failure import Failure
 from graphmin_widget.history.evidence import Evidence
 from graphmin_widget.history.watched import Finding, Moment
 from graphmin_widget.record.events import Sealed, Seen
@@ -64,11 +65,20 @@ def of_device_fault(process: ProcessRecord) -> Seen | None:
         (activity, *rest), text = json.loads((process.folder / DEVICE_FAULT_FILE).read_bytes())
     except (OSError, ValueError):
         return None
-    title = f"A kernel failed on the device: {device_faults.named_in(text)}"
-    return _seen(process, Beat(Activity(activity), *rest), DEVICE_FAULT, title, text)
+    fault = device_faults.named_in(text)
+    title = f"A kernel failed on the device: {fault}"
+    failure = Failure("exception", text, title, (device_faults.IDENTITY, fault))
+    return _seen(process, Beat(Activity(activity), *rest), DEVICE_FAULT, title, text, failure)
 
 
-def _seen(process: ProcessRecord, beat: Beat, check: Check, title: str, reason: str) -> Seen:
+def _seen(
+    process: ProcessRecord,
+    beat: Beat,
+    check: Check,
+    title: str,
+    reason: str,
+    failure: Failure | None = None,
+) -> Seen:
     notes, in_backward = CrashNotes(process.folder), beat.activity == Activity.BACKWARD
     cases: tuple[Case, ...] = ()
     with contextlib.suppress(Exception):  # the verdict then says that no graph was saved
@@ -79,5 +89,5 @@ def _seen(process: ProcessRecord, beat: Beat, check: Check, title: str, reason: 
     file, line = line_of_stack(reason)
     location, kind = cited(file, line), check.kinds[0]
     finding = Finding(kind, title, location, 1, moment, reason, lines_around(file, line))
-    evidence = Evidence(check, None, cases, operators=notes.operators_of(beat.graph))
+    evidence = Evidence(check, failure, cases, operators=notes.operators_of(beat.graph))
     return Seen(finding, f"{kind} {title}", time.time(), Sealed.of(evidence))

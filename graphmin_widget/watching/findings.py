@@ -12,9 +12,10 @@ from typing import Any
 from graphmin_widget._torch import custom_ops
 from graphmin_widget._torch.dynamo_events import DynamoEvent
 from graphmin_widget.case.case import Case
-from graphmin_widget.checks import exceptions, python_failures
+from graphmin_widget.checks import python_failures
 from graphmin_widget.checks.check import Check
 from graphmin_widget.checks.failure import Failure, shortened
+from graphmin_widget.checks.kinds import exception
 from graphmin_widget.history.evidence import Evidence
 from graphmin_widget.history.watched import ABOUT_SPEED, Finding, Moment
 from graphmin_widget.record.events import Sealed, Seen
@@ -72,7 +73,7 @@ class Findings:
         self, error: Exception, moment: Moment, cases: MakeCases, is_doubtful: bool
     ) -> None:
         """The program may catch the error and go on, so the values are copied now."""
-        failure, line = exceptions.describe(error, "run"), line_of_error(error)
+        failure, line = exception.describe(error, "run"), line_of_error(error)
         evidence = partial(self.evidence, Check(("exception",)), failure, cases)
         title, text = failure.title, failure.text
         self.add("exception", title, text, line, moment, evidence, is_doubtful=is_doubtful)

@@ -9,10 +9,11 @@ from typing import Any
 import torch
 
 from graphmin_widget.case.structure import leaves
-from graphmin_widget.checks import comparison, device_faults, exceptions, properties
+from graphmin_widget.checks import comparison, device_faults, properties
 from graphmin_widget.checks.check import Check
 from graphmin_widget.checks.comparison import Mismatch
 from graphmin_widget.checks.failure import Difference, Failure
+from graphmin_widget.checks.kinds import exception, missing_error
 from graphmin_widget.history.evidence import Evidence
 from graphmin_widget.record.coverage import Coverage
 from graphmin_widget.runtime.user_source import line_in
@@ -118,9 +119,9 @@ class Inspector:
         """Only an error of torch's own operators can be the program's. Any other is ours."""
         is_ours = isinstance(error, Unwatchable | torch.OutOfMemoryError | MemoryError)
         is_device_fault = device_faults.named_in(str(error))
-        if is_ours or is_device_fault or not exceptions.is_from_an_operator(error):
+        if is_ours or is_device_fault or not exception.is_from_an_operator(error):
             raise error
-        failure = exceptions.as_missing(exceptions.describe(error, "eager"))
+        failure = missing_error.as_missing(exception.describe(error, "eager"))
         self._report(replace(run, eager_raised=True), failure, ("", 0), is_sure=notes.runs > 0)
 
     def _compare_properties(self, run: Run, *runs: tuple[Sequence[Any], Sequence[Any]]) -> None:

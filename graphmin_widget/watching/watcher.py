@@ -19,8 +19,9 @@ from graphmin_widget._torch import autograd_graph, compiled, dispatch, dynamo_ev
 from graphmin_widget._torch.pytree import tree_leaves
 from graphmin_widget.capturing import source_capture
 from graphmin_widget.capturing.user_call import UserCall
-from graphmin_widget.checks import device_faults, exceptions
+from graphmin_widget.checks import device_faults
 from graphmin_widget.checks.check import Check
+from graphmin_widget.checks.kinds import exception
 from graphmin_widget.history.watched import ABOUT_SPEED, Moment
 from graphmin_widget.record.events import Called, Ended, Rebuilt, Sealed
 from graphmin_widget.record.process import ProcessWriter
@@ -107,7 +108,7 @@ class Watcher:
                     self._retire(recent)
                     with contextlib.suppress(Exception):
                         self._keep(recent, "last")
-        failure = exceptions.describe(error, "run") if isinstance(error, Exception) else None
+        failure = exception.describe(error, "run") if isinstance(error, Exception) else None
         self.record.append(Ended(failure, self.is_stopped))
 
     def came_from_compiled_code(self, error: BaseException | None) -> bool:
@@ -229,7 +230,7 @@ class Watcher:
     def raised(
         self, error: Exception, moment: Moment, cases: MakeCases, is_doubtful: bool = False
     ) -> None:
-        is_known = any(map(self.came_from_compiled_code, exceptions.chain_of(error)))
+        is_known = any(map(self.came_from_compiled_code, exception.chain_of(error)))
         vars(error)[_MARK] = True
         if device_faults.named_in(str(error)):
             self.on_device_fault(error)

@@ -238,7 +238,7 @@ class Debugger(anywidget.AnyWidget):
         if key == "script":
             return self.minimizer.progress.script or self.minimizer.script()
         if key == "script with inputs":
-            return _zipped(session_of(self.minimizer).script_files())
+            return _zipped(session_of(self.minimizer).scripts.files())
         if key == "bug_report":
             return self._driver.bug_report
         if key in ("page", "page with values"):

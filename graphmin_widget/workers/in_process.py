@@ -11,7 +11,8 @@ from typing import Any
 import numpy as np
 
 from graphmin_widget._torch import dynamo_cleanup
-from graphmin_widget.checks import device_faults, exceptions
+from graphmin_widget.checks import device_faults
+from graphmin_widget.checks.kinds import exception
 from graphmin_widget.checks.report import Job, JobRaised, Report
 from graphmin_widget.errors import GraphminError
 from graphmin_widget.runtime import accelerators
@@ -53,7 +54,7 @@ class InProcess:
         except KeyboardInterrupt:
             raise
         except BaseException as error:  # a user's check may call sys.exit
-            messages.append(JobRaised(exceptions.describe(error, "eager"), error))
+            messages.append(JobRaised(exception.describe(error, "eager"), error))
             return Report(messages, "error", time.perf_counter() - start)
         return Report(messages, "finished", time.perf_counter() - start)
 

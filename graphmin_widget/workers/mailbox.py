@@ -12,8 +12,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from graphmin_widget.checks import exceptions
 from graphmin_widget.checks.failure import Failure
+from graphmin_widget.checks.kinds import exception
 from graphmin_widget.checks.report import Job, JobRaised, Judged, Report
 from graphmin_widget.runtime import pickling
 from graphmin_widget.workers import machine_faults, scratch
@@ -88,7 +88,7 @@ def _work(folder: Path) -> list[Failure]:
         except SystemExit:
             raise
         except BaseException as error:
-            emit(JobRaised(exceptions.describe(error, "eager")))
+            emit(JobRaised(exception.describe(error, "eager")))
         for stream in (sys.stdout, sys.stderr):
             with contextlib.suppress(OSError, ValueError):
                 stream.flush()

@@ -5,8 +5,8 @@ import weakref
 from collections.abc import Callable
 from functools import partial
 
-from graphmin_widget.checks import crashes
 from graphmin_widget.checks.failure import Failure
+from graphmin_widget.checks.kinds import crash
 from graphmin_widget.checks.report import Job, Report
 from graphmin_widget.jobs.query import Query
 from graphmin_widget.workers import machine_faults, scratch
@@ -120,7 +120,7 @@ def _with_cache(job: Job, name: str) -> Job:
 
 def _failure_in(report: Report) -> Failure | None:
     if report.ending == "died":
-        return crashes.describe(report)
+        return crash.describe(report)
     return report.failure
 
 

@@ -12,7 +12,7 @@ from torch import fx
 
 from graphmin_widget.case.edit import Malformed
 from graphmin_widget.case.to_fx import to_fx
-from graphmin_widget.checks.check import Check
+from graphmin_widget.checks.kinds import check_of
 from graphmin_widget.reduce.oracle import Oracle
 from graphmin_widget.reduce.reducer import Choice, Reducer
 from graphmin_widget.reduce.schedules import granularities
@@ -61,7 +61,7 @@ def inputs():
 
 
 def search_of(gm, predicate, strategies):
-    oracle = Oracle(Check.of(predicate))
+    oracle = Oracle(check_of(predicate))
     return Reducer.unsaved(case_of(gm, *inputs()), predicate_failure(predicate), oracle, strategies)
 
 
@@ -103,7 +103,7 @@ def test_the_search_ends_at_a_failing_graph_that_no_single_edit_shrinks(gm, salt
     assert best is reducer.state.checkpoints[0] or fails(*to_fx(best.case))
 
     # Each edit is applied and asked about here, with nothing of the search's own in between.
-    case, oracle = best.case, Oracle(Check.of(fails))
+    case, oracle = best.case, Oracle(check_of(fails))
     for strategy, granularity in itertools.product(strategies, granularities(case)):
         for proposal in strategy.propose(case, granularity):
             with contextlib.suppress(Malformed):

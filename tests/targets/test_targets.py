@@ -4,7 +4,7 @@ import torch
 import graphmin_widget as gw
 from graphmin_widget import targets
 from graphmin_widget.case.settings import Settings
-from graphmin_widget.checks.check import Check
+from graphmin_widget.checks.kinds import check_of
 from graphmin_widget.targets.target import Target
 from tests.helpers import operators, rejects_relu, run_python, run_script
 
@@ -24,7 +24,7 @@ def test_a_target_lists_its_stages(backend, stages):
 
 
 def test_a_predicate_decides_alone_whatever_the_backend():
-    assert not targets.target_of(Settings("inductor"), Check.of(lambda *_: True)).compiles
+    assert not targets.target_of(Settings("inductor"), check_of(lambda *_: True)).compiles
 
 
 class Rounding(Target):

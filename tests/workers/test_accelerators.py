@@ -6,8 +6,8 @@ import time
 import pytest
 import torch
 
-from graphmin_widget.checks import exceptions
 from graphmin_widget.checks.check import Check
+from graphmin_widget.checks.kinds import exception
 from graphmin_widget.jobs import survey
 from graphmin_widget.reduce.oracle import Oracle
 from graphmin_widget.runtime import accelerators
@@ -136,7 +136,7 @@ def test_a_kernels_fault_is_the_same_failure_wherever_it_surfaces():
         try:
             exec(compile(f"raise RuntimeError({message!r})", place, "exec"))
         except RuntimeError as error:
-            return exceptions.describe(error, "run")
+            return exception.describe(error, "run")
 
     first = failure(FAULT, "a.py")
     assert first.is_same_as(failure("Triton Error [CUDA]: device-side assert triggered", "b.py"))

@@ -13,8 +13,9 @@ from torch._inductor.compile_worker.subproc_pool import SubprocException
 import graphmin_widget as gw
 from graphmin_widget.capturing.call import call_of
 from graphmin_widget.case.moving import moved_to
-from graphmin_widget.checks import exceptions, rounding, tolerances
+from graphmin_widget.checks import rounding, tolerances
 from graphmin_widget.checks.check import Check
+from graphmin_widget.checks.kinds import exception
 from graphmin_widget.repro import verification
 from graphmin_widget.repro.writer import Recipe, ReproWriter
 from graphmin_widget.runtime import accelerators
@@ -53,7 +54,7 @@ def described(error):
     try:
         raise error
     except Exception as raised:
-        return exceptions.describe(raised, "run")
+        return exception.describe(raised, "run")
 
 
 @pytest.mark.slow

@@ -8,8 +8,8 @@ from graphmin_widget.capturing import source_capture
 from graphmin_widget.capturing.whole_model import Differs
 from graphmin_widget.case.case import Case
 from graphmin_widget.case.statements import NotShrinkable
-from graphmin_widget.checks import crashes
 from graphmin_widget.checks.failure import Failure
+from graphmin_widget.checks.kinds import crash
 from graphmin_widget.checks.report import Job, Report
 from graphmin_widget.errors import Unconfined
 from graphmin_widget.finding.inquiry import Inquiry
@@ -122,7 +122,7 @@ def _reason(tried: object) -> str:
 
 
 def _why(report: Report) -> str:
-    return _first_line(report.error or crashes.describe(report))
+    return _first_line(report.error or crash.describe(report))
 
 
 def _first_line(failure: Failure) -> str:

@@ -1,14 +1,28 @@
-"""Describes a worker that died or ran out of time."""
+"""A process that dies. Two crashes are the same if their signal or status is."""
 
 import re
 import signal
 
+from graphmin_widget import arguments
+from graphmin_widget.checks.check import Check
 from graphmin_widget.checks.failure import Failure, shortened
+from graphmin_widget.checks.kinds.kind import (
+    FailureKind,
+)
 from graphmin_widget.checks.report import Entered, Report
 from graphmin_widget.runtime.program import FILENAME, Program
 
 
+def crash(match: str | None = None) -> Check:
+    """Looks for a crash of the process: `check=crash("SIGSEGV")`.
+
+    `match` is searched for in the signal's name, the last lines of output and the Python stack.
+    """
+    return Check(("crash",), arguments.pattern("match", match))
+
+
 def describe(report: Report, program: Program | None = None) -> Failure:
+    """Describes a worker that died or ran out of time."""
     stack = FILENAME.sub("<graph>", _users_part(report.stack))
     nodes = program.nodes_in(stack) if program else []
     where = f" in {nodes[0].operator}" if nodes else ""
@@ -34,3 +48,10 @@ def _users_part(dump: str) -> str:
     frames = re.findall(r'^  File ".*', thread.partition("\n\n")[0], re.MULTILINE)
     ours = (index for index, frame in enumerate(frames) if "graphmin_widget" in frame)
     return "\n".join(frames[: next(ours, None)])
+
+
+def _is_shown_by(failure: Failure, status: int, output: str) -> bool:
+    return failure.identity == (cause_of(status),)
+
+
+KIND = FailureKind(crash, is_shown_by=_is_shown_by)

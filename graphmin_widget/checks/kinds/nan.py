@@ -1,4 +1,4 @@
-"""Finds NaN or infinity in the results of a graph whose inputs are all finite."""
+"""NaN or infinity in the results of a graph whose inputs are all finite."""
 
 import math
 from collections.abc import Iterable
@@ -9,12 +9,31 @@ import torch
 
 from graphmin_widget.case.case import Case
 from graphmin_widget.case.restoring import Restorer
+from graphmin_widget.checks.check import Check
 from graphmin_widget.checks.evidence import first_indices, picture
 from graphmin_widget.checks.failure import Difference, Failure
+from graphmin_widget.checks.kinds.kind import (
+    FailureKind,
+    Results,
+    ScriptParts,
+)
+from graphmin_widget.checks.report import Disqualified
 from graphmin_widget.runtime.observation import Observation
 
 
-def find(case: Case, seen: Observation, allows_masks: bool = False) -> list[Failure]:
+def nan() -> Check:
+    """Looks for NaN or infinity in the results when all inputs are finite: `check=nan()`."""
+    return Check(("nan",))
+
+
+def _in_results(results: Results) -> list[Failure]:
+    found = _find(results.case, results.actual, results.check.allows_masks)
+    if not found and (why := _why_it_does_not_count(results.actual)):
+        results.emit(Disqualified(why))
+    return found
+
+
+def _find(case: Case, seen: Observation, allows_masks: bool) -> list[Failure]:
     """Returns the most specific description of the failure first."""
     restorer = Restorer(case.values)
     restorer.restore(case.values)
@@ -43,8 +62,8 @@ def find(case: Case, seen: Observation, allows_masks: bool = False) -> list[Fail
     return []
 
 
-def why_it_does_not_count(seen: Observation) -> str:
-    """For a run in which `find` found nothing. Returns "" if the results really are finite."""
+def _why_it_does_not_count(seen: Observation) -> str:
+    """For a run in which `_find` found nothing. Returns "" if the results really are finite."""
     results = _floats(v for (place, _), values in seen.items() if place != "input" for v in values)
     if all(tensor.isfinite().all() for tensor in results):
         return ""
@@ -59,3 +78,14 @@ def _floats(values: Iterable[Any]) -> list[torch.Tensor]:
         for t in tensors
         if t.is_floating_point() or t.is_complex()
     ]
+
+
+def _ending(script: ScriptParts) -> list[str]:
+    assert script.failure.difference
+    lines, value = script.compiled_run(), script.value_at(script.failure.difference)
+    if script.check.allows_masks and script.failure.identity[0] == "NaN":
+        return [*lines, f'assert not {value}.isnan().any(), "nan came out"']
+    return [*lines, f'assert {value}.isfinite().all(), "nan or infinity came out"']
+
+
+KIND = FailureKind(nan, in_results=_in_results, ending=_ending)

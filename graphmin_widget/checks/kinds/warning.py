@@ -1,4 +1,4 @@
-"""Collects warnings, from Python and from whatever writes to stderr, each once with its count."""
+"""A warning, from Python or from whatever writes to stderr."""
 
 import contextlib
 import os
@@ -10,8 +10,17 @@ from pathlib import Path
 
 import torch
 
+from graphmin_widget import arguments
 from graphmin_widget._torch.fx import is_generated_file
+from graphmin_widget.case.literals import quoted
+from graphmin_widget.checks.check import Check
 from graphmin_widget.checks.failure import Failure, shortened, skeleton
+from graphmin_widget.checks.kinds.kind import (
+    FailureKind,
+    ScriptParts,
+    indented,
+    says_headline,
+)
 from graphmin_widget.runtime.program import FILENAME, Program
 from graphmin_widget.system.output_limit import OutputPipe
 
@@ -20,16 +29,23 @@ _NATIVE_PLACE = re.compile(r"([\w.-]+\.(?:cpp|cc|cu|h|py):\d+)[\].)]")
 _LOG_PREFIX = re.compile(r"^\[?[DIWE]\d{3,4} [^\]]*\] ?(\[\d+/\d+\] )?")
 
 
+def warning(match: str | None = None) -> Check:
+    """Looks for a Python warning or a line on stderr: `check=warning("deprecated")`.
+
+    `match` is a regular expression that is searched for in its text.
+    """
+    return Check(("warning",), arguments.pattern("match", match))
+
+
 @contextlib.contextmanager
-def collecting(program: Program) -> Iterator[list[Failure]]:
-    """The list is filled when the block ends."""
+def _collecting(program: Program) -> Iterator[list[Failure]]:
     found: list[Failure] = []
     with warnings.catch_warnings(record=True) as caught, _stderr() as lines, _every_time():
         warnings.simplefilter("always")
         # torch's use of its own deprecated parts says nothing about the graph.
         warnings.filterwarnings("ignore", category=DeprecationWarning, module=r"torch\.")
         yield found
-    every = [*(_from_python(warning, program) for warning in caught), *map(_from_stderr, lines)]
+    every = [*(_from_python(each, program) for each in caught), *map(_from_stderr, lines)]
     groups: dict[tuple[str, ...], list[Failure]] = {}
     for failure in every:
         groups.setdefault(failure.identity, []).append(failure)
@@ -38,14 +54,14 @@ def collecting(program: Program) -> Iterator[list[Failure]]:
         found.append(replace(first, text=shortened(first.text + count)))
 
 
-def _from_python(warning: warnings.WarningMessage, program: Program) -> Failure:
-    category, message = warning.category.__name__, str(warning.message)
-    place = f"{Path(warning.filename).name}:{warning.lineno}"
-    nodes = program.nodes_in(f"{warning.filename}:{warning.lineno}")
+def _from_python(caught: warnings.WarningMessage, program: Program) -> Failure:
+    category, message = caught.category.__name__, str(caught.message)
+    place = f"{Path(caught.filename).name}:{caught.lineno}"
+    nodes = program.nodes_in(f"{caught.filename}:{caught.lineno}")
     headline = skeleton(message.partition("\n")[0])
     if native := _NATIVE_PLACE.search(message):
         place = native[1]
-    elif FILENAME.match(warning.filename) or is_generated_file(warning.filename):
+    elif FILENAME.match(caught.filename) or is_generated_file(caught.filename):
         place = headline  # generated lines move as the graph shrinks
     suspects = tuple(node.name for node in nodes)
     text = f"{category}: {message}"
@@ -86,3 +102,27 @@ def _stderr() -> Iterator[list[str]]:
             os.dup2(saved, _STDERR)
             os.close(saved)
         lines += filter(None, map(str.strip, pipe.take().decode(errors="replace").splitlines()))
+
+
+def _ending(script: ScriptParts) -> list[str]:
+    lines = script.compiled_run()
+    if script.failure.identity[0] == "stderr":
+        return lines
+    script.printer.imports.update(["re", "sys", "warnings"])
+    pattern = quoted(".*".join(script.failure.headline.split()[:6]))
+    return [
+        "with warnings.catch_warnings(record=True) as caught:",
+        *indented(['warnings.simplefilter("always")', *lines]),
+        "for warning in caught:",
+        f"    if re.search({pattern}, str(warning.message)):",
+        '        sys.exit(f"{warning.category.__name__}: {warning.message}")',
+    ]
+
+
+def _is_shown_by(failure: Failure, status: int, output: str) -> bool:
+    return says_headline(failure, status or failure.identity[0] == "stderr", output)
+
+
+KIND = FailureKind(
+    warning, _collecting, ending=_ending, needs_a_compile=True, is_shown_by=_is_shown_by
+)

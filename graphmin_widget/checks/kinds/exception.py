@@ -1,20 +1,25 @@
-"""Turns an exception into a `Failure`: its text, its identity, and the nodes that it points at."""
+"""An exception: its text, its identity, and the nodes that it points at."""
 
 import dis
 import re
 import traceback
-from dataclasses import replace
 from pathlib import Path
 from types import FrameType
 
 import torch
 
+from graphmin_widget import arguments
 from graphmin_widget._torch import tracebacks
 from graphmin_widget._torch.fx import is_generated_file
 from graphmin_widget.case.functions import Function
 from graphmin_widget.case.graph import family_of
 from graphmin_widget.checks import device_faults, kernel_builds
+from graphmin_widget.checks.check import Check
 from graphmin_widget.checks.failure import Failure, Period, shortened, skeleton
+from graphmin_widget.checks.kinds.kind import (
+    FailureKind,
+    says_headline,
+)
 from graphmin_widget.checks.suspects import pointed_at
 from graphmin_widget.runtime.program import FILENAME, Program
 
@@ -34,6 +39,14 @@ _PARTS_OF_TORCH = {
 _ADVICE = re.compile(r"\s*Set TORCHDYNAMO_VERBOSE=1 for the internal stack trace.*")
 _REPEATED_MESSAGE = re.compile(r"(?s)(?<=LoweringException: )(.+?)\1(?=\nFound from)")
 _DIAGNOSTIC = re.compile(r"\berror\b[^:\n]*: (.*)")
+
+
+def exception(match: str | None = None) -> Check:
+    """Looks for an exception: `check=exception("out of bounds")`.
+
+    `match` is a regular expression that is searched for in the message and the traceback.
+    """
+    return Check(("exception",), arguments.pattern("match", match))
 
 
 def describe(error: BaseException, during: Period, program: Program | None = None) -> Failure:
@@ -92,18 +105,6 @@ def is_from_an_operator(error: BaseException) -> bool:
     *_, (frame, _) = traceback.walk_tb(error.__traceback__)
     name = frame.f_code.co_filename
     return is_generated_file(name) or name.startswith(torch.__path__[0])
-
-
-def as_missing(failure: Failure) -> Failure:
-    """Describes compiled code that did not raise `failure`, the exception of eager mode."""
-    return replace(
-        failure,
-        kind="missing_error",
-        text=f"missing error: the compiled code ran, but eager mode raises {failure.text}",
-        title=f"No error, where eager mode raises {failure.title}",
-        during="run",
-        headline="missing error",
-    )
 
 
 def _recognisable_place(frames: list[traceback.FrameSummary], near: str) -> str:
@@ -189,3 +190,14 @@ def _operator(frames: list[FrameType]) -> str:
         if node.op == "call_method":
             return node.target
     return next((Function.of(op).label for op in tracebacks.operators_being_called(frames)), "")
+
+
+def _is_shown_by(failure: Failure, status: int, output: str) -> bool:
+    if failure.is_fatal:  # whichever library is called next reports a kernel's fault
+        return status != 0 and bool(device_faults.named_in(output))
+    if failure.identity[-1:] == ("exit",):
+        return status != 0 and "Traceback" not in output
+    return says_headline(failure, status, output)
+
+
+KIND = FailureKind(exception, is_shown_by=_is_shown_by)
