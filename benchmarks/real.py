@@ -5,6 +5,7 @@ python -m benchmarks.real [--engine graphmin|stock|plain] [BUG ...]
 graphmin is told only the compile settings. PyTorch's minifier is run at its fastest, without
 isolation, after AOTAutograd and told the kind of failure. Each run is timed from the start of its
 first process, and begins with an Inductor cache that holds the precompiled headers alone.
+The default bugs are those that the search was never tuned on.
 `plain` times one failing `torch.compile` of the model, which no minifier can beat.
 """
 
@@ -23,15 +24,13 @@ from pathlib import Path
 
 import torch
 
-from benchmarks.bugs import BUGS
+from benchmarks import bugs
+from benchmarks.held_out_bugs import HELD_OUT
 from benchmarks.hosts import WRONG, bury
 
-# The search was tuned on the first four, and never on the other six.
-RACED = ("half_twin_sum", "index_put_softmax", "dynamic_adaptive_pool", "uint8_abs_neg")
-RACED += ("negative_pad_matmul", "scaled_scalar_softmax", "shuffle_rows")
-RACED += ("channels_last_argmin", "nearest_same_width", "as_strided_of_slice")
 # Inductor's vectorised code for AVX2 does not have this bug, and its scalar code does.
 _ENVIRONMENTS = {"uint8_abs_neg": {"ATEN_CPU_CAPABILITY": "default"}}
+BUGS = bugs.BUGS | HELD_OUT
 _ROOT = str(Path(__file__).parents[1])
 
 
@@ -116,7 +115,7 @@ def _child(engine: str, name: str) -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("names", nargs="*", default=list(BUGS))
+    parser.add_argument("names", nargs="*", default=list(HELD_OUT))
     parser.add_argument("--engine", choices=["graphmin", "stock", "plain"], default="graphmin")
     parser.add_argument("--child", action="store_true", help=argparse.SUPPRESS)
     arguments = parser.parse_args()

@@ -35,7 +35,7 @@ def link_faster() -> None:
         return run(command, folder)
 
     if shutil.which("ld.gold"):
-        mock.patch.object(cpp_builder, "_run_compile_cmd", with_gold).start()
+        vars(cpp_builder)["_run_compile_cmd"] = with_gold
 
 
 @contextlib.contextmanager

@@ -77,7 +77,7 @@ def by_halves(graph: Graph, schedule: ScheduleState) -> Iterator[Move]:
         suspects = sorted(
             set(schedule.suspects).intersection(doubtful), key=graph.position.__getitem__
         )
-        if len(doubtful) <= _TOO_FEW_TO_HALVE:
+        if not suspects and len(doubtful) <= _TOO_FEW_TO_HALVE:
             yield from _without_first_calls(graph, schedule)
             return
         suspects = suspects or doubtful
@@ -169,5 +169,6 @@ def _keeping(
     kept = schedule.needed.union(names)
     removed = sum(name not in kept and not is_member(graph, graph[name]) for name in graph.calls)
     granularity = removed and power_of_two_within(removed)
-    proposal = Proposal(keep(graph, kept), sentence)
+    is_a_guess = tactic in (HALVES, OPERANDS, REMAINDER) and len(graph.calls) <= _TOO_FEW_TO_HALVE
+    proposal = Proposal(keep(graph, kept), sentence, is_long_shot=is_a_guess)
     return Move(delta_debugging.STRATEGY.name, granularity, proposal, schedule, tactic.name)

@@ -42,14 +42,15 @@ def representatives(graph: Graph, calls: Sequence[str]) -> list[str]:
 def after_the_last_right(graph: Graph, calls: Sequence[str], right: frozenset[str]) -> list[str]:
     """The stretch of `calls` in which the error seems to begin.
 
-    What a right value was made from is taken to be right too. The stretch ends at a call whose
-    value would have been seen if it were right, to judge by the earlier calls that are like it.
+    What a right value was made from is taken to be right too. The stretch ends after two calls
+    whose values would have been seen if they were right, to judge by earlier calls like them. One
+    is not enough, since it may only have been fused with the faulty call.
     """
     cleared = needed_for(graph, right)
     seen, fused = ({_kind_of(graph[name]) for name in names} for names in (right, cleared - right))
     doubtful = [name for name in calls if name not in cleared]
     ends = [name for name in doubtful if _kind_of(graph[name]) in seen - fused]
-    before = needed_for(graph, ends[:1] or doubtful)
+    before = needed_for(graph, ends[:2] if ends[1:] else doubtful)
     return [name for name in doubtful if name in before]
 
 

@@ -8,6 +8,7 @@ from pathlib import Path
 
 from graphmin_widget.case import neutral_inputs
 from graphmin_widget.case.case import Case
+from graphmin_widget.case.values import blobs_in
 from graphmin_widget.checks.failure import Failure
 from graphmin_widget.errors import GraphminError
 from graphmin_widget.history.attempts import Checkpoint, Trial
@@ -76,6 +77,7 @@ class Scripts:
         final = self._state.best.case if self._state.done else self._final
         if case is final or not neutral_inputs.to_try(case):  # a search tries every stand-in
             return case, failure
+        self._store.trust.tensors.require(blobs_in(case.values))
         with contextlib.suppress(GraphminError), self._borrow() as executor:
             oracle = Oracle(self._oracle.check, executor)
             return neutral_values.with_neutral_inputs(case, failure, oracle)

@@ -49,7 +49,8 @@ def test_no_name_or_path_reaches_a_script_a_report_or_a_replay(backend, tmp_path
 
 
 def test_it_says_whether_real_values_remain(scripts_in_forks):
-    wrong = gw.Minimizer(gw.examples.nan, workers=0).result.write_repro("a.py", anonymize=True)
+    minimizer = gw.Minimizer(torch.reciprocal, torch.zeros(2), backend=None, check="nan", workers=0)
+    wrong = minimizer.result.write_repro("a.py", anonymize=True)
     assert "Real values remain in" in wrong.remains and "Real values" in wrong.text
     raising = gw.minimize(gw.examples.bad_operator, workers=0).write_repro("b.py", anonymize=True)
     assert "No real tensor values remain" in raising.remains

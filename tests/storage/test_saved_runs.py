@@ -268,8 +268,9 @@ def test_the_users_own_objects_stay_sealed_without_trust(monkeypatch):
     with pytest.raises(gw.GraphminError, match="trust=True"):
         minimizer.step()
     assert not Path("unpickled").exists()
-    result = gw.minimize("run", check=has_nodes("_0"), trust=True)
-    assert torch.equal(result.graph_module.get_submodule("0").weight, root[0].weight)
+    trusted = gw.load("run", check=has_nodes("_0"), trust=True)
+    assert torch.equal(trusted.result.graph_module.get_submodule("0").weight, root[0].weight)
+    assert type(trusted.run().graph_module.get_submodule("0")) is Leaf
 
 
 def test_a_journal_that_calls_anything_but_operators_is_not_run():

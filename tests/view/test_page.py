@@ -62,7 +62,11 @@ def test_a_wrong_result_is_exported_without_its_values_unless_they_are_asked_for
 
 def test_what_item_read_is_left_out_of_the_graph_the_code_and_the_script():
     module = fx.symbolic_trace(lambda x: x.cos() * x.max().item())
-    minimizer = gw.Minimizer(module, (torch.full((3,), TELLTALE),), check=has("mul"), workers=0)
+
+    def needs_the_number(gm, inputs):
+        return "cos * " in gm.code and "7351" in f"{gm.code}{inputs}"
+
+    minimizer = gw.Minimizer(module, (torch.full((3,), TELLTALE),), check=needs_the_number)
     minimizer.run()
     minimizer.explain()
     bare, full = exports(minimizer)
@@ -159,6 +163,8 @@ def test_a_saved_run_is_exported_without_trust_and_without_its_tensors():
     shutil.rmtree("run/tensors")
     recording = unpacked(gw.load("run").result.write_html("run.html"))
     assert [attempt["verdict"] for attempt in recording["attempts"]] == ["same"]
+    assert "def fn(" in recording["script"]
+    recording = unpacked(gw.load("run").result.write_html("run.html", values=True))
     assert recording["script"].startswith("# The script could not be written")
 
 

@@ -54,7 +54,7 @@ def test_a_command_interrupts_the_explanation_and_a_fault_in_one_spoils_nothing(
 def test_steering_from_python_interrupts_the_explanation_too(held_up):
     page, let_go, dtypes = held_up
     minimizer = page.widget.minimizer
-    explanation = minimizer._session._active_command
+    explanation = minimizer._session.commands.active
     steering = threading.Thread(target=minimizer.preview)
     steering.start()
     assert explanation.stopping.wait(120)

@@ -21,9 +21,9 @@ def test_every_strategy_has_words_of_its_own():
 
 
 def test_a_step_shows_the_part_of_the_schedule_that_made_it_even_after_reopening(tmp_path):
-    model = fx.symbolic_trace(lambda x: chain(x).sqrt().log().floor().ceil())
+    model = fx.symbolic_trace(lambda x: chain(chain(x).sqrt().log().floor().ceil()))
     minimizer = gw.Minimizer(model, torch.ones(2), check=has_sin, run_dir=tmp_path / "run")
-    while minimizer.step().strategy != "simplify_values":
+    while minimizer.step().strategy != "simplify_together":
         pass
     minimizer.close()
     first, *_, last = shown = lessons(minimizer)
