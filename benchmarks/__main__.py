@@ -4,6 +4,7 @@ from pathlib import Path
 from statistics import geometric_mean
 
 from benchmarks import overheads, planted, plot, real
+from benchmarks.held_out_bugs import HELD_OUT
 
 SEEDS = 5
 
@@ -12,10 +13,10 @@ def main() -> None:
     for name, measure in overheads.MEASURES.items():
         print(f"{name}: {measure()}", flush=True)
 
-    ours, stock = (dict(real.scores(engine, real.RACED)) for engine in ("graphmin", "stock"))
-    for name in real.RACED:
+    ours, stock = (dict(real.scores(engine, list(HELD_OUT))) for engine in ("graphmin", "stock"))
+    for name in HELD_OUT:
         print(f"{name}: graphmin {ours[name]}, stock {stock[name]}")
-    solved = [name for name in real.RACED if stock[name].reproduces]
+    solved = [name for name in HELD_OUT if stock[name].reproduces]
     speed = geometric_mean(stock[name].seconds / ours[name].seconds for name in solved)
     print(f"failing model to checked script: {speed:.1f}x as fast", flush=True)
 

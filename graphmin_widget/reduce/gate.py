@@ -18,6 +18,7 @@ from graphmin_widget.reduce.moves import Move
 from graphmin_widget.reduce.oracle import Oracle
 from graphmin_widget.strategies.strategy import Proposal
 from graphmin_widget.system.digest import digest
+from graphmin_widget.targets import target_of
 from graphmin_widget.workers.pool import Ticket
 
 _MOST_SHARING, _MOST_SHARED_CALLS = 24, 64
@@ -162,6 +163,12 @@ class Gate:
             return None
         if not (candidate := candidate_of(edit, base)):
             return None
+        if (
+            move.tactic
+            and not candidate.graph.calls
+            and target_of(base.settings, self._oracle.check).uses_dynamo
+        ):
+            return None  # Dynamo would compile nothing
         key = fingerprint(candidate)
         if key == fingerprint(base):  # only unused inputs differ
             key = digest(key, candidate.graph.unused_inputs)
