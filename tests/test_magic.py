@@ -11,6 +11,8 @@ import graphmin_widget as gw
 from graphmin_widget import api
 from tests.helpers import breaks_relu
 
+pytestmark = pytest.mark.usefixtures("scripts_in_forks")
+
 
 class Shown:
     """Stands for the widget, and holds the `Minimizer` that the cell goes on with."""

@@ -47,16 +47,21 @@ def insisting(oracle: Oracle, query: Query, rate: Rate, ticket: Ticket | None = 
 def confirming_queries(point: Checkpoint, attempts: Sequence[Attempt]) -> int:
     """Returns how many times to rerun the final graph.
 
-    The number doubles if a larger graph with all these calls has passed, which suggests flakiness.
-    If none has, and too few calls are left to hide a wrong verdict, the earlier graphs that failed
-    count as reruns.
+    The number doubles if a larger graph with all these calls has passed, which suggests flakiness,
+    and grows with each further one. If none has, and too few calls are left to hide a wrong
+    verdict, the larger graphs that failed count as reruns.
     """
     calls = set(point.case.graph.calls)
-    with_these = [attempt for attempt in attempts if calls.isdisjoint(attempt.removed)]
-    larger = (a for a in with_these if a.edit.is_cut and a.size.calls > len(calls))
-    if any(attempt.verdict == "passes" for attempt in larger):
-        return 2 * _CONFIRMING_QUERIES
-    seen = sum(a.verdict == "same" for a in with_these) if len(calls) <= _FEW_CALLS else 0
+    verdicts = [
+        attempt.verdict
+        for attempt in attempts
+        if attempt.edit.is_cut
+        and attempt.size.calls > len(calls)
+        and calls.isdisjoint(attempt.removed)
+    ]
+    if passes := verdicts.count("passes"):
+        return min(2 * _CONFIRMING_QUERIES + passes - 1, _ENOUGH_FAILURES)
+    seen = verdicts.count("same") if len(calls) <= _FEW_CALLS else 0
     return max(_CONFIRMING_QUERIES - seen, _FEWEST_CONFIRMING)
 
 

@@ -10,7 +10,7 @@ from torch.utils.checkpoint import checkpoint
 import graphmin_widget as gw
 from tests.helpers import operators, rejects_relu, run_python, run_script
 
-pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("warm_server")]
+pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("warm_server", "scripts_in_forks")]
 
 
 def shrunk(model, inputs=None, **keywords):

@@ -15,7 +15,7 @@ from torch.fx.experimental.proxy_tensor import make_fx
 import graphmin_widget as gw
 from tests.helpers import breaks_relu, operators, rejects_relu, run_script
 
-pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("warm_server")]
+pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("warm_server", "scripts_in_forks")]
 
 
 def model(x):

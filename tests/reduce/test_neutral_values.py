@@ -19,8 +19,16 @@ from tests.helpers import breaks_relu
 from tests.repro.test_naming import recorded_in
 from tests.view.test_page import exports
 
-pytestmark = pytest.mark.usefixtures("scripts_in_forks")
+pytestmark = pytest.mark.usefixtures("warm_server", "scripts_in_forks")
 SECRET = re.compile(r"hush|7351|7352")
+
+
+@pytest.fixture(scope="module", autouse=True)
+def _token():
+    """One environment for all, so that they share a server."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("TOKEN", "hush-token")
+        yield
 
 
 def shared(result, **how):
@@ -61,8 +69,7 @@ class PayrollModel(torch.nn.Module):
         return self.payroll_step(x, ids=ids)
 
 
-def test_rebuilt_objects_keep_their_secrets_and_can_lose_their_names(monkeypatch):
-    monkeypatch.setenv("TOKEN", "hush-token")
+def test_rebuilt_objects_keep_their_secrets_and_can_lose_their_names():
     inputs = torch.ones(2), torch.tensor([7351, 7352]), "hush, the training text"
     minimizer = gw.Minimizer(PayrollModel(), inputs, backend="eager", check="graph_break")
     early = shared(minimizer.result)
@@ -80,8 +87,7 @@ def from_the_environment(x):
     return x
 
 
-def test_a_recorded_value_is_tried_with_a_stand_in_before_it_is_kept(monkeypatch):
-    monkeypatch.setenv("TOKEN", "hush-token")
+def test_a_recorded_value_is_tried_with_a_stand_in_before_it_is_kept():
     minimizer = gw.Minimizer(
         from_the_environment, torch.ones(2), backend="eager", check="graph_break"
     )
@@ -183,15 +189,13 @@ def test_a_graph_that_was_stopped_early_keeps_only_the_input_that_its_nan_needs(
 
 
 def prints_and_aborts(gm, inputs):
-    print(Path(os.environ["NOTES"]).read_text(), flush=True)
+    print(Path("notes.txt").read_text(), flush=True)
     os.write(2, f"terminate called with {os.environ['TOKEN']}\n".encode())
     os.abort()
 
 
-def test_of_a_crashs_output_only_the_last_words_are_shared(monkeypatch):
+def test_of_a_crashs_output_only_the_last_words_are_shared():
     Path("notes.txt").write_text("hush, a line of training text")
-    monkeypatch.setenv("NOTES", str(Path("notes.txt").absolute()))
-    monkeypatch.setenv("TOKEN", "hush-token")
     result = gw.minimize(torch.sin, torch.ones(2), backend=prints_and_aborts)
     assert "hush, a line" in result.failure.text
     assert not leaks(text := shared(result)) and "terminate called with" in text

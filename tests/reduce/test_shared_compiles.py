@@ -6,7 +6,7 @@ import torch
 import graphmin_widget as gw
 from graphmin_widget.minimizer import session_of
 
-pytestmark = pytest.mark.slow
+pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("warm_server", "scripts_in_forks")]
 WRONG_RELU = {"cpp.inject_relu_bug_TESTING_ONLY": "accuracy"}
 
 

@@ -8,7 +8,7 @@ from torch import fx, nn
 import graphmin_widget as gw
 from tests.helpers import chain, has, rejects_relu, run_script
 
-pytestmark = pytest.mark.slow
+pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("scripts_in_forks")]
 
 
 def test_exact_values_go_into_a_file_that_moves_with_the_script(tmp_path):

@@ -13,7 +13,7 @@ from graphmin_widget.runtime import program
 from graphmin_widget.targets import target
 from tests.helpers import breaks_relu, operators, rejects_relu
 
-pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("warm_server")]
+pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("warm_server", "scripts_in_forks")]
 everywhere = pytest.mark.parametrize("workers", [None, 0])
 
 

@@ -1,9 +1,12 @@
+import pytest
 import torch
 import torch.nn.functional as F
 from torch import fx, nn
 
 import graphmin_widget as gw
 from tests.helpers import calls, has, operators
+
+pytestmark = pytest.mark.usefixtures("scripts_in_forks")
 
 
 def after(strategy, model, inputs, fails):

@@ -8,6 +8,8 @@ from graphmin_widget.checks.kinds import check_of
 from graphmin_widget.targets.target import Target
 from tests.helpers import operators, rejects_relu, run_python, run_script
 
+pytestmark = pytest.mark.usefixtures("scripts_in_forks")
+
 
 @pytest.mark.parametrize(
     ("backend", "stages"),

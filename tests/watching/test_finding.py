@@ -9,7 +9,7 @@ from tests.helpers import breaks_relu, operators, rejects_relu
 from tests.watching import programs
 from tests.watching.programs import Net, failures, train
 
-pytestmark = pytest.mark.usefixtures("warm_server")
+pytestmark = pytest.mark.usefixtures("warm_server", "scripts_in_forks")
 
 
 def opened(caught, **keywords):

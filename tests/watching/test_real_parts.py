@@ -12,7 +12,7 @@ from tests.helpers import breaks_relu, operators
 from tests.watching import programs
 from tests.watching.programs import failures
 
-pytestmark = pytest.mark.usefixtures("warm_server")
+pytestmark = pytest.mark.usefixtures("warm_server", "scripts_in_forks")
 
 
 def attends(x, w):

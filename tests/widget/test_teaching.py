@@ -10,6 +10,8 @@ from graphmin_widget.strategies.strategy import Strategy
 from graphmin_widget.view.details import detail
 from tests.widget.test_debugger import chain, has_sin
 
+pytestmark = pytest.mark.usefixtures("scripts_in_forks")
+
 
 def lessons(minimizer):
     return [detail(minimizer, f"attempt/{n}")["lesson"] for n in range(len(minimizer.history))]
