@@ -214,7 +214,7 @@ class Minimizer:
         return self.result
 
     def preview(self, strategy: Chosen = None, granularity: int | None = None) -> Trial | None:
-        """Returns the candidate that `step` would try next, without testing it."""
+        """Returns the candidate that `step` would try next, without accepting or recording it."""
         return self._session.preview(self._choice(strategy, granularity))
 
     def try_removing(self, names: Iterable[str]) -> Attempt | None:

@@ -11,6 +11,8 @@ from unittest import mock
 
 from graphmin_widget._torch.inductor_progress import PastTheFailure
 
+SYNTAX_ONLY = "-fsyntax-only"
+
 
 def load_inductor() -> None:
     """Imports Inductor while it waits for the subprocesses that probe the CPU."""
@@ -29,7 +31,7 @@ def link_faster() -> None:
     run = cpp_builder._run_compile_cmd
 
     def with_gold(command: str, folder: str) -> None:
-        if ".main.so" in command and "-fsyntax-only" not in command:
+        if ".main.so" in command and SYNTAX_ONLY not in command:
             with contextlib.suppress(exc.CppCompileError):  # it must be the user's own error
                 return run(f"{command} -fuse-ld=gold", folder)
         return run(command, folder)
@@ -39,8 +41,8 @@ def link_faster() -> None:
 
 
 @contextlib.contextmanager
-def only_checking_syntax() -> Iterator[None]:
-    """Gives C++ kernels to the compiler's front end alone, and stops if they are all valid."""
+def checking_syntax(then_stop: bool) -> Iterator[None]:
+    """Gives C++ kernels to the compiler's front end, and stops or builds them if it takes them."""
     from torch._inductor.async_compile import AsyncCompile
     from torch._inductor.codecache import CppPythonBindingsCodeCache as Kernels
     from torch._inductor.codecache import LambdaFuture
@@ -53,10 +55,13 @@ def only_checking_syntax() -> Iterator[None]:
         jobs: list[Any] = []  # there is none for a kernel that was built before
         with mock.patch.dict(Kernels.cache):
             Kernels.load_pybinding_async(types, source, submit_fn=jobs.append)
-        return LambdaFuture(lambda: _check_syntax(jobs[0].args[1][0]) if jobs else None)
+        if then_stop:
+            return LambdaFuture(lambda: _check_syntax(jobs))
+        _check_syntax(jobs)
+        return build(compiler, types, source)
 
     def stop(compiler: Any, scope: dict[str, Any]) -> None:
-        if threading.get_ident() == thread:
+        if then_stop and threading.get_ident() == thread:
             compiler._wait_futures(scope)  # whose frame names the kernel that fails
             raise PastTheFailure
         wait(compiler, scope)
@@ -65,8 +70,9 @@ def only_checking_syntax() -> Iterator[None]:
         yield
 
 
-def _check_syntax(builder: Any) -> None:
+def _check_syntax(jobs: list[Any]) -> None:
     from torch._inductor.cpp_builder import run_compile_cmd
 
-    folder = Path(builder.get_target_file_path()).parent
-    run_compile_cmd(f"{builder.get_command_line()} -fsyntax-only", str(folder))
+    for builder in (job.args[1][0] for job in jobs):
+        folder = Path(builder.get_target_file_path()).parent
+        run_compile_cmd(f"{builder.get_command_line()} {SYNTAX_ONLY}", str(folder))

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from graphmin_widget.case import private_values
-from graphmin_widget.case.graph import Graph
+from graphmin_widget.case.graph import Graph, Node
 from graphmin_widget.case.settings import Settings
 from graphmin_widget.case.structure import leaves, map_leaves
 from graphmin_widget.case.values import (
@@ -98,12 +98,13 @@ class Case:
                 return leaf.with_tensors(list(map(change, leaf.tensors)))
             return change(leaf) if isinstance(leaf, TensorValue) else leaf
 
-        nodes = tuple(
-            node if node.attribute is None else replace(node, attribute=changed(node.attribute))
-            for node in self.graph.nodes
-        )
+        def holding(node: Node) -> Node:
+            return (
+                node if node.attribute is None else replace(node, attribute=changed(node.attribute))
+            )
+
         inputs = map_leaves(changed, self.inputs)
-        return replace(self, graph=self.graph.having(nodes), inputs=inputs)
+        return replace(self, graph=self.graph.with_nodes(holding), inputs=inputs)
 
     def with_tensors_in(self, folder: Path) -> "Case":
         """Saves the large tensors in `folder`, so that workers can memory-map them."""

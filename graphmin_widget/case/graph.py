@@ -2,7 +2,7 @@
 
 import copy
 import re
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, ClassVar, Literal, NamedTuple
@@ -101,6 +101,10 @@ class Node:
             arity=len(_TOKEN.findall(self.target) if self.op == "statement" else names),
         )
 
+    @cached_property
+    def numbers(self) -> list[int | float]:
+        return leaves((self.args, self.kwargs), int | float)
+
     @property
     def subgraph(self) -> "Graph | None":
         return self.attribute if isinstance(self.attribute, Graph) else None
@@ -187,6 +191,14 @@ class Graph:
 
     def having(self, nodes: Iterable[Node], returns: Any = None) -> "Graph":
         return type(self)(tuple(nodes), self.returns if returns is None else returns)
+
+    def with_nodes(self, change: Callable[[Node], Node]) -> "Graph":
+        """Changes every node, including those in subgraphs."""
+        nodes = (
+            replace(n, attribute=n.subgraph.with_nodes(change)) if n.subgraph else n
+            for n in self.nodes
+        )
+        return self.having(map(change, nodes))
 
     def key(self, revision: int) -> int:
         """Equal for graphs that differ at most in unused inputs."""

@@ -9,6 +9,7 @@ import torch
 from graphmin_widget.case.case import Case
 from graphmin_widget.case.graph import Node
 from graphmin_widget.case.private_values import constants_of, is_private_number, number_like
+from graphmin_widget.case.structure import leaves, map_leaves
 from graphmin_widget.case.values import Fill, TensorValue, tensor_values
 from graphmin_widget.system.blobs import Blob
 
@@ -19,7 +20,7 @@ def to_try(case: Case) -> list[Private]:
     """The data comes first, since it is more private than the weights."""
     tensors = sorted(tensor_values(case.values), key=lambda value: value.role == "parameter")
     recorded = (value.storage_key for value in tensors if isinstance(value.content, Blob))
-    scalars = filter(is_private_number, case.inputs.values())
+    scalars = filter(is_private_number, leaves(case.inputs))
     return list(dict.fromkeys([*scalars, *constants_of(case.graph), *recorded]))
 
 
@@ -33,16 +34,16 @@ def with_stand_ins(case: Case, chosen: Collection[Private], float_fill: Fill = "
         return number_like(value) if is_private_number(value) and value in chosen else value
 
     def call(node: Node) -> Node:
-        if not any(map(is_private_number, (*node.args, *node.kwargs.values()))):
+        if all(number(each) is each for each in node.numbers):
             return node
-        kwargs = {key: number(value) for key, value in node.kwargs.items()}
-        return replace(node, args=tuple(map(number, node.args)), kwargs=kwargs)
+        args, kwargs = map_leaves(number, (node.args, node.kwargs))
+        return replace(node, args=args, kwargs=kwargs)
 
     if not chosen:
         return case
     case = case.with_tensors(tensor)
-    inputs = {name: number(value) for name, value in case.inputs.items()}
-    return replace(case, graph=case.graph.having(map(call, case.graph.nodes)), inputs=inputs)
+    inputs = map_leaves(number, case.inputs)
+    return replace(case, graph=case.graph.with_nodes(call), inputs=inputs)
 
 
 def _fill(dtype: torch.dtype, float_fill: Fill) -> Fill:

@@ -5,6 +5,7 @@ import functools
 import itertools
 import math
 import re
+import sys
 from collections.abc import Collection, Iterable, Iterator
 from dataclasses import replace
 from typing import Any
@@ -54,12 +55,12 @@ def number_like(number: int | float) -> int | float:
 
 def constants_of(graph: Graph) -> list[int | float]:
     """The private numbers that its calls take, apart from the sizes of its tensors."""
-    given = (each for node in graph.nodes for each in (*node.args, *node.kwargs.values()))
+    given = dict.fromkeys(number for node in graph.walk() for number in node.numbers)
     if not (numbers := list(filter(is_private_number, given))):
         return []
-    specs = (node.facts.spec for node in graph.nodes)
+    specs = (node.facts.spec for node in graph.walk())
     sizes = {size for spec in specs if isinstance(spec, TensorSpec) for size in spec.shape}
-    return [n for n in dict.fromkeys(numbers) if isinstance(n, float) or n not in sizes]
+    return [n for n in numbers if isinstance(n, float) or n not in {*sizes, sys.maxsize}]
 
 
 @functools.lru_cache(maxsize=4 * statements.MOST_STATEMENTS)

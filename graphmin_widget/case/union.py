@@ -6,8 +6,10 @@ from dataclasses import replace
 from graphmin_widget.case import renaming
 from graphmin_widget.case.case import Case
 from graphmin_widget.case.graph import Graph, Ref
+from graphmin_widget.case.restoring import Restorer
 from graphmin_widget.case.structure import leaves
-from graphmin_widget.case.values import ObjectValue
+from graphmin_widget.case.values import ObjectValue, TensorValue
+from graphmin_widget.system.blobs import Blob
 
 
 def can_join(case: Case) -> bool:
@@ -34,6 +36,13 @@ def _numbered(case: Case, number: int) -> Case:
     def own(name: str) -> str:
         return f"{name}_in{number}"
 
+    def drawn(value: TensorValue) -> TensorValue:
+        """Together, the cases would draw other random inputs than each does alone."""
+        if value.content == "randn":
+            value = replace(value, content=Blob.of(alone.restore(value).untyped_storage(), None))
+        return replace(value, owner=own(value.owner))
+
+    alone = Restorer(case.values)
     case = renaming.renamed(case, {node.name: own(node.name) for node in case.graph.nodes})
     facts = {
         node.name: replace(
@@ -44,4 +53,4 @@ def _numbered(case: Case, number: int) -> Case:
         for node in case.graph.nodes
     }
     case = replace(case, graph=case.graph.with_facts(facts))
-    return case.with_tensors(lambda value: replace(value, owner=own(value.owner)))
+    return case.with_tensors(drawn)

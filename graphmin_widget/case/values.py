@@ -12,7 +12,6 @@ from graphmin_widget.case.structure import leaves
 from graphmin_widget.system.blobs import Blob
 
 Fill = Literal["randn", "zeros", "ones"]
-INDEX_DTYPES = (torch.int32, torch.int64)
 COMMON_DTYPES = (torch.float32, torch.int64, torch.bool)
 MOST_IN_A_LITERAL = 16  # a script writes out the elements of a tensor this small
 

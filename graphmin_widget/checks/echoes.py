@@ -22,12 +22,14 @@ NUMBER = r"\d[\d_]*(?:\.\d+)?(?:e[+-]?\d+)?"
 _CONSTANT = re.compile(rf"(?:(?<=== )|(?<=\(str: )|(?<=\(bytes: ))b?(?:{QUOTED})")
 _HOLDERS = (torch.nn.Module, argparse.Namespace, types.SimpleNamespace)
 _SECRET_VARIABLE = re.compile("(?i)token|secret|key|passw|credential|auth")
+_LIMIT = re.compile(r"\d{1,6}")  # as in MAX_TOKENS=1024
 # What follows a crash's first line is whatever the process printed last.
 _PRINTED = re.compile(r"(?s)\A(crash: [^\n]*)(.*?)(?=\n\nPython stack|\Z)")
 _LAST_WORDS = re.compile(
     r"terminate called.*|\s*what\(\):.*|.*: Assertion `.*' failed\.|Fatal Python error:.*"
-    r"|(?:free|malloc|realloc|munmap_chunk)\(\): .*|(?:double free|corrupted) .*"
-    r"|\*\*\* .* \*\*\*.*|(?:OMP: Error|LLVM ERROR|libgomp:).*"
+    r"|(?:free|malloc|realloc|munmap_chunk)\(\): [a-z ()!_]+|double free or corruption \(!?\w+\)"
+    r"|corrupted (?:size vs\. prev_size|double-linked list)|(?:OMP: Error|LLVM ERROR|libgomp:).*"
+    r"|\*\*\* (?:stack smashing|buffer overflow) detected \*\*\*: terminated"
 )
 _MOST_OBJECTS = 100_000
 _SHORTEST_BARE_WORD = 8
@@ -53,7 +55,8 @@ def for_sharing(text: str) -> str:
         return "\n".join([crash[1], *filter(_LAST_WORDS.fullmatch, crash[2].splitlines())])
 
     secrets = (value for name, value in os.environ.items() if _SECRET_VARIABLE.search(name))
-    return without(_PRINTED.sub(last_words, text), filter(is_private, secrets))
+    secrets = (value for value in secrets if is_private(value) and not _LIMIT.fullmatch(value))
+    return without(_PRINTED.sub(last_words, text), secrets)
 
 
 def without_run_time_strings(text: str, frames: Iterable[Any], file: str, source: str) -> str:

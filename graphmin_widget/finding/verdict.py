@@ -165,10 +165,10 @@ def _head(
         )
     if doubts := list(_doubts(record, watched, inquiries, compared)):
         whole = compiled + watched.exports
-        share = "none" if not compared else "all" if compared == whole else f"{compared:,}"
+        share = "none" if not compared else "each" if compared == whole else f"{compared:,}"
         much = (
             f"{share} of the {counted(whole, 'call')} "
-            f"{'was' if share in ('none', '1') else 'were'} compared"
+            f"{'was' if share in ('none', 'each', '1') else 'were'} compared"
         )
         return Inconclusive(
             f"Inconclusive: {much}{', and none is wrong' if compared else ''}, but {doubts[0]}."

@@ -33,8 +33,10 @@ def can_share(query: Query) -> bool:
         return False
     is_small = case.size.calls <= _MOST_CALLS and case.size.elements <= _MOST_ELEMENTS
     is_repeatable = not (chased.is_fatal or query.check.same_draws)
+    # A gradient is judged by the size of all the others.
+    is_separate = union.can_join(case) and not (chased.difference and case.settings.backward)
     shares = target_of(case.settings, query.check).shares_compiles
-    return shares and is_small and is_repeatable and union.can_join(case)
+    return shares and is_small and is_repeatable and is_separate
 
 
 @dataclass(frozen=True)

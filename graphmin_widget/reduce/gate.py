@@ -136,7 +136,7 @@ class Gate:
     def judge(self, rate: Rate, speculate: bool) -> tuple[Admitted, Verdict, Outcome]:
         """Tests the trial that `peek` returned. With `speculate`, idle workers start on the next.
 
-        Verdicts always come in the schedule's order, however many queries are running.
+        The order of verdicts does not depend on how many queries are running.
         """
         oracle, first = self._oracle, self._queue[0]
         if speculate and oracle.executor.pool.size > 1 and not first.outcome:
@@ -146,6 +146,8 @@ class Gate:
                 if not (waiting.outcome or (waiting.may_share and self._most_sharing > 1)):
                     self._submit(waiting, rate)
         ticket, first.ticket = first.ticket, None
+        if ticket and first.outcome:
+            ticket.cancel()
         outcome = first.outcome or flakiness.insisting(oracle, first.query, rate, ticket)
         self._queue.popleft()
         case = replace(outcome.case, origin=first.candidate.origin)

@@ -1,29 +1,40 @@
 """Keeps a value out of what is shared, unless the failure is seen to need it."""
 
-import itertools
+import time
 from dataclasses import replace
 
 from graphmin_widget.case import neutral_inputs, private_values
 from graphmin_widget.case.case import Case
 from graphmin_widget.checks.failure import Failure, skeleton
+from graphmin_widget.checks.rate import Rate
 from graphmin_widget.history.attempts import Trial
 from graphmin_widget.jobs.query import Outcome
+from graphmin_widget.reduce import flakiness
 from graphmin_widget.reduce.oracle import Oracle
 
-# Each one compiles the graph, which may still be the whole model.
-_MOST_QUERIES_FOR_INPUTS = 12
+# Each query compiles the graph, which may still be the whole model.
+_FEWEST_QUERIES, _MOST_SECONDS = 12, 120
 
 
-def with_neutral_inputs(case: Case, failure: Failure, oracle: Oracle) -> tuple[Case, Failure]:
+def with_neutral_inputs(
+    case: Case, failure: Failure, oracle: Oracle, rate: Rate
+) -> tuple[Case, Failure]:
     """For a graph whose search has not ended. Tries all stand-ins at once, and then by halves."""
-    groups = [values] if (values := neutral_inputs.to_try(case)) else []
-    for values in itertools.islice(groups, _MOST_QUERIES_FOR_INPUTS):
-        query = oracle.query(neutral_inputs.with_stand_ins(case, set(values)), failure)
-        outcome = oracle.ask(query)
-        if outcome.broken:  # so nothing was seen to be needed
-            case = query.case
-        elif outcome.failure and query.verdict(outcome) == "same":
+
+    def shown_by(candidate: Case) -> Outcome | None:
+        query = oracle.query(candidate, failure)
+        outcome = flakiness.insisting(oracle, query, rate)
+        return outcome if query.verdict(outcome) == "same" else None
+
+    groups, deadline = [neutral_inputs.to_try(case)], time.monotonic() + _MOST_SECONDS
+    for count, values in enumerate(groups):
+        if count >= _FEWEST_QUERIES and time.monotonic() > deadline:
+            break
+        candidate = neutral_inputs.with_stand_ins(case, set(values))
+        if (outcome := shown_by(candidate)) and outcome.failure:
             case, failure = outcome.case, outcome.failure
+        elif not count and not shown_by(case):  # so no value can be seen to be needed
+            return candidate, failure
         elif half := len(values) // 2:
             groups += [values[:half], values[half:]]
     return case, failure

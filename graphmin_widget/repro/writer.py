@@ -1,9 +1,9 @@
 """Writes scripts, and runs the final one in a new process before saying that it reproduces."""
 
-import functools
 import tempfile
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
+from functools import partial
 from pathlib import Path
 
 from graphmin_widget.case import neutral_inputs
@@ -61,7 +61,7 @@ class ReproWriter:
         neutralize: Neutralize = with_stand_ins,
     ) -> None:
         """`fresh` runs a script in a new interpreter, if that may be on another machine."""
-        self._recipe, self._fresh, self.neutralize = recipe, fresh, functools.cache(neutralize)
+        self._recipe, self._fresh, self._neutralize = recipe, fresh, neutralize
         self._chosen: dict[tuple[Case, Rate, bool], _Version] = {}
 
     def preview(
@@ -124,19 +124,19 @@ class ReproWriter:
                     )
                     break
                 _save(script, path)
-                fresh = self._fresh or functools.partial(in_new_interpreter, recipe.timeout)
+                fresh = self._fresh or partial(in_new_interpreter, recipe.timeout)
                 launch = quick if quick and script.is_pure_torch else fresh
                 if recipe.anonymizer and not version.case.graph.has_values:
-                    launch = functools.partial(_with_old_names, launch, recipe.anonymizer)
+                    launch = partial(_with_old_names, launch, recipe.anonymizer)
                 if reproduces(path, version.failure, launch):
                     return version
         note = f"This script is not verified: {reason}."
-        return _Version(*self.neutralize(*lineage[0]), note, verified=False)
+        return _Version(*self._neutralize(*lineage[0]), note, verified=False)
 
     def _versions(self, lineage: list[tuple[Case, Failure]]) -> Iterator[_Version]:
         """Yields the scripts to try, from the most readable to the closest to the original."""
         case, failure = lineage[0]
-        yield (neutral := _Version(*self.neutralize(case, failure)))
+        yield (neutral := _Version(*self._neutralize(case, failure)))
         if neutral.case is not case:
             yield _Version(case, failure)
         # A predicate that rejects the script's graph will reject the earlier ones too.
@@ -144,7 +144,7 @@ class ReproWriter:
         for index in sorted({0, len(earlier) // 2, len(earlier) - 1}) if earlier else ():
             nodes = earlier[index][0].size.node_count
             note = f"The smallest graph did not, so this is an earlier checkpoint of {nodes} nodes."
-            yield _Version(*self.neutralize(*earlier[index]), note)
+            yield _Version(*self._neutralize(*earlier[index]), note)
 
 
 def _with_old_names(launch: Launcher, anonymizer: Anonymizer, path: Path) -> tuple[int, str]:

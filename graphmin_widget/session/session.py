@@ -53,7 +53,7 @@ class Session:
         self.executor = executor = oracle.executor
         self.commands = Commands(executor.cancel_if_stopping)
         self.publisher = Publisher(store, executor, own_strategies, program)
-        self.scripts = Scripts(store, oracle, self._spare_executor)
+        self.scripts = Scripts(store, oracle, self._spare_executor, lambda: self.progress.running)
         store.write_script = self.scripts.save_checkpoint
         self._reducer = Reducer(store.state, store.append, oracle, STRATEGIES, own_strategies)
         self._publish, self._announce = self.publisher.publish, self.publisher.announce
@@ -270,13 +270,15 @@ class Session:
 
     @contextlib.contextmanager
     def _spare_executor(self) -> Iterator[Executor]:
-        """A search goes on meanwhile, unless it runs in this process."""
+        """For queries that must not disturb a search."""
         self._require_runnable()
         if self.executor.pool.isolated:
             with contextlib.closing(self.executor.beside()) as executor:
                 yield executor
+        elif self.progress.running:
+            raise GraphminError("The search is using this process.")
         else:
-            with self._command(interrupts=self.progress.running, timed=False):
+            with self._command(timed=False):
                 yield self.executor
 
     # The work itself.
@@ -374,8 +376,9 @@ class Session:
             with contextlib.suppress(Cancelled):
                 if not (following := self._next(choice)):
                     self._finish()
-                elif draft := self.scripts.save_draft(following):
-                    self._publish(draft=str(draft))
+                else:
+                    self.scripts.save_draft(following)
+                    self._publish(draft=str(self.scripts.draft or ""))
         return attempt
 
     def _next(self, choice: Choice) -> Trial | None:

@@ -8,6 +8,7 @@ import torch
 from graphmin_widget.case import neutral_inputs
 from graphmin_widget.case.case import Case
 from graphmin_widget.case.edit import Edit
+from graphmin_widget.case.structure import leaves
 from graphmin_widget.case.values import COMMON_DTYPES, MOST_IN_A_LITERAL, TensorValue, tensor_values
 from graphmin_widget.strategies.inputs import contents, holding, tensor_inputs, with_values
 from graphmin_widget.strategies.strategy import Proposal, Strategy, all_then_windows, naming
@@ -31,10 +32,22 @@ def _stand_ins(case: Case) -> Iterator[Proposal]:
     """Even a few numbers can be private, such as the tokens of a text."""
     held = {node.name: case.inputs.get(node.name, node.attribute) for node in case.graph.nodes}
     tensors = {v.storage_key: (name, v) for name in held for v in tensor_values(held[name])}
+    # A sentence must not quote a number, and must differ for each.
+    places: dict[neutral_inputs.Private, str] = {
+        number: f"number {index} in {node.name}"
+        for node in reversed(case.graph.walk())
+        for index, number in enumerate(node.numbers or leaves(held.get(node.name), int | float), 1)
+    }
     for chosen in all_then_windows(neutral_inputs.to_try(case), 1):
         filled = dict(tensors[key] for key in chosen if isinstance(key, tuple) and key in tensors)
         names = naming(case.graph, list(filled), "inputs")
-        sentence = f"Fill {names} with stand-in values." if names else "Round a constant."
+        numbers = [places[each] for each in chosen if each in places]
+        rounding = numbers[0] if len(numbers) == 1 else f"{len(numbers)} numbers"
+        parts = [f"fill {names} with stand-in values"] * bool(names) + [f"round {rounding}"] * bool(
+            numbers
+        )
+        sentence = ", and ".join(parts)
+        sentence = f"{sentence[:1].upper()}{sentence[1:]}."
         yield Proposal(Edit.changing(case, neutral_inputs.with_stand_ins(case, chosen)), sentence)
         # Ones are worth a query only if they spare the script a file of inputs.
         if any(_is_large_and_inexact(value) for value in filled.values()):

@@ -1,7 +1,6 @@
 """`torch.compile` with Inductor, whose progress we can follow and whose passes we can turn off."""
 
 import contextlib
-import re
 from collections.abc import Callable, Iterator
 from typing import Any
 
@@ -26,8 +25,6 @@ _SWITCHES = {
 }
 _ON_THE_CPU = {"cpp.threads": 1, "cpp.simdlen": 1}
 _ON_A_GPU = {"triton.persistent_reductions": False, "triton.max_tiles": 1, "shape_padding": False}
-# What the C++ compiler says only after it has read and checked all of the source.
-_LATE_ERRORS = re.compile("internal compiler error|inlining failed|ld returned|Assembler messages")
 
 
 class Inductor(Compile):
@@ -44,14 +41,10 @@ class Inductor(Compile):
             yield
 
     def shortcut(self, chased: Failure | None) -> contextlib.AbstractContextManager[None]:
-        is_in_cpp = chased and chased.identity[:1] == ("CppCompileError",)
         # A backward pass is compiled only once the forward pass has run.
-        if (
-            chased
-            and is_in_cpp
-            and not (self.settings.backward or _LATE_ERRORS.search(chased.text))
-        ):
-            return cpp_builds.only_checking_syntax()
+        if chased and chased.identity[:1] == ("CppCompileError",) and not self.settings.backward:
+            # Some errors come only later, so a syntax check must first have shown this one.
+            return cpp_builds.checking_syntax(then_stop=cpp_builds.SYNTAX_ONLY in chased.text)
         return contextlib.nullcontext()
 
     def switches(self) -> dict[str, Any]:

@@ -152,7 +152,8 @@ class CaseRun:
 
     def _run_compiled(self) -> Observation:
         target, program = self._target, self._program
-        with target.compiling(self._enter, self._emit), target.shortcut(self._plan.chased):
+        chased = self._plan.chased if self._plan.stop_after else None
+        with target.compiling(self._enter, self._emit), target.shortcut(chased):
             compiled = self._compiled = self._compiled or program.evaluate(target.expression)
             for _ in range(target.calls - 1):
                 program.run(compiled, marks=target.uses_dynamo)

@@ -7,7 +7,6 @@ from collections.abc import Iterable
 
 from graphmin_widget.case import private_values
 from graphmin_widget.case.graph import Node
-from graphmin_widget.case.structure import leaves
 from graphmin_widget.checks import echoes
 
 # A sentence cuts a statement short, perhaps in the middle of a literal.
@@ -27,7 +26,7 @@ class PrivateText:
         The constants of a graph are known to be needed only once it `is_minimal`.
         """
         result = list(result)
-        given = leaves([(node.args, node.kwargs) for node in result], int | float)
+        given = (number for node in result for number in node.numbers)
         self._needed = set(map(abs, given)) if is_minimal else set()
         kept, others = ([n for n in each if n.op == "statement"] for each in (result, earlier))
         self._result = "\n".join(node.target for node in kept)

@@ -17,9 +17,15 @@ def new_kernel():
 def test_a_syntax_check_stops_before_valid_code_and_leaves_it_to_be_built_later():
     compiled, shift = new_kernel()
     with config.patched(config.ALWAYS_COMPILE):
-        with cpp_builds.only_checking_syntax(), pytest.raises(PastTheFailure):
+        with cpp_builds.checking_syntax(then_stop=True), pytest.raises(PastTheFailure):
             compiled(torch.zeros(1))
         torch.compiler.reset()
+        assert compiled(torch.zeros(1)).item() == pytest.approx(shift)
+
+
+def test_a_syntax_check_can_go_on_to_build():
+    compiled, shift = new_kernel()
+    with config.patched(config.ALWAYS_COMPILE), cpp_builds.checking_syntax(then_stop=False):
         assert compiled(torch.zeros(1)).item() == pytest.approx(shift)
 
 
@@ -27,7 +33,7 @@ def test_a_syntax_check_finds_invalid_code():
     broken = {"torch._inductor.config.cpp.inject_relu_bug_TESTING_ONLY": "compile_error"}
     with (
         config.patched(config.ALWAYS_COMPILE | broken),
-        cpp_builds.only_checking_syntax(),
+        cpp_builds.checking_syntax(then_stop=True),
         pytest.raises(Exception, match=r"(?s)CppCompileError.*-fsyntax-only"),
     ):
         new_kernel()[0](torch.zeros(1))

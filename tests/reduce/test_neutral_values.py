@@ -189,13 +189,37 @@ def test_a_graph_that_was_stopped_early_keeps_only_the_input_that_its_nan_needs(
 
 
 def prints_and_aborts(gm, inputs):
-    print(Path("notes.txt").read_text(), flush=True)
+    print("hsuh"[::-1] + ", a line of training text", flush=True)
     os.write(2, f"terminate called with {os.environ['TOKEN']}\n".encode())
     os.abort()
 
 
 def test_of_a_crashs_output_only_the_last_words_are_shared():
-    Path("notes.txt").write_text("hush, a line of training text")
     result = gw.minimize(torch.sin, torch.ones(2), backend=prints_and_aborts)
     assert "hush, a line" in result.failure.text
     assert not leaks(text := shared(result)) and "terminate called with" in text
+
+
+def test_constants_in_lists_and_branches_are_rounded_unless_they_are_needed():
+    def model(x):
+        x = x + torch.tensor([7351.5, 0.7352])
+        return torch.cond(x.sum() > 0, lambda x: x * 7352.25, lambda x: x * 1.2345, (x,))
+
+    def needs_them_all(gm, inputs):
+        code = "".join(each.code for each in gm.modules())
+        return "1.2345" in code and "tensor(" in code and "cond" in code and code.count(" * ") == 2
+
+    minimizer = gw.Minimizer(model, torch.ones(2), check=needs_them_all)
+    assert not leaks(early := minimizer.script()) and " * 1.2345" in early
+    assert not leaks(minimizer.run().source) and "1.2345" in minimizer.result.source
+
+
+def test_no_value_counts_as_needed_where_the_failure_does_not_happen():
+    is_broken = [True]
+
+    def fails(gm, inputs):
+        return is_broken[0] and inputs[0][0] > 7000
+
+    minimizer = gw.Minimizer(torch.sin, torch.tensor([7351.0]), check=fails)
+    is_broken[0] = False
+    assert not leaks(minimizer.script())

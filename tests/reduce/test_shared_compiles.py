@@ -4,6 +4,8 @@ import pytest
 import torch
 
 import graphmin_widget as gw
+from graphmin_widget.case import union
+from graphmin_widget.case.restoring import Restorer
 from graphmin_widget.minimizer import session_of
 
 pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("warm_server", "scripts_in_forks")]
@@ -54,3 +56,14 @@ def test_the_script_is_there_before_the_inputs_are_shrunk(scripts_in_forks):
     assert "sin" not in minimizer.result.source
     minimizer.run()
     assert "It reproduced" in script.read_text() and "(7, 9)" not in script.read_text()
+
+
+def test_a_case_has_the_same_random_inputs_beside_others_as_alone():
+    minimizer = gw.Minimizer(torch.sin, torch.rand(5), check=lambda gm, x: len(x[0]) == 5)
+    minimizer.run()
+    case = minimizer.checkpoints[-1].case
+    whole = union.side_by_side({0: case, 1: case})
+    (alone,), both = (Restorer(each.values).restore(each.values) for each in (case, whole))
+    assert case.values[0].content == "randn"
+    assert [torch.equal(alone, each) for each in both] == [True, True]
+    assert both[0].data_ptr() != both[1].data_ptr()
