@@ -242,16 +242,15 @@ def test_capture_lets_other_exceptions_through_and_says_when_it_saw_no_call():
 
 
 @pytest.mark.thorough
-def test_when_dynamo_fails_first_the_users_line_is_named():
+def test_when_dynamo_fails_first_the_python_is_shrunk_to_the_users_line():
     def model(x):
         y = x.sin()
         torch._dynamo.graph_break()
         return y
 
-    with pytest.raises(
-        gw.GraphminError, match=r"(?s)Dynamo failed.*test_user_code.py:\d+: torch._dyn"
-    ):
-        gw.minimize(torch.compile(model, fullgraph=True, backend="eager"), torch.ones(2))
+    result = gw.minimize(torch.compile(model, fullgraph=True, backend="eager"), torch.ones(2))
+    assert "torch._dynamo.graph_break()" in result.source and "sin" not in result.source
+    assert result.failure.kind == "exception" and result.write_repro().verified
 
 
 @pytest.mark.thorough
@@ -259,8 +258,9 @@ def test_a_failure_that_no_graph_shows_alone_is_not_called_healthy():
     def model(x):
         return x.sin() + (10 if torch.compiler.is_compiling() else 0)
 
-    with pytest.raises(gw.GraphminError, match="fails as a whole"):
-        gw.minimize(model, torch.ones(2), backend="eager")
+    result = gw.minimize(model, torch.ones(2), backend="eager")
+    assert result.failure.kind == "mismatch" and "is_compiling()" in result.source
+    assert result.graph_module is None and result.write_repro().verified
 
 
 def test_a_model_that_cannot_be_pickled_runs_in_this_process_and_says_why():
